@@ -1,0 +1,1 @@
+"""The benchmark suite: `python -m benchmarks`. docs/performance.md gives the methods and the figures."""
