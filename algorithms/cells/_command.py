@@ -11,10 +11,11 @@ from typing import Annotated, Any
 
 import typer
 
+from .._extras import require
 from .._files import check_writable
 from .._ranks import on_first
 from .._shell import BackendOption, JsonOption, MpiOption, Run
-from . import _models, _paraview, _picture
+from . import _models, _paraview
 from ._simulation import MAX_STEPS, Simulation
 from ._storage import save, suffix, with_whole
 
@@ -119,7 +120,7 @@ def command(
     run = Run(json, mpi)
     _check_outputs(run, out, every, physicell, [path for path in (plot, checkpoint) if path])
     if plot or suffix(out or "") == ".png":
-        _picture.require_matplotlib()
+        require("matplotlib", "a plot")
 
     options |= {"backend": run.choose(backend), "comm": run.comm}
     with run.transferring():

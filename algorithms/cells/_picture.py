@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import importlib.util
 from typing import BinaryIO
 
 import numpy as np
 
-import accel
-
+from .._extras import require
 from ._simulation import Simulation
 
 # More would take minutes to draw, and be hidden or smaller than a pixel.
@@ -16,13 +14,8 @@ MOST_DRAWN = 200_000
 _MOST_IN_LEGEND = 20
 
 
-def require_matplotlib() -> None:
-    if importlib.util.find_spec("matplotlib") is None:
-        raise accel.AccelError("a plot needs matplotlib: run `pip install matplotlib`")
-
-
 def write(simulation: Simulation, file: BinaryIO) -> None:
-    require_matplotlib()
+    require("matplotlib", "a plot")
     from matplotlib import colormaps
     from matplotlib.collections import EllipseCollection
     from matplotlib.figure import Figure

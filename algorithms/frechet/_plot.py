@@ -11,9 +11,9 @@ import numpy as np
 
 import accel
 
+from .._extras import require
 from .._files import check_writable, replacing
 from ._curves import Points
-from ._shapes import require
 
 _FORMATS = ".png", ".svg", ".pdf"
 _PIXELS = 900
@@ -28,7 +28,7 @@ def check_plot(file: Path) -> None:
     """Refuse now what could not be drawn at the end."""
     if file.suffix.lower() not in _FORMATS:
         raise accel.InputError(f"a plot's name must end in {' or '.join(_FORMATS)}", file)
-    require("matplotlib.figure", "plotting")
+    require("matplotlib.figure", "a plot")
     check_writable(file)
 
 
@@ -68,7 +68,7 @@ def _draw_diagram(axes: Any, curves: Sequence[Points], path: Points | None, kind
     places = [np.linspace(low, high, 2 * _PIXELS + 1)[1::2] for low, high in bounds]
     p, q = (points_at(curve, at.round() if discrete else at, closed) for curve, at in zip(curves, places, strict=True))
     squares = sum((q[:, axis, None] - p[:, axis]) ** 2 for axis in range(p.shape[1]))
-    colours = require("matplotlib.colors", "plotting").ListedColormap([_BLOCKED, "white"])
+    colours = require("matplotlib.colors", "a plot").ListedColormap([_BLOCKED, "white"])
     free = np.sqrt(squares) <= eps * (1 + 1e-12)
     axes.imshow(free, colours, vmin=0, vmax=1, origin="lower", extent=[*bounds[0], *bounds[1]], aspect="auto")
     for count, rule, axis in zip(edges, (axes.axvline, axes.axhline), (axes.xaxis, axes.yaxis), strict=True):
@@ -95,8 +95,8 @@ def plot(
     y_down: bool,
 ) -> None:
     """A closed curve ends with its first vertex."""
-    with require("matplotlib", "plotting").rc_context({"text.parse_math": False}):
-        figure = require("matplotlib.figure", "plotting").Figure(figsize=(12, 6), layout="constrained")
+    with require("matplotlib", "a plot").rc_context({"text.parse_math": False}):
+        figure = require("matplotlib.figure", "a plot").Figure(figsize=(12, 6), layout="constrained")
         shapes, diagram = figure.subplots(1, 2)
         _draw_shapes(shapes, curves, names, path, kind)
         shapes.yaxis.set_inverted(y_down)

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 import accel
 
+from .._extras import require
+
 if TYPE_CHECKING:
     from PIL.Image import Image
 
@@ -26,10 +28,7 @@ _GIF_TRAILER = b";"
 
 def require_pillow() -> None:
     """Raise now if pictures cannot be written."""
-    try:
-        import PIL.Image  # noqa: F401
-    except ImportError as error:
-        raise accel.AccelError("writing pictures needs Pillow: run `pip install pillow`") from error
+    require("PIL.Image", "a picture")
 
 
 def check_picture(width: int, height: int) -> None:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 import accel
 
+from .._extras import require
 from .._files import FilePath, check_writable, replacing
-from ._checks import require
 
 _FORMATS = ("png", "svg", "pdf")
 # As many as there are colours.
@@ -26,7 +26,7 @@ def _format_of(path: FilePath) -> str:
 def check(path: FilePath) -> None:
     if _format_of(path) not in _FORMATS:
         raise accel.InputError(f"a plot's name must end in .{', .'.join(_FORMATS)}", path)
-    require("matplotlib", "a plot", "plots")
+    require("matplotlib", "a plot")
     check_writable(path)
 
 
