@@ -12,8 +12,9 @@ import numpy as np
 
 import accel
 
+from .._extras import require
 from ._curves import Points, checked_points
-from ._shapes import Shape, require
+from ._shapes import Shape
 
 # How far a flattened curve may be from the true one, as a part of the diagonal of its element's box.
 FLATNESS = 1e-4

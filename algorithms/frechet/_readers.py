@@ -13,10 +13,11 @@ import numpy as np
 import accel
 
 from .._csv import Table
+from .._extras import require
 from .._files import FilePath, read_bytes, source_name
 from ._curves import checked_points
 from ._drawings import read_drawing
-from ._shapes import Form, Shape, require
+from ._shapes import Form, Shape
 
 MAX_BYTES = 1 << 28
 _MAX_NESTING = 32

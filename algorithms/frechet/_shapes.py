@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import Any, Literal, NamedTuple
-
-import accel
+from typing import Literal, NamedTuple
 
 from ._curves import Points
 
@@ -21,11 +18,3 @@ class Shape(NamedTuple):
     points: Points
     form: Form
     name: str = ""
-
-
-def require(module: str, purpose: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        package = module.partition(".")[0]
-        raise accel.AccelError(f"{purpose} needs {package}: run `pip install {package}`") from error

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import importlib
 import numbers
 import operator
 import sys
@@ -53,11 +52,3 @@ def unknown(kind: str, name: Any, known: Iterable[str]) -> accel.InputError:
     else:
         advice = "declare it first"
     return accel.InputError(f"unknown {kind} {name!r}; {advice}")
-
-
-def require(module: str, purpose: str, extra: str, package: str | None = None) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        name = package or module
-        raise accel.AccelError(f"{purpose} needs {name}, of the extra {extra!r}: run `pip install {name}`") from error

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 
 import accel
 
+from .._extras import require
 from .._files import FilePath
 from .._ranks import on_first
 from . import _journal
-from ._checks import require, whole
+from ._checks import whole
 from ._model import BOUNDARIES, DEFAULT_REGION, Model, Schedule
 from ._share import BAND_PLANES, Band
 
@@ -46,7 +47,7 @@ class Frame(NamedTuple):
 
 
 def hdf5() -> Any:
-    return require("h5py", "an .lm file", "hdf5")
+    return require("h5py", "an .lm file")
 
 
 def run_name(replicate: int) -> str:

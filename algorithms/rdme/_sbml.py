@@ -10,7 +10,8 @@ from typing import Any
 
 import accel
 
-from ._checks import amount, require, unknown
+from .._extras import require
+from ._checks import amount, unknown
 from ._kinetics import NotMassAction, Polynomial, mass_action, multiplied_out
 from ._model import AVOGADRO, Model
 
@@ -186,7 +187,7 @@ class _Importer:
 
 
 def read_model(text: str, settings: dict[str, Any]) -> Model:
-    sbml = require("libsbml", "SBML", "sbml", "python-libsbml")
+    sbml = require("libsbml", "SBML")
     # The model is valid only as long as its document lives.
     document = _parse(sbml, text)
     if missing := [name for name in ("shape", "spacing", "dt", "diffusion") if name not in settings]:
