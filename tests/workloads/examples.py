@@ -14,3 +14,15 @@ def run():
     light.score_photons(light.Slab(albedo=0.5, thickness=0.5), light.BATCH + 1)
     example("heat").diffuse.over((2, 3))(xp.ones((4, 5)), xp.ones((4, 5)), 1)
     half_ported.advance(xp.ones((3, 5), dtype=xp.float32), 1, half_ported.new_diffuse)
+
+    def ones(*shape, dtype=xp.float32):
+        return xp.ones(shape, dtype=dtype)
+
+    example("saxpy").add_scaled(2.0, ones(5), ones(5))
+    example("stencil").step(0.1, ones(3, 4, 5), ones(3, 4, 5))
+    example("transpose").transpose(ones(3, 35), ones(35, 3))
+    example("matmul").multiply(ones(3, 17), ones(17, 2), ones(3, 2))
+    example("reduction").add_up.over(groups=2, group=256)(ones(600), ones(1))
+    example("histogram").count_bytes.over(groups=2, group=256)(ones(600, dtype=xp.uint8), ones(256, dtype=xp.int32))
+    example("mandelbrot").count_iterations(5, ones(4, 4, dtype=xp.int32))
+    example("gravity").accelerate(ones(3, 4), ones(3, 3))

@@ -1,0 +1,44 @@
+"""The pull of all bodies on each other, with a thread for each body."""
+
+import argparse
+import math
+
+import numpy as np
+
+import accel
+from accel import Array, vec, xp
+
+# Added to each squared distance. It keeps close encounters finite, and makes a body's pull on itself zero.
+SOFTENING = 1e-4
+
+
+@accel.kernel
+def attract(bodies: Array, accelerations: Array) -> None:
+    i = accel.global_id(0)
+    x, y, z, _ = bodies[i]
+    here, total = vec(x, y, z), vec(0.0, 0.0, 0.0)
+    for j in range(len(bodies)):
+        x, y, z, mass = bodies[j]
+        gap = vec(x, y, z) - here
+        squared = gap.dot(gap) + SOFTENING
+        total += gap * (mass / (squared * math.sqrt(squared)))
+    accelerations[i] = total
+
+
+def accelerate(bodies: Array, accelerations: Array) -> None:
+    """A row of `bodies` is x, y, z and mass, in units in which G is 1."""
+    attract.over(len(bodies))(bodies, accelerations)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    accel.add_backend_argument(parser)
+    parser.parse_args(arguments)
+    sun_and_planet = accel.asarray(np.float32([[0, 0, 0, 100], [5, 0, 0, 1]]))
+    accelerations = xp.empty((2, 3), dtype=xp.float32)
+    accelerate(sun_and_planet, accelerations)
+    print(f"a mass of 100 at a distance of 5 pulls with {-accelerations.to_numpy()[1, 0]:.3f}")
+
+
+if __name__ == "__main__":
+    main()
