@@ -169,15 +169,29 @@ def assign_subscript(cx: Builder, container: Any, index: Any, value: Any) -> Non
         raise Refusal("Tuples and vectors cannot be changed. Build a new one, or use accel.private(shape, dtype).")
     part = _descend(cx, as_array(cx, container), index)
     if part.ndim and isinstance(value, tuple):
-        require_length(cx, part, len(value))
-        for position, item in enumerate(value):
-            assign_subscript(cx, part, position, item)
+        _require_length(cx, part, len(value))
+        if _is_one_access(part, len(value)):
+            store(cx, part, 0, value)
+        else:
+            for position, item in enumerate(value):
+                assign_subscript(cx, part, position, item)
     else:
         element = _element(cx, container, index)
         _access(cx, "store", element, _stored(cx, element, value))
 
 
-def require_length(cx: Builder, row: ArrayRef, length: int) -> None:
+def unpacked_row(cx: Builder, row: ArrayRef, length: int) -> tuple[Any, ...]:
+    _require_length(cx, row, length)
+    if _is_one_access(row, length):
+        return tuple(load(cx, row, 0, length))
+    return tuple(subscript(cx, row, position) for position in range(length))
+
+
+def _is_one_access(row: ArrayRef, length: int) -> bool:
+    return row.ndim == 1 and length in (2, 4) and row.memory.space == "global"
+
+
+def _require_length(cx: Builder, row: ArrayRef, length: int) -> None:
     actual = shape_of(row)[0]
     if is_constant_number(actual) and actual != length:
         raise Refusal(f"This row of '{row.memory.name}' has {actual} elements, not {length}.")

@@ -39,8 +39,7 @@ def unpack(cx: Translator, target: ast.expr, value: Any, bind: Callable[[str, An
 def _pairs(cx: Translator, targets: list[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
     stars = [position for position, target in enumerate(targets) if isinstance(target, ast.Starred)]
     if isinstance(value, ArrayRef) and value.ndim and not stars:
-        memory.require_length(cx, value, len(targets))
-        value = tuple(memory.subscript(cx, value, position) for position in range(len(targets)))
+        value = memory.unpacked_row(cx, value, len(targets))
     items = cx.items(value)
     if stars and len(items) >= len(targets) - 1:
         start, stop = stars[0], stars[0] + len(items) - len(targets) + 1
