@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 BUILT_IN = ("cupy", "cpu", "opencl", "jax", "numpy")
 GPU_BACKENDS = ("cupy", "opencl", "jax")
 _CURES = {
-    "cupy": "It needs an NVIDIA GPU and driver, and CuPy: pip install 'cupy-cuda13x[ctk]' (cupy-cuda12x for CUDA 12).",
-    "cpu": "It needs a C compiler: install gcc or clang, name one in CC, or pip install ziglang.",
-    "opencl": "It needs PyOpenCL (pip install pyopencl) and a driver: your GPU vendor's, or pocl-opencl-icd for a CPU.",
-    "jax": "It needs JAX: pip install jax, or 'jax[cuda13]' cuda-pathfinder for an NVIDIA GPU.",
+    "cupy": "It needs an NVIDIA GPU and driver, and CuPy, of the extra 'cuda13': pip install 'cupy-cuda13x[ctk]' "
+    "(cupy-cuda12x for CUDA 12).",
+    "cpu": "It needs a C compiler: install gcc or clang, name one in CC, or add the extra 'cpu': pip install ziglang.",
+    "opencl": "It needs PyOpenCL, of the extra 'opencl' (pip install pyopencl), and a driver: your GPU vendor's, or "
+    "pocl-opencl-icd for a CPU.",
+    "jax": "It needs JAX, of the extra 'jax': pip install jax, or 'jax[cuda13]' cuda-pathfinder for an NVIDIA GPU.",
 }
 _LIBRARIES = {"cupy": "cupy", "opencl": "pyopencl", "jax": "jax"}
 _JAX_PLUGINS = "jax_plugins", "libtpu"
