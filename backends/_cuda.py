@@ -27,11 +27,13 @@ _INVALID_VALUE, _OUT_OF_MEMORY, _INVALID_CONTEXT, _INVALID_HANDLE, _OUT_OF_RESOU
 _CONFIG = "3I 3I I P 24x"
 # CUDA_KERNEL_NODE_PARAMS: the function, the grid, the block, shared bytes, the parameters and three unused pointers.
 _KERNEL_NODE = struct.Struct("P 3I 3I I 4P")
-_EVENT_WITHOUT_TIMING = 2
+EVENT_WITHOUT_TIMING = 2
+# Pinning more than this costs more time than a download that runs in the background saves.
+MOST_PINNED_BYTES = 64 << 20
 
 
 @functools.cache
-def _driver() -> Any:
+def driver() -> Any:
     library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     library.cuInit(0)
     return library
@@ -39,13 +41,13 @@ def _driver() -> Any:
 
 def _error(name: str, status: int) -> AccelError:
     text = c_char_p()
-    _driver().cuGetErrorString(status, byref(text))
+    driver().cuGetErrorString(status, byref(text))
     message = f"{name} failed: {(text.value or b'unknown error').decode()} (CUDA error {status})"
     return OutOfMemoryError(message) if status == _OUT_OF_MEMORY else AccelError(message)
 
 
 def call(name: str, *args: Any) -> None:
-    if status := getattr(_driver(), name)(*args):
+    if status := getattr(driver(), name)(*args):
         raise _error(name, status)
 
 
@@ -59,8 +61,6 @@ class Gpu:
         name, memory = ctypes.create_string_buffer(256), c_size_t()
         call("cuDeviceGetName", name, len(name), self._handle)
         call("cuDeviceTotalMem_v2", byref(memory), self._handle)
-        # Another library's stream on which kernels were last launched.
-        self.borrowed_stream: int | None = None
         self.capability = 10 * self._attribute(_MAJOR) + self._attribute(_MINOR)
         self.dialect = dataclasses.replace(dialects.cuda(self.capability), offset_buffers=True)
         self.device = Device(
@@ -107,7 +107,7 @@ class Gpu:
         """Make later work on one stream wait for what is queued on another."""
         event = c_void_p()
         with self.current():
-            call("cuEventCreate", byref(event), _EVENT_WITHOUT_TIMING)
+            call("cuEventCreate", byref(event), EVENT_WITHOUT_TIMING)
             call("cuEventRecord", event, c_void_p(first))
             call("cuStreamWaitEvent", c_void_p(then), event, 0)
             call("cuEventDestroy_v2", event)
@@ -147,18 +147,18 @@ class Function:
         ends = [struct.calcsize(_CONFIG + "".join(codes[: k + 1])) for k in range(len(codes))]
         places = [ctypes.addressof(self._packed) + end - struct.calcsize(c) for end, c in zip(ends, codes, strict=True)]
         self._parameters = (c_void_p * len(places))(*places)
-        self._launch = _driver().cuLaunchKernelEx
+        self._launch = driver().cuLaunchKernelEx
         self._lock = threading.Lock()
         self._check_parameters(codes)
 
     def _check_parameters(self, codes: list[str]) -> None:
         """A raw kernel's declared parameters could differ from its source's, and the driver would read past them."""
-        if not hasattr(_driver(), "cuFuncGetParamInfo"):  # before CUDA 12.4
+        if not hasattr(driver(), "cuFuncGetParamInfo"):  # before CUDA 12.4
             return
         sizes: list[int] = []
         offset, size = c_size_t(), c_size_t()
         with self._gpu.current():
-            while not _driver().cuFuncGetParamInfo(self._handle, c_size_t(len(sizes)), byref(offset), byref(size)):
+            while not driver().cuFuncGetParamInfo(self._handle, c_size_t(len(sizes)), byref(offset), byref(size)):
                 sizes.append(size.value)
         if sizes != (declared := [struct.calcsize(code) for code in codes]):
             raise LaunchError(f"'{self._program.name}' has parameters of {sizes} bytes, not of {declared}.")
@@ -181,7 +181,7 @@ class Function:
                     status = self._launch(self._packed, self._handle, self._parameters, None)
         if status in (_INVALID_VALUE, _OUT_OF_RESOURCES):
             limit = c_int()
-            _driver().cuFuncGetAttribute(byref(limit), _FUNCTION_MAX_THREADS, self._handle)
+            driver().cuFuncGetAttribute(byref(limit), _FUNCTION_MAX_THREADS, self._handle)
             raise LaunchError(
                 f"{_error(f'Launching {self._program.name!r}', status)}. Its groups are {self._program.group[::-1]}, "
                 f"and its limit is {limit.value} threads in a group."

@@ -18,8 +18,6 @@ from accel.protocol import Program, Step
 from . import _cuda, _host
 from ._graph import Graph
 
-# Pinning more than this costs more time than a download that runs in the background saves.
-_MOST_PINNED_BYTES = 64 << 20
 _DLPACK_CUDA = 2
 
 
@@ -95,7 +93,7 @@ class CupyBackend:
 
     def download(self, buffer: _Buffer, offset: int, out: NDArray[Any]) -> _Event:
         is_pinned = out.base is not None and cupy.cuda.runtime.pointerGetAttributes(out.ctypes.data).type
-        if is_pinned or out.nbytes > _MOST_PINNED_BYTES:
+        if is_pinned or out.nbytes > _cuda.MOST_PINNED_BYTES:
             self._copy(out.ctypes.data, buffer + offset, out.nbytes)
             if not is_pinned:
                 self.synchronize()

@@ -167,7 +167,23 @@ class Library:
             return None
         return lambda shape, operands, out: self._compute(_elementwise(name, dtype.kind), *operands)
 
-    def find(self, name: str, dtype: np.dtype[Any]) -> Function:
+    def find(self, name: str, dtype: np.dtype[Any]) -> Function | None:
         if name in _UPDATES:
             return functools.partial(self._update, _UPDATES[name])
         return self._nonzero if name == "nonzero" else functools.partial(self._compute, _operation(name))
+
+
+class ProductsOnly(Library):
+    """On an NVIDIA GPU the core's kernels start ten times sooner than XLA's, and compile nothing for a new shape."""
+
+    def _product(self, a: Array, b: Array) -> Array:
+        with self._backend._lock:
+            result = self._compute(_operation("matmul"), a, b)
+            self._backend._adopt_result(result._buffer)
+        return result
+
+    def elementwise(self, name: str, dtype: np.dtype[Any]) -> None:
+        return None
+
+    def find(self, name: str, dtype: np.dtype[Any]) -> Function | None:
+        return self._product if name == "matmul" and dtype.kind in "fc" else None

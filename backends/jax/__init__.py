@@ -1,4 +1,4 @@
-"""JAX arrays on any XLA device. A kernel runs as XLA operations or, on an NVIDIA GPU, as CUDA called from XLA."""
+"""JAX arrays on any XLA device. A kernel runs as XLA operations or, on an NVIDIA GPU, as CUDA on XLA's stream."""
 
 from __future__ import annotations
 
@@ -32,4 +32,9 @@ def open(device: str) -> JaxBackend:
     only_xla = "xla" in parts
     index = _host.device_index(":".join(part for part in parts if part != "xla") or "0", len(devices()))
     name = "jax" + ":xla" * only_xla + f":{index}" * (index > 0)
-    return JaxBackend(jax.local_devices()[index], name, only_xla)
+    found = jax.local_devices()[index]
+    if only_xla or "cuda" not in found.client.platform_version.lower():
+        return JaxBackend(found, name)
+    from ._direct import DirectBackend
+
+    return DirectBackend(found, name)

@@ -1,10 +1,9 @@
-"""The Backend protocol on JAX arrays."""
+"""The Backend protocol on JAX arrays, with all work done by XLA."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
-import dataclasses
 import functools
 import math
 import threading
@@ -20,16 +19,17 @@ from numpy.typing import NDArray
 
 from accel import OutOfMemoryError, _capture
 from accel._layout import Shape, is_contiguous, row_strides
-from accel.protocol import Device, Dialect, Program, Step
+from accel.protocol import Device, Dialect, Event, Program, Step
 
 from .. import _host
-from ._buffers import Buffer, Window, restored, selected, viewed
+from ._buffers import BYTE, Buffer, Window, restored, selected, viewed
 from ._replay import Replay
 from ._xla import XlaKernel
 
-_BYTE = np.dtype(np.uint8)
-_MOST_DIRECT_BYTES = 1 << 16
-_selected = jax.jit(selected, static_argnums=(2, 3, 4))
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def selected_by_xla(value: Any, offset: Any, shape: Shape, strides: Shape, dtype: np.dtype[Any], token: Any) -> Any:
+    return selected(value, offset, shape, strides, dtype), token + 1
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
@@ -54,26 +54,20 @@ def _evaluate(function: Any, options: Any, layouts: Any, values: Any, starts: An
 def _unit(buffer: Buffer, *sizes: int) -> np.dtype[Any]:
     """The dtype in which to move bytes: the buffer's own if it can be, which spares XLA a conversion."""
     dtype: np.dtype[Any] = buffer.value.dtype
-    return _BYTE if any(size % dtype.itemsize for size in sizes) else dtype
+    return BYTE if any(size % dtype.itemsize for size in sizes) else dtype
 
 
 class _Event:
-    def __init__(self, backend: JaxBackend, value: Any, out: NDArray[Any] | None = None) -> None:
-        self._backend, self._value, self._token, self._out = backend, value, backend._token, out
-        # XLA hands a download from thread to thread, which takes a millisecond; a small one is fetched directly.
-        self._direct = backend._gpu is not None and out is not None and out.nbytes <= _MOST_DIRECT_BYTES
-        if out is not None and not self._direct:
+    def __init__(self, token: Any, value: Any, out: NDArray[Any] | None = None) -> None:
+        self._token, self._value, self._out = token, value, out
+        if out is not None:
             value.copy_to_host_async()
 
     def wait(self) -> None:
-        self._backend._wait_for(self._token)
-        if self._out is None:
-            return
-        if self._direct:
-            self._backend._gpu.read(self._value.block_until_ready().unsafe_buffer_pointer(), self._out)
-        else:
+        self._token.block_until_ready()
+        if self._out is not None:
             self._out.view(np.uint8)[:] = np.asarray(self._value).reshape(-1).view(np.uint8)
-        self._value, self._out = self._token, None
+            self._value, self._out = self._token, None
 
     def done(self) -> bool:
         return bool(self._token.is_ready() and self._value.is_ready())
@@ -83,28 +77,22 @@ class JaxBackend:
     """XLA orders work by its data alone, so every step takes a token from the one before, and passes it on."""
 
     native_queue = None
+    dialect: Dialect | None = None
     _tracing = False
 
-    def __init__(self, device: Any, name: str, only_xla: bool) -> None:
+    def __init__(self, device: Any, name: str) -> None:
         self.name, self._device = name, device
         self._lock = threading.RLock()
         self._token = jax.device_put(np.int32(0), device)
         # Many times quicker to call than jnp.zeros(..., device=device).
         self._zeros = jax.jit(jnp.zeros, static_argnums=(0, 1), out_shardings=self._token.sharding)
-        self.dialect: Dialect | None = None
-        self._gpu: Any = None
-        platform, on_host = f"JAX {jax.__version__}", device.platform == "cpu"
-        memory = (device.memory_stats() or {}).get("bytes_limit") or _host.memory()
-        if "cuda" in device.client.platform_version.lower() and not only_xla:
-            from .._cuda import Gpu
+        self.device = self._describe((device.memory_stats() or {}).get("bytes_limit") or _host.memory())
 
-            self._gpu = Gpu(device.local_hardware_id, platform)
-            self.dialect = self._gpu.dialect
-            self.device: Device = dataclasses.replace(self._gpu.device, memory=memory, max_allocation=memory)
-            return
-        self.device = Device(
+    def _describe(self, memory: int) -> Device:
+        device, on_host = self._device, self._device.platform == "cpu"
+        return Device(
             name=_host.processor() if on_host else device.device_kind,
-            platform=f"{platform} (XLA)",
+            platform=f"JAX {jax.__version__} (XLA)",
             vendor=_host.processor("vendor_id") if on_host else device.device_kind.split()[0],
             memory=memory,
             max_allocation=memory,
@@ -134,7 +122,7 @@ class JaxBackend:
     def allocate(self, count: int, dtype: np.dtype[Any]) -> Buffer:
         with self._working():
             # Bools are kept as bytes, which a view as another dtype may fill with any value.
-            value = self._zeros(count, _BYTE if dtype.kind == "b" else dtype)
+            value = self._zeros(count, BYTE if dtype.kind == "b" else dtype)
             # A failed allocation shows only when it is waited for.
             return Buffer(value.block_until_ready() if value.nbytes >= 1 << 28 else value)
 
@@ -146,11 +134,11 @@ class JaxBackend:
             # JAX may go on reading the host's memory after it returns.
             self._put(buffer, offset, data.view(_unit(buffer, offset, data.nbytes)).copy())
 
-    def download(self, buffer: Buffer, offset: int, out: NDArray[Any]) -> _Event:
+    def download(self, buffer: Buffer, offset: int, out: NDArray[Any]) -> Event:
         with self._working():
             unit = _unit(buffer, offset, out.nbytes)
             part = _read(buffer.value, offset // unit.itemsize, out.nbytes // unit.itemsize, unit)
-            return _Event(self, part, out)
+            return _Event(self._token, part, out)
 
     def copy(self, target: Buffer, target_offset: int, source: Buffer, source_offset: int, size: int) -> None:
         with self._working():
@@ -160,24 +148,11 @@ class JaxBackend:
             )
 
     def compile(self, program: Program) -> Any:
-        if self._gpu is None:
-            return XlaKernel(program), program.arguments
-        from ._called import CalledKernel
-
-        return CalledKernel(self._gpu, program), program.arguments
+        return XlaKernel(program), program.arguments
 
     def launch(self, compiled: Any, groups: tuple[int, int, int], arguments: Sequence[Any]) -> None:
         kernel, declared = compiled
         self._run(kernel.traced_steps if self._tracing else kernel.steps, declared, groups, arguments)
-
-    def timed_launch(self, compiled: Any, groups: tuple[int, int, int], arguments: Sequence[Any]) -> float | None:
-        if self._gpu is None:
-            self.launch(compiled, groups, arguments)
-            return None
-        (kernel, declared), seconds = compiled, list[float]()
-        self._run(functools.partial(kernel.timed_steps, seconds), declared, groups, arguments)
-        self._token.block_until_ready()
-        return sum(seconds)
 
     @contextlib.contextmanager
     def _compilations(self) -> Iterator[list[float]]:
@@ -234,18 +209,12 @@ class JaxBackend:
             for (buffer, start, _, dtype), result in zip(targets, results, strict=True):
                 self._put(buffer, start * dtype.itemsize, result)
 
-    def event(self) -> _Event:
-        return _Event(self, self._token)
+    def event(self) -> Event:
+        return _Event(self._token, self._token)
 
     def synchronize(self) -> None:
         with self._working():
-            self._wait_for(self._token)
-
-    def _wait_for(self, token: Any) -> None:
-        # The driver wakes a waiting thread much sooner than XLA does, but it can wait only for all queued work.
-        if self._gpu is not None and self._gpu.borrowed_stream is not None and token is self._token:
-            self._gpu.wait_for(self._gpu.borrowed_stream)
-        token.block_until_ready()
+            self._token.block_until_ready()
 
     def array_library(self) -> Any:
         from .._libraries.jax import Library
@@ -259,9 +228,15 @@ class JaxBackend:
         with self._working():
             value = buffer.value
             if (offset, shape, dtype) != (0, value.shape, value.dtype) or not is_contiguous(shape, strides):
-                return _selected(value, offset, shape, strides, dtype)
-            buffer.exposed = True
-            return value
+                return self._select(buffer, offset, shape, strides, dtype)
+            return self._expose(buffer)
+
+    def _select(self, buffer: Buffer, offset: int, shape: Shape, strides: Shape, dtype: np.dtype[Any]) -> Any:
+        return selected_by_xla(buffer.value, offset, shape, strides, dtype, self._token)[0]
+
+    def _expose(self, buffer: Buffer) -> Any:
+        buffer.exposed = True
+        return buffer.value
 
     def wrap(self, data: Any) -> Any:
         if not isinstance(data, jax.Array) or data.devices() != {self._device} or not data.size:

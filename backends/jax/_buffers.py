@@ -11,9 +11,14 @@ from jax import lax
 
 from accel._layout import Shape, is_contiguous
 
+BYTE = np.dtype(np.uint8)
+
 
 class Buffer:
     """A write rebinds `value`, after donating the old one so that XLA works in place."""
+
+    # Where `value` lies on an NVIDIA GPU, once its making has been queued.
+    address = 0
 
     def __init__(self, value: Any, exposed: bool = False) -> None:
         self.value = value
@@ -22,7 +27,7 @@ class Buffer:
 
     def for_donating(self) -> Any:
         if self.exposed:
-            self.value, self.exposed = jnp.copy(self.value), False
+            self.value, self.exposed, self.address = jnp.copy(self.value), False, 0
         return self.value
 
 
@@ -41,7 +46,7 @@ def viewed(value: Any, dtype: np.dtype[Any]) -> Any:
     if flat.dtype == bool:
         return viewed(flat.astype(np.uint8), dtype)
     if dtype == np.dtype(bool):
-        return viewed(flat, np.dtype(np.uint8)) != 0
+        return viewed(flat, BYTE) != 0
     # JAX's own view multiplies by 1j, which makes NaN of an infinity.
     if flat.dtype.kind == "c":
         return viewed(jnp.stack([flat.real, flat.imag], axis=-1), dtype)

@@ -84,4 +84,6 @@ def call(launch: Launch, args: tuple[Any, ...], keywords: dict[str, Any]) -> tup
             stack.enter_context(_capture.watching(_Tracer()))
         written = launch._find_plan(values, {})
     with jax.enable_x64(True):
-        return tuple(array._buffer.value if array.size else jnp.zeros(array.shape, array.dtype) for array in written)
+        # A tracer is no array of the backend's.
+        result = (lambda buffer: buffer.value) if tracing else backend._expose
+        return tuple(result(x._buffer) if x.size else jnp.zeros(x.shape, x.dtype) for x in written)

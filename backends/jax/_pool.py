@@ -1,0 +1,70 @@
+"""JAX arrays that accel no longer uses, kept for the next buffer of their size. Asking XLA takes 100 microseconds."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from ._buffers import Buffer
+
+# A count of elements, and their dtype.
+Size = tuple[int, np.dtype[Any]]
+
+_SMALL_BYTES = 1 << 20
+
+
+def rounded(count: int, dtype: np.dtype[Any]) -> Size:
+    """XLA compiles for each new size, so the small ones are powers of two."""
+    return (1 << (count - 1).bit_length() if count * dtype.itemsize <= _SMALL_BYTES else count), dtype
+
+
+def _bytes(size: Size) -> int:
+    return size[0] * size[1].itemsize
+
+
+class Pool:
+    """What lies here is of no use to the user's own JAX code, so it is never more than `limit` bytes."""
+
+    def __init__(self, limit: int) -> None:
+        self._room = limit
+        self._idle: dict[Size, list[tuple[Any, int]]] = {}
+        # The garbage collector may bring an array back at any moment, in any thread.
+        self._lock = threading.RLock()
+
+    def take(self, size: Size) -> Buffer | None:
+        with self._lock:
+            if idle := self._idle.get(size):
+                self._room += _bytes(size)
+                return self.lend(size, *idle.pop())
+        # A large array should not raise the peak by lying beside idle ones.
+        if _bytes(size) > _SMALL_BYTES:
+            self.release(_SMALL_BYTES)
+        return None
+
+    def lend(self, size: Size, value: Any, address: int) -> Buffer:
+        buffer = _Lent(value)
+        buffer.address, buffer.size, buffer.pool = address, size, self
+        return buffer
+
+    def keep(self, size: Size, value: Any, address: int) -> None:
+        with self._lock:
+            if _bytes(size) <= self._room:
+                self._room -= _bytes(size)
+                self._idle.setdefault(size, []).append((value, address))
+
+    def release(self, above: int = 0) -> None:
+        """Give XLA back the arrays of more than so many bytes."""
+        with self._lock:
+            for size in [size for size in list(self._idle) if _bytes(size) > above]:
+                self._room += _bytes(size) * len(self._idle.pop(size))
+
+
+class _Lent(Buffer):
+    size: Size
+    pool: Pool
+
+    def __del__(self) -> None:
+        if self.address and not self.exposed:
+            self.pool.keep(self.size, self.value, self.address)
