@@ -14,7 +14,7 @@ import stat
 import sys
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, BinaryIO, cast
 
 import accel
 
@@ -27,6 +27,10 @@ _COMPRESSIONS: dict[bytes, tuple[str, Any]] = {
 }
 _OPEN = "/proc/self/fd"
 _READ_BYTES = 1 << 20
+
+
+def suffix(path: FilePath) -> str:
+    return os.path.splitext(path)[1].lower()
 
 
 def source_name(path: FilePath) -> str:
@@ -103,6 +107,20 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             with contextlib.suppress(OSError):
                 os.unlink(partial)
             raise
+
+
+@contextlib.contextmanager
+def replacing_packed(path: FilePath, level: int = 6) -> Iterator[BinaryIO]:
+    """As `replacing`, and gzipped if the name ends in .gz. The same content always gives the same bytes."""
+    with replacing(path) as file, contextlib.ExitStack() as stack:
+        if suffix(path) == ".gz":
+            file = cast(BinaryIO, stack.enter_context(gzip.GzipFile("", "wb", level, file, mtime=0)))
+        yield file
+
+
+def write_text(path: FilePath, text: str) -> None:
+    with replacing_packed(path) as file:
+        file.write(text.encode())
 
 
 @contextlib.contextmanager

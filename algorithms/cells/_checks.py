@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import keyword
-import math
-import numbers
-import operator
 from collections.abc import Collection
 from typing import Any
 
@@ -14,34 +11,16 @@ from numpy.typing import NDArray
 
 import accel
 
+from .._checks import as_array
+from .._checks import choice as choice
+from .._checks import number as number
+from .._checks import whole as whole
+
 # Four floats a cell are indexed by an int32.
 MAX_CELLS = 500_000_000
 
 # What each column must be, besides finite.
 _POSITIVE, _NOT_NEGATIVE = ("diameter", "mass", "density", "radius", "volume"), ("adherence",)
-
-
-def number(value: Any, name: str, *, above: float | None = None, least: float | None = None) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
-        raise accel.InputError(f"{name} must be a finite number, not {value!r}")
-    result = float(value)
-    if above is not None and result <= above:
-        raise accel.InputError(f"{name} must be above {above}, not {value!r}")
-    if least is not None and result < least:
-        raise accel.InputError(f"{name} must be at least {least}, not {value!r}")
-    return result
-
-
-def whole(value: Any, name: str, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
-        raise accel.InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
-    return operator.index(value)
-
-
-def choice(value: Any, name: str, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise accel.InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return str(value)
 
 
 def new_name(name: Any, what: str, taken: Collection[str]) -> str:
@@ -105,10 +84,7 @@ def cast_fault(name: str, values: NDArray[Any], dtype: Any) -> tuple[int, str] |
 
 
 def array(values: Any, name: str) -> NDArray[Any]:
-    try:
-        found = np.asarray(values)
-    except ValueError:
-        raise accel.InputError(f"the rows of the {name} must all have one length") from None
+    found = as_array(values, f"the {name}")
     if found.dtype.kind not in "biuf":
         raise accel.InputError(f"the {name} must be numbers, not {found.dtype.name}")
     return found

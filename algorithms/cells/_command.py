@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import enum
-import os
-import sys
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from .._extras import require
-from .._files import check_writable
+from .._files import suffix
+from .._options import BackendOption, JsonOption, MpiOption, Precision
+from .._plots import FORMATS, check_plot
 from .._ranks import on_first
-from .._shell import BackendOption, JsonOption, MpiOption, Run
+from .._run import Run, plain_warnings
 from . import _models, _paraview
 from ._simulation import MAX_STEPS, Simulation
-from ._storage import save, suffix, with_whole
+from ._storage import save, with_whole
 
 _DEFAULT_STEPS = 100
 
@@ -35,11 +33,6 @@ class Bounds(enum.StrEnum):
     torus = "torus"
 
 
-class Precision(enum.StrEnum):
-    float32 = "float32"
-    float64 = "float64"
-
-
 def _setting(text: str, **more: Any) -> Any:
     return typer.Option(help=text, rich_help_panel="Settings, which a model may set otherwise", **more)
 
@@ -51,26 +44,14 @@ def _parse_cutoff(text: str | None) -> float | str | None:
         raise typer.BadParameter(f"{text!r} is neither a number nor 'full'", param_hint="--cutoff") from None
 
 
-def _check_outputs(run: Run, out: Path | None, every: int | None, physicell: bool, others: list[Path]) -> None:
-    """Refuse now what could not be written at the end."""
+def _check_out(out: Path | None, every: int | None, physicell: bool) -> None:
     ending = suffix(out or "")
     if every and ending != ".pvd":
         raise typer.BadParameter("a series needs --out NAME.pvd", param_hint="--every")
-    if physicell and (out is None or ending in (".pvd", ".vtu", ".npz", ".png")):
+    if physicell and (out is None or ending in (".pvd", ".vtu", ".npz", *FORMATS)):
         raise typer.BadParameter("this needs --out NAME.csv", param_hint="--physicell")
-    paths = [out, *others] if out else others
-    if len({os.path.realpath(path) for path in paths}) < len(paths):
-        raise typer.BadParameter("--out, --plot and --checkpoint must name different files")
-    on_first(run.comm, lambda: list(map(check_writable, paths)))
-
-
-def _load(file: Path, options: dict[str, Any]) -> Simulation:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        simulation = Simulation.load(file, **options)
-    for warning in caught:
-        print(f"accel: warning: {warning.message}", file=sys.stderr)
-    return simulation
+    if out and ending in FORMATS:
+        check_plot(out)
 
 
 def _play(run: Run, simulation: Simulation, steps: int, every: int, series: _paraview.Series | None) -> None:
@@ -87,13 +68,13 @@ def _play(run: Run, simulation: Simulation, steps: int, every: int, series: _par
 
 
 def command(
-    file: Annotated[Path | None, typer.Argument(help="Plain CSV, PhysiCell's cells.csv, or a checkpoint.")] = None,
+    file: Annotated[str | None, typer.Argument(help="Plain CSV, PhysiCell's cells.csv, or a checkpoint.")] = None,
     model: Annotated[Model | None, typer.Option(help="Run a standard model instead of a file.")] = None,
     steps: Annotated[int | None, typer.Option(min=0, max=MAX_STEPS, help="Default: to a model's end, or 100.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write CSV, or for ParaView a .vtu or a .pvd series.")] = None,
     every: Annotated[int | None, typer.Option(min=1, help="Steps from one snapshot of a series to the next.")] = None,
     physicell: Annotated[bool, typer.Option("--physicell", help="Write the CSV in PhysiCell's form.")] = False,
-    plot: Annotated[Path | None, typer.Option(help="Draw the cells by type, as a PNG.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the cells by type: .png, .svg or .pdf.")] = None,
     checkpoint: Annotated[Path | None, typer.Option(help="Save all that the run needs to go on (.npz).")] = None,
     dt: Annotated[float | None, _setting("The time step. Default: 0.01.")] = None,
     max_displacement: Annotated[float | None, _setting("The most that forces move a cell. Default: 3.")] = None,
@@ -118,13 +99,11 @@ def command(
     given |= {"attraction": attraction, "dtype": dtype, "seed": seed}
     options = {name: value for name, value in given.items() if value is not None}
     run = Run(json, mpi)
-    _check_outputs(run, out, every, physicell, [path for path in (plot, checkpoint) if path])
-    if plot or suffix(out or "") == ".png":
-        require("matplotlib", "a plot")
-
+    _check_out(out, every, physicell)
+    run.check_outputs(out=out, plot=plot, checkpoint=checkpoint)
     options |= {"backend": run.choose(backend), "comm": run.comm}
-    with run.transferring():
-        simulation = _load(file, options) if file else _models.model(str(model), **options)
+    with run.transferring(), plain_warnings():
+        simulation = Simulation.load(file, **options) if file else _models.model(str(model), **options)
     if steps is None:
         left = _models.STEPS.get(simulation._model or "", 0) - simulation.steps
         steps = left if left > 0 else _DEFAULT_STEPS
@@ -140,8 +119,9 @@ def command(
             if out and not series:
                 simulation.save(out, physicell=physicell)
     if plot:
-        save(simulation, plot, ".png")
+        simulation.save(plot)
+    facts = {"cells": len(simulation), "steps": simulation.steps, "time": simulation.time}
     run.finish(
         f"step {simulation.steps}, time {simulation.time:g}, {len(simulation)} cells ({simulation.dtype})",
-        {"cells": len(simulation), "steps": simulation.steps, "time": simulation.time, "dtype": simulation.dtype.name},
+        {**facts, "dtype": simulation.dtype.name, "seed": simulation._population.settings.seed},
     )

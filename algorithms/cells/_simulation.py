@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 import accel
 
+from .._checks import float_dtype
 from .._files import FilePath
 from .._ranks import choose_backend
 from . import _checks
@@ -33,14 +34,7 @@ def _type(type: int | None) -> int:
 
 
 def dtype_name(dtype: Any, backend: accel.Backend) -> str:
-    wide = backend.device.supports("float64")
-    try:
-        name = ("float64" if wide else "float32") if dtype is None else np.dtype(dtype).name
-    except TypeError:
-        raise accel.InputError(f"{dtype!r} is not a dtype") from None
-    if name == "float64" and not wide:
-        raise accel.InputError(f"{backend.device.name} has no float64; use float32")
-    return name
+    return float_dtype(dtype, backend).name
 
 
 class Simulation(Columns):
@@ -110,7 +104,10 @@ class Simulation(Columns):
         return _storage.load(path, options)
 
     def save(self, path: FilePath, *, physicell: bool = False) -> None:
-        """Write a checkpoint (.npz), a ParaView snapshot (.vtu), a picture (.png), or else CSV, in either form."""
+        """Write a checkpoint (.npz), a ParaView snapshot (.vtu), a plot (.png, .svg or .pdf), or else CSV.
+
+        With `physicell`, the CSV is in PhysiCell's form. It is gzipped if the name ends in .gz.
+        """
         from . import _storage
 
         _storage.save(self, path, physicell=physicell)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 import accel
 from accel import Array, primitives, xp
 
+from .._devices import power_of_two
 from . import _checks, _mechanics
 from ._population import Population
 from ._settings import Settings
@@ -23,6 +24,7 @@ from ._stepper import Stepper
 
 _STEPS_BETWEEN_CUTS = 64
 _SAMPLES = 2048
+_SHORTEST_TRANSFER = 64
 
 
 @accel.kernel
@@ -43,11 +45,6 @@ def _longest_axis(positions: NDArray[Any]) -> int:
     """By the middle half of the cells, so that an outlier does not decide."""
     with np.errstate(all="ignore"):
         return int(np.argmax(np.subtract(*np.percentile(positions.astype(float), [75, 25], axis=0))))
-
-
-def _rounded(count: int) -> int:
-    """XLA compiles a transfer for each length."""
-    return max(64, 1 << (count - 1).bit_length())
 
 
 class Slab(Population):
@@ -89,7 +86,7 @@ class Slab(Population):
 
     def append(self, tables: list[NDArray[Any]]) -> None:
         if count := len(tables[0]):
-            length = _rounded(count)
+            length = power_of_two(max(count, _SHORTEST_TRANSFER))
             self.reserve(self.size + length)
             for target, rows in zip(self.tables(), tables, strict=True):
                 target[self.size : self.size + length] = np.resize(rows, (length, *rows.shape[1:]))
@@ -154,7 +151,7 @@ class SlabStepper(Stepper):
         farthest = abs(edges[np.isfinite(edges)]).max(initial=0)
         reach = cutoff + 16 * float(np.finfo(settings.dtype).eps) * (cutoff + farthest)
         count, packed = slab.select(slab.spheres, self._axis, edges[rank] + reach, edges[rank + 1] - reach, False)
-        pending = [table[: _rounded(count)].download() for table in packed]
+        pending = [table[: power_of_two(max(count, _SHORTEST_TRANSFER))].download() for table in packed]
         tables = [each.result()[:count] for each in pending]
         places = tables[0][:, self._axis].astype(float)
         order = np.argsort(places)

@@ -106,7 +106,7 @@ class Stepper:
             _substances.absorb.over(scratch.shape)(substance, scratch)
             _substances.diffuse.over(scratch.shape)(scratch, rule, substance.values)
 
-    def _substances(self) -> Any:
+    def _named_substances(self) -> Any:
         return named({name: volume.substance for name, volume in self.volumes.items()})
 
     def _behave(self) -> None:
@@ -119,7 +119,7 @@ class Stepper:
             rules = tuple((self.volumes[name].substance, kind, speed) for name, kind, speed in self.climbs)
             _substances.climb.over(rows)(cells, rules)
         for purpose, (kernel, arguments, divides) in enumerate(self.kernels):
-            own = population.record(substances=self._substances(), requests=requests if divides else None)
+            own = population.record(substances=self._named_substances(), requests=requests if divides else None)
             kernel.over(rows)(own._replace(purpose=purpose), *arguments)
         for rule in self.growth:
             _division.grow_or_divide.over(rows)(cells._replace(requests=requests), rule)
@@ -156,7 +156,7 @@ class Stepper:
     def _move(self, radius: tuple[float, float]) -> None:
         population = self.population
         population.sort(radius)
-        substances = None if self.law is _mechanics.sphere_force else self._substances()
+        substances = None if self.law is _mechanics.sphere_force else self._named_substances()
         group = min(_GROUP, population.backend.device.max_group_size)
         _mechanics.move.over(groups=-(-population.capacity // group), group=group)(
             population.record(in_box_order=True, substances=substances),

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import Any
 
 import accel
 
-from .._files import FilePath, read_bytes, replacing, source_name
+from .. import _plots
+from .._files import FilePath, read_bytes, replacing, replacing_packed, source_name, suffix
 from .._ranks import choose_backend, on_first
-from . import _checkpoint, _paraview, _picture, _tables
+from . import _checkpoint, _paraview, _plot, _tables
 from ._simulation import Simulation, dtype_name
 
 MAX_CSV_BYTES = 1 << 31
-
-
-def suffix(path: FilePath) -> str:
-    return os.path.splitext(path)[1].lower()
 
 
 def _read(path: FilePath, options: dict[str, Any]) -> Simulation:
@@ -50,13 +46,13 @@ def with_whole(simulation: Simulation, work: Callable[[Simulation], None]) -> No
 def _write(simulation: Simulation, path: FilePath, ending: str, physicell: bool) -> None:
     if ending == ".vtu":
         _paraview.write_snapshot(simulation, path)
-        return
-    with replacing(path) as file:
-        if ending == ".npz":
+    elif ending in _plots.FORMATS:
+        _plot.write(simulation, path)
+    elif ending == ".npz":
+        with replacing(path) as file:
             _checkpoint.write(simulation, file)
-        elif ending == ".png":
-            _picture.write(simulation, file)
-        else:
+    else:
+        with replacing_packed(path) as file:
             _tables.write(simulation, file, physicell)
 
 

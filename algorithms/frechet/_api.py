@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 import accel
 from accel import Array
 
+from .._checks import float_dtype
 from .._ranks import choose_backend, share_out, together
 from ._curves import MAX_COORDINATES, ONE_PAIR, Curves, Indices, Points, checked_points, name_in_batch
 from ._kinds import kind_named
@@ -20,15 +21,6 @@ from ._stacks import stacked_distances
 TOLERANCE = 1e-9
 MAX_MATRIX_SIDE = 1 << 15
 _PAIRS_AT_ONCE = 1 << 20
-
-
-def _checked_dtype(dtype: Any, backend: accel.Backend) -> np.dtype[Any]:
-    if dtype not in (np.float32, np.float64, "float32", "float64", float):
-        raise accel.InputError(f"dtype must be float32 or float64, not {dtype!r}")
-    checked: np.dtype[Any] = np.dtype(dtype)
-    if checked == np.float64 and not backend.device.supports("float64"):
-        raise accel.InputError(f"{backend.device.name} has no float64: ask for float32, or choose another backend")
-    return checked
 
 
 def _checked_tolerance(tolerance: Any) -> float:
@@ -51,7 +43,7 @@ def pack(curves: list[Any], name: Callable[[int], str], group: int, kind: str, d
     stored = kind_named(kind).stored
     points = [stored(checked_points(curve, name(k)), name(k)) for k, curve in enumerate(curves)]
     device = accel.get_backend(backend)
-    return Curves(points, name, group, _checked_dtype(dtype, device), device)
+    return Curves(points, name, group, float_dtype(dtype, device), device)
 
 
 def _backend_for(backend: Any, *given: Any) -> Any:
@@ -111,7 +103,7 @@ def distances(
     if kind == "discrete" and isinstance(pairs, Array | np.ndarray) and not np.ma.is_masked(pairs):
         device = accel.get_backend(backend)
         whole = pairs.ndim == 4 and pairs.shape[1] == 2 and 0 < pairs.size <= MAX_COORDINATES
-        if whole and pairs.dtype == _checked_dtype(dtype, device):
+        if whole and pairs.dtype == float_dtype(dtype, device):
             return stacked_distances(accel.asarray(pairs, backend=device))
     listed = _listed(pairs, "pairs")
     return method.distances(*_pack_pairs(listed, kind, dtype, backend), tolerance) if listed else np.empty(0)

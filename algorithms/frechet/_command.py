@@ -16,9 +16,10 @@ import typer
 
 import accel
 
-from .._files import check_writable, replacing, source_name
+from .._files import source_name, write_text
+from .._options import BackendOption, JsonOption, MpiOption, Precision, require_finite
 from .._ranks import on_first, share_out
-from .._shell import BackendOption, JsonOption, MpiOption, Run
+from .._run import Run
 from . import _paths, _plot
 from ._api import TOLERANCE, matrix_pairs, pack
 from ._curves import ONE_PAIR, Curves, Indices, Points
@@ -75,11 +76,6 @@ def _table_csv(rows: list[str], columns: list[str], table: Points) -> str:
     return stream.getvalue()
 
 
-def _write(file: Path, text: str) -> None:
-    with replacing(file) as stream:
-        stream.write(text.encode())
-
-
 def _fill_table(
     run: Run, shape: tuple[int, int], one_file: bool, measure: Callable[[Indices], tuple[Points, Any]]
 ) -> tuple[Points, Any]:
@@ -117,30 +113,25 @@ def _draw(file: Path, curves: Curves, names: list[str], kind: str, facts: dict[s
 
 
 def command(
-    a: Annotated[Path, typer.Argument(help="WKT, GeoJSON, CSV, SVG or Ipe. Alone, all its pairs are compared.")],
-    b: Annotated[Path | None, typer.Argument(help="Each of its curves is compared with each of A's.")] = None,
+    a: Annotated[str, typer.Argument(help="WKT, GeoJSON, CSV, SVG or Ipe. Alone, all its pairs are compared.")],
+    b: Annotated[str | None, typer.Argument(help="Each of its curves is compared with each of A's.")] = None,
     kind: Annotated[Kind | None, typer.Option(help="Default: by the geometry.")] = None,
     eps: Annotated[float | None, typer.Option(min=0, help="Also say whether the distance is at most this.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw a pair and its free space: .png, .svg or .pdf.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the table of distances as CSV.")] = None,
     tolerance: Annotated[float, typer.Option(min=0, max=0.5, help="The relative error allowed.")] = TOLERANCE,
     planar: Annotated[bool, typer.Option("--planar", help="Use only x and y.")] = False,
-    float32: Annotated[bool, typer.Option("--float32", help="Compute in float32.")] = False,
+    dtype: Annotated[Precision, typer.Option(help="What the device computes in.")] = Precision.float64,
     backend: BackendOption = None,
     json: JsonOption = False,
     mpi: MpiOption = False,
 ) -> None:
     """Measure the Fréchet distance of two curves or polygons, or of all pairs in a file."""
-    for flag, value in (("--eps", eps), ("--tolerance", tolerance)):
-        if not np.isfinite(value or 0):
-            raise typer.BadParameter("this is not a finite number", param_hint=flag)
+    require_finite(eps, "--eps")
+    require_finite(tolerance, "--tolerance")
     run = Run(json, mpi)
-    if plot:
-        on_first(run.comm, lambda: _plot.check_plot(plot))
-    if out:
-        on_first(run.comm, lambda: check_writable(out))
-
-    paths = [str(path) for path in (a, b) if path]
+    run.check_outputs(out=out, plot=plot)
+    paths = [a] if b is None else [a, b]
     files = on_first(run.comm, lambda: [read(path) for path in paths])
     shapes = _shapes_of(files, planar)
     names = [[shape.name or str(k) for k, shape in enumerate(file.shapes, 1)] for file in files]
@@ -165,9 +156,9 @@ def command(
         print(f"chose the kind {chosen}, since {reason}; --kind gives another", file=notes)
     if any(file.in_degrees for file in files):
         print("longitude and latitude are taken as planar: distances are in degrees, not metres", file=notes)
-    device, dtype = run.choose(backend), "float32" if float32 else "float64"
+    device = run.choose(backend)
     with run.transferring():
-        curves = pack([shape.points for shape in shapes], labels.__getitem__, len(shapes), chosen, dtype, device)
+        curves = pack([shape.points for shape in shapes], labels.__getitem__, len(shapes), chosen, dtype.value, device)
 
     def measure(pairs: Indices) -> tuple[Points, Any]:
         method = KINDS[chosen]
@@ -178,8 +169,8 @@ def command(
 
     table, within = _fill_table(run, size, b is None, measure)
     if out:
-        on_first(run.comm, lambda: _write(out, _table_csv(names[0], names[-1], table)))
-    facts: dict[str, Any] = {"kind": chosen} | ({} if eps is None else {"eps": eps})
+        on_first(run.comm, lambda: write_text(out, _table_csv(names[0], names[-1], table)))
+    facts: dict[str, Any] = {"kind": chosen, "dtype": dtype.value} | ({} if eps is None else {"eps": eps})
     known = ~np.isnan(table)
     if len(shapes) == 2:
         facts |= {"distance": table[0, -1].item()} | ({} if eps is None else {"within": within[0, -1].item()})
@@ -193,8 +184,8 @@ def command(
             print(_table_csv(names[0], names[-1], table), end="")
     if json:
         facts |= {"rows": names[0], "columns": names[-1], "distances": np.ma.masked_array(table, ~known).tolist()}
-        if eps is not None and len(shapes) > 2:
-            facts["within"] = np.ma.masked_array(within, ~known).tolist()
+        if eps is not None:
+            facts["within_each"] = np.ma.masked_array(within, ~known).tolist()
     if plot:
         y_down = all(file.format == "svg" for file in files)
         on_first(run.comm, lambda: _draw(plot, curves, labels, chosen, facts, y_down))

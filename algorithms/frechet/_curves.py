@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 import accel
 from accel import Array
 
+from .._devices import power_of_two
 from .._memory import require_room
 from ._space import MAX_HELD, Space
 
@@ -66,7 +67,7 @@ def positions(counts: Indices) -> tuple[Indices, Indices]:
 
 def padded(count: int) -> int:
     """A length for an array of `count` rows. Some devices compile anew for each shape, so small ones share a few."""
-    return count if count > 1 << 14 else max(256, 1 << (count - 1).bit_length())
+    return count if count > 1 << 14 else power_of_two(max(count, 256))
 
 
 def upload(values: NDArray[Any], dtype: Any, backend: accel.Backend) -> Array:

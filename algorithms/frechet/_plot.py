@@ -9,27 +9,16 @@ from typing import Any
 
 import numpy as np
 
-import accel
-
 from .._extras import require
-from .._files import check_writable, replacing
+from .._plots import plotting
 from ._curves import Points
 
-_FORMATS = ".png", ".svg", ".pdf"
 _PIXELS = 900
 _LEASHES = 60
 # Beyond this many, vertices and cells are not marked.
 _MARKED = 60
 _COLOURS = "#0072b2", "#d55e00"
 _PATH, _BLOCKED = "#009e73", "#b8bec6"
-
-
-def check_plot(file: Path) -> None:
-    """Refuse now what could not be drawn at the end."""
-    if file.suffix.lower() not in _FORMATS:
-        raise accel.InputError(f"a plot's name must end in {' or '.join(_FORMATS)}", file)
-    require("matplotlib.figure", "a plot")
-    check_writable(file)
 
 
 def points_at(curve: Points, places: Any, closed: bool) -> Points:
@@ -95,8 +84,7 @@ def plot(
     y_down: bool,
 ) -> None:
     """A closed curve ends with its first vertex."""
-    with require("matplotlib", "a plot").rc_context({"text.parse_math": False}):
-        figure = require("matplotlib.figure", "a plot").Figure(figsize=(12, 6), layout="constrained")
+    with plotting(file, (12, 6)) as figure:
         shapes, diagram = figure.subplots(1, 2)
         _draw_shapes(shapes, curves, names, path, kind)
         shapes.yaxis.set_inverted(y_down)
@@ -104,5 +92,3 @@ def plot(
         for label, name, colour in zip((diagram.set_xlabel, diagram.set_ylabel), names, _COLOURS, strict=True):
             label(f"vertex of {name}", color=colour)
         figure.suptitle(f"Fréchet distance ({kind}): {distance:.9g}")
-        with replacing(file) as stream:
-            figure.savefig(stream, format=file.suffix[1:].lower(), dpi=130)

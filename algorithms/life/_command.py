@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,9 +12,10 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from .._files import check_writable, replacing
+from .._files import replacing, suffix
+from .._options import BackendOption, JsonOption, MpiOption, parse_sides, require_finite
 from .._ranks import on_first
-from .._shell import BackendOption, JsonOption, MpiOption, Run
+from .._run import Run
 from . import _pictures
 from ._boards import Cells
 from ._readers import read
@@ -36,10 +36,8 @@ class Edge(enum.StrEnum):
 def _parse_size(text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
-    found = re.fullmatch(r"\s*([0-9]{1,30})\s*(?:[xX\u00d7*,]\s*([0-9]{1,30})\s*)?", text)
-    if not found or 0 in (sides := (int(found[1]), int(found[2] or found[1]))):
-        raise typer.BadParameter(f"{text!r} is not WIDTHxHEIGHT, such as 640x480", param_hint="--size")
-    return sides
+    width, height = parse_sides(text, 2, "--size", "WIDTHxHEIGHT, such as 640x480")
+    return width, height
 
 
 def _glider_fleet(width: int, height: int) -> Iterator[tuple[int, int, Cells]]:
@@ -67,10 +65,10 @@ def _demo(size: tuple[int, int] | None, rule: str, edge: str | None, run: Run) -
 def _check_output(out: Path, simulation: Simulation, frames: int) -> None:
     """Refuse now what could not be written at the end."""
     height, width = simulation.shape
-    if out.suffix.lower() in (".png", ".gif"):
-        _pictures.require_pillow()
+    if suffix(out) in (".png", ".gif"):
+        _pictures.pillow()
         _pictures.check_picture(width, height)
-    if out.suffix.lower() == ".gif":
+    if suffix(out) == ".gif":
         _pictures.check_film(width, height, frames)
 
 
@@ -91,7 +89,7 @@ def _play(run: Run, simulation: Simulation, generations: int | None, every: int,
 
 
 def command(
-    file: Annotated[Path | None, typer.Argument(help="RLE, plaintext, Life 1.05 or 1.06, perhaps gzipped.")] = None,
+    file: Annotated[str | None, typer.Argument(help="RLE, plaintext, Life 1.05 or 1.06, perhaps gzipped.")] = None,
     size: Annotated[str | None, typer.Option(metavar="WxH", help="Default: the file's, or one with room.")] = None,
     generations: Annotated[int | None, typer.Option(min=0, help="Default: 100; with --watch, until Ctrl-C.")] = None,
     rule: Annotated[str | None, typer.Option(help="Such as B36/S23. Default: the file's, or B3/S23.")] = None,
@@ -106,15 +104,13 @@ def command(
 ) -> None:
     """Run Life, or a rule of its kind, on a pattern file. With no file, run a fleet of gliders."""
     sides, edge_name = _parse_size(size), edge and edge.value
-    if delay != delay:
-        raise typer.BadParameter("this is not a number of seconds", param_hint="--delay")
-    film = _pictures.Film() if out and out.suffix.lower() == ".gif" else None
+    require_finite(delay, "--delay")
+    film = _pictures.Film() if out and suffix(out) == ".gif" else None
     watch |= file is None and generations is None and not (out or json or mpi) and sys.stdout.isatty()
     if generations is None and (film is not None or not watch):
         generations = _DEFAULT_GENERATIONS
     run = Run(json, mpi)
-    if out:
-        on_first(run.comm, lambda: check_writable(out))
+    run.check_outputs(out=out)
 
     pattern = None if file is None else on_first(run.comm, lambda: read(file, ignore_rule=rule is not None))
     device = run.choose(backend)

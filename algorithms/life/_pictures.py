@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,9 +26,8 @@ _PALETTE = (0, 0, 0, 255, 255, 255)
 _GIF_TRAILER = b";"
 
 
-def require_pillow() -> None:
-    """Raise now if pictures cannot be written."""
-    require("PIL.Image", "a picture")
+def pillow(module: str = "Image") -> Any:
+    return require(f"PIL.{module}", "a picture")
 
 
 def check_picture(width: int, height: int) -> None:
@@ -51,15 +50,12 @@ def check_film(width: int, height: int, frames: int) -> None:
 
 
 def write_png(file: BinaryIO, cells: NDArray[np.uint8]) -> None:
-    require_pillow()
     _picture(cells).save(file, "PNG")
 
 
 def write_gif(file: BinaryIO, frames: Iterable[NDArray[np.uint8]], delay: float) -> None:
     """Write a looping animation that shows each frame for `delay` seconds."""
-    require_pillow()
-    from PIL import GifImagePlugin
-
+    gif = pillow("GifImagePlugin")
     milliseconds = 10 * round(100 * min(max(_MIN_DELAY, delay), _MAX_DELAY))
     # Frame by frame, because `save(save_all=True)` holds them all at a byte a pixel. It also merges equal frames,
     # and then fails when the delays of a long still life add up to more than 16 bits.
@@ -67,9 +63,9 @@ def write_gif(file: BinaryIO, frames: Iterable[NDArray[np.uint8]], delay: float)
     for cells in frames:
         picture = _picture(cells)
         if not started:
-            file.writelines(GifImagePlugin.getheader(picture, info={"loop": 0})[0])
+            file.writelines(gif.getheader(picture, info={"loop": 0})[0])
             started = True
-        file.writelines(GifImagePlugin.getdata(picture, duration=milliseconds))
+        file.writelines(gif.getdata(picture, duration=milliseconds))
     if not started:
         raise accel.InputError("an animation needs at least one frame")
     file.write(_GIF_TRAILER)
@@ -96,13 +92,12 @@ class Film:
 
 
 def _picture(cells: NDArray[np.uint8]) -> Image:
-    import PIL.Image
-
+    images = pillow()
     height, width = cells.shape
     check_picture(width, height)
-    picture = PIL.Image.fromarray((cells != 0).view(np.uint8))
+    picture: Image = images.fromarray((cells != 0).view(np.uint8))
     picture.putpalette(_PALETTE)
     factor = MAGNIFIED_SIDE // max(width, height)
     if factor > 1:
-        return picture.resize((width * factor, height * factor), PIL.Image.Resampling.NEAREST)
+        return picture.resize((width * factor, height * factor), images.Resampling.NEAREST)
     return picture

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import operator
-import os
 from collections.abc import Iterator
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import accel
 
-from .._files import FilePath, replacing
+from .._checks import as_array, whole
+from .._files import FilePath, replacing_packed, suffix
 from .._ranks import choose_backend, collect, on_first
 from . import _pictures
 from ._boards import Boards, Cells, assemble
 from ._patterns import Pattern, choose_size, place
-from ._readers import read, write_rle
+from ._readers import read
+from ._rle_writer import write_rle
 from ._rules import parse_rule
 from ._slab import Slab
 
@@ -29,18 +29,8 @@ class _Unstated(str):
 _TORUS = _Unstated("torus")
 
 
-def _whole_number(value: Any, what: str, limit: float = float("inf")) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 <= operator.index(value) < limit:
-        below = f" and below {limit}" if limit != float("inf") else ""
-        raise accel.InputError(f"{what} must be a whole number, at least 0{below}, not {value!r}")
-    return operator.index(value)
-
-
 def _checked_cells(cells: ArrayLike) -> Cells:
-    try:
-        array = np.asarray(cells)
-    except ValueError:
-        raise accel.InputError("the rows of cells must all have one length") from None
+    array = as_array(cells, "cells")
     if array.ndim not in (2, 3) or not array.size:
         raise accel.InputError(
             f"cells must be H by W, or a stack N by H by W, and not empty; the shape is {array.shape}"
@@ -86,7 +76,7 @@ class Simulation:
     @classmethod
     def _empty(cls, width: int, height: int, rule: str, edge: str | None, backend: Any, comm: Any) -> Self:
         simulation = cls.__new__(cls)
-        shape = _whole_number(height, "the height"), _whole_number(width, "the width")
+        shape = whole(height, "the height"), whole(width, "the width")
         simulation._start(shape, rule, _TORUS if edge is None else edge, backend, comm)
         return simulation
 
@@ -103,7 +93,7 @@ class Simulation:
         comm: Any = None,
     ) -> Self:
         """A board made on the device. Its cells, row by row, are the top bits of SplitMix64 started at `seed`."""
-        seed = _whole_number(seed, "the seed", 2**64)
+        seed = whole(seed, "the seed", 0, 2**64 - 1)
         simulation = cls._empty(width, height, rule, edge, backend, comm)
         simulation._boards.fill_with_soup(seed)
         return simulation
@@ -147,7 +137,7 @@ class Simulation:
 
     def step(self, n: int = 1) -> None:
         """Queue `n` generations."""
-        self._boards.advance(_whole_number(n, "the number of generations"))
+        self._boards.advance(whole(n, "the number of generations"))
 
     @property
     def cells(self) -> Cells:
@@ -183,27 +173,17 @@ class Simulation:
         """Write RLE, which `load` reads back whole, or a picture if the name ends in .png or .gif."""
         if len(self._shape) != 2:
             raise accel.InputError("a stack of boards cannot be saved in one file")
-        suffix = os.path.splitext(path)[1].lower()
+        collect(self._comm, self._boards.bands(), lambda bands: self._write(path, bands))
 
-        def write(bands: Iterator[tuple[int, Cells]]) -> None:
-            with replacing(path) as file:
-                self._write(file, suffix, bands)
-
-        collect(self._comm, self._boards.bands(), write)
-
-    def _write(self, file: BinaryIO, suffix: str, bands: Iterator[tuple[int, Cells]]) -> None:
+    def _write(self, path: FilePath, bands: Iterator[tuple[int, Cells]]) -> None:
         height, width = self._shape
-        if suffix in (".png", ".gif"):
-            _pictures.check_picture(width, height)
-            cells = assemble(bands, height, width)
-            _pictures.write_png(file, cells) if suffix == ".png" else _pictures.write_gif(file, [cells], 0.1)
-        elif suffix == ".gz":
-            import gzip
-
-            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-                self._write(packed, ".rle", bands)  # type: ignore[arg-type]
-        else:
-            write_rle(file, bands, width, height, self._rule, self._edge, self.generation)
+        with replacing_packed(path) as file:
+            if suffix(path) in (".png", ".gif"):
+                _pictures.check_picture(width, height)
+                cells = assemble(bands, height, width)
+                _pictures.write_png(file, cells) if suffix(path) == ".png" else _pictures.write_gif(file, [cells], 0.1)
+            else:
+                write_rle(file, bands, width, height, self._rule, self._edge, self.generation)
 
 
 def run(

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 import accel
 from accel import primitives, xp
 
+from .._checks import as_array
 from . import _operations
 from ._lattice import Lattice
 from ._model import Model
@@ -18,10 +19,7 @@ from ._operations import Batch, Contents
 
 
 def integers(values: ArrayLike, what: str, least: int, most: int, dtype: Any = np.uint32) -> NDArray[Any]:
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise accel.InputError(f"{what} must be whole numbers in rows of one length") from None
+    array = as_array(values, what)
     if array.size and array.dtype.kind not in "iu":
         raise accel.InputError(f"{what} must be whole numbers, not {array.dtype}")
     if array.size and (array.min() < least or array.max() > most):

@@ -3,34 +3,20 @@
 from __future__ import annotations
 
 import difflib
-import numbers
-import operator
-import sys
 from collections.abc import Iterable
 from typing import Any
 
 import accel
 
+from .._checks import number
+from .._checks import whole as whole
+
 LARGEST_SIZE = 2**31 - 1
-
-
-def whole(value: Any, what: str, least: int = 0, most: int = 2**63 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
-        limits = f"at least {least}" if most == 2**63 - 1 else f"from {least} to {most}"
-        raise accel.InputError(f"{what} must be a whole number, {limits}, not {value!r}")
-    return operator.index(value)
 
 
 def amount(value: Any, what: str, positive: bool = False) -> float:
     """A finite number that is not negative."""
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not is_number or not 0 <= value <= sys.float_info.max:
-        raise accel.InputError(
-            f"{what} must be a finite number, {'above' if positive else 'at least'} 0, not {value!r}"
-        )
-    if positive and not value:
-        raise accel.InputError(f"{what} must be above 0")
-    return float(value)
+    return number(value, what, above=0) if positive else number(value, what, least=0)
 
 
 def three(values: Any, what: str) -> tuple[Any, Any, Any]:

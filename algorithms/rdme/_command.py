@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
-import sys
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,14 +12,14 @@ import typer
 
 import accel
 
-from .._files import check_writable
+from .._options import BackendOption, JsonOption, MpiOption, parse_sides
 from .._ranks import on_first
-from .._shell import BackendOption, JsonOption, MpiOption, Run
+from .._run import Run, plain_warnings
 from . import _lm_reader, _plot
 from ._checks import amount
 from ._model import Model, Schedule
 from ._readers import load_model
-from ._running import Recorder, complete, origin_of, steps_in
+from ._recorder import Recorder, complete, origin_of, steps_in
 from ._simulation import Simulation
 
 # Above both of these, the bias of simultaneous refusals shows.
@@ -35,15 +33,6 @@ def _lattice_option(text: str, **more: Any) -> Any:
     )
 
 
-def _parse_shape(text: str | None) -> list[int] | None:
-    if text is None:
-        return None
-    sides = re.split(r"\s*[xX\u00d7*,]\s*", text.strip())
-    if len(sides) not in (1, 3) or not all(re.fullmatch("[0-9]{1,12}", side) for side in sides):
-        raise typer.BadParameter(f"{text!r} is not a shape such as 32x32x64, or one side", param_hint="--shape")
-    return [int(side) for side in sides] * (3 // len(sides))
-
-
 def _parse_diffusion(entries: list[str] | None) -> dict[str, float] | None:
     try:
         return {entry.rpartition("=")[0] or "*": float(entry.rpartition("=")[2]) for entry in entries or ()} or None
@@ -53,7 +42,6 @@ def _parse_diffusion(entries: list[str] | None) -> dict[str, float] | None:
 
 def _check_output(out: Path, model: str | None, resume: bool) -> None:
     _lm_reader.hdf5()
-    check_writable(out)
     if not out.exists():
         return
     if not out.is_file():
@@ -89,7 +77,7 @@ def _report(run: Run, simulation: Simulation, recorder: Recorder, first_step: in
     if refusals > _CROWDED_REFUSALS and (q := simulation._lattice.tables.fastest / 2**32) > _CROWDED_Q * 1.001:
         advice = f"a dt of at most {model.dt * _CROWDED_Q / q:.3g} s keeps the bias of crowding small"
         warnings.warn(f"many hops are refused; {advice}", RuntimeWarning, stacklevel=1)
-    members, seconds = counts.shape[1], run._seconds["device"]
+    members, seconds = counts.shape[1], run.stopwatch.seconds["device"]
     updates = members * model._sites * (simulation.steps - first_step) / seconds if seconds else 0.0
     last = {name: values.tolist() for name, values in simulation.counts().items()}
     particles = sum(map(sum, last.values()))
@@ -139,7 +127,8 @@ def command(
     mpi: MpiOption = False,
 ) -> None:
     """Simulate reaction and diffusion of particles with sizes on a lattice."""
-    lattice: dict[str, Any] = {"shape": _parse_shape(shape), "spacing": spacing, "dt": dt, "slots": slots}
+    sides = None if shape is None else parse_sides(shape, 3, "--shape", "a shape such as 32x32x64")
+    lattice: dict[str, Any] = {"shape": sides, "spacing": spacing, "dt": dt, "slots": slots}
     lattice.update(capacity=capacity, diffusion=_parse_diffusion(diffusion))
     lattice["boundary"] = [each.strip() for each in boundary.split(",")] if boundary and "," in boundary else boundary
     if resume and out is None:
@@ -149,13 +138,11 @@ def command(
     if model is None and (not resume or any(value is not None for value in lattice.values())):
         raise typer.BadParameter("give a model's file, or try: accel rdme bimolecular", param_hint="MODEL")
     asked = Schedule(None if time is None else amount(time, "--time"), every, lattice_every)
+    run.check_outputs(out=out, plot=plot)
     if out:
         on_first(run.comm, lambda: _check_output(out, model, resume))
-    if plot:
-        on_first(run.comm, lambda: _plot.check(plot))
 
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(f"accel: warning: {message}", file=sys.stderr)
+    with plain_warnings():
         given = None if model is None else on_first(run.comm, lambda: load_model(model, **lattice))
         if given is not None and not going_on:
             complete(asked, given)

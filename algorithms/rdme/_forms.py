@@ -10,6 +10,7 @@ from typing import Any, Literal
 import accel
 from accel import xp
 
+from .._devices import is_wide
 from . import _calendar, _crowded, _dilute, _general
 from ._chunks import ROOMY, Pass
 from ._halos import Halos
@@ -47,11 +48,6 @@ class Choice:
     sparseness: int = 1
 
 
-def is_windowed_gpu(device: accel.protocol.Device) -> bool:
-    """Subgroups that are independent but emulated mean that all threads run in lockstep, where windows gain nothing."""
-    return device.supports("gpu") and (device.supports("subgroups") or not device.supports("independent_subgroups"))
-
-
 def choose(lattice: Lattice, density: float) -> Choice:
     """The quickest form for so many particles a site."""
     device = lattice.backend.device
@@ -59,7 +55,7 @@ def choose(lattice: Lattice, density: float) -> Choice:
     most = min(_LARGEST_DILUTE_WINDOW, 1 << (room // (2 * lattice.head_bits // 8 + 3)).bit_length() - 1)
     # Lattices that are a few sites wide are mostly padding as heads.
     has_lines = lattice.shape[0] >= 4 and max(lattice.pitch, ROW_MULTIPLE * max(lattice.shape[1:])) <= most
-    if is_windowed_gpu(device):
+    if is_wide(device):
         if has_lines and density <= _DILUTE_DENSITY:
             share = lattice.members * lattice.sites // device.compute_units
             sites = min(most, max(1024, 1 << max(share, 1).bit_length() - 1))

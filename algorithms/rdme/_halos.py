@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 import accel
 from accel import Array, Const, xp
 
+from .._devices import power_of_two
 from ._heads import Heads, encode, is_stored, side_of
 from ._lattice import Lattice
 from ._law import Packing, rolled
@@ -75,9 +76,8 @@ def unpack_halo(slots: Array, heads: Heads, layout: _Layout, halo: int, records:
         accel.atomic_or(heads.words, (member, word), accel.uint32(code) << accel.int32(part) * heads.bits)
 
 
-def _rounded(length: int) -> int:
-    """Some backends compile anew for each shape, so lists on the device come in a few lengths."""
-    return 1 << max(length - 1, 255).bit_length()
+def _room_for(records: int) -> int:
+    return power_of_two(max(records, 256))
 
 
 class Parcels:
@@ -101,11 +101,11 @@ class Parcels:
         lengths[...] = 0
         self._pack(lattice.slots, lattice.heads(), self._layout, self._edges, self._span, self._records, lengths)
         found = enumerate(lengths.to_numpy().tolist())
-        return [self._records[end, : _rounded(length)].to_numpy()[:length] for end, length in found]
+        return [self._records[end, : _room_for(length)].to_numpy()[:length] for end, length in found]
 
     def unpack(self, end: int, records: NDArray[np.uint32]) -> None:
         lattice = self._lattice
-        padded = np.zeros((_rounded(len(records)), records.shape[1]), np.uint32)
+        padded = np.zeros((_room_for(len(records)), records.shape[1]), np.uint32)
         padded[: len(records)] = records
         arrived = accel.asarray(padded, backend=lattice.backend)
         unpack_halo.over(len(padded))(

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 
 import accel
 
+from .._checks import whole
 from . import _equations, _shapes
-from ._checks import LARGEST_SIZE, amount, three, unknown, whole
+from ._checks import LARGEST_SIZE, amount, three, unknown
 from ._shapes import Mask, Shape
 
 AVOGADRO = 6.02214076e23

@@ -2,39 +2,26 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-import accel
+from .._files import FilePath
+from .._plots import plotting
 
-from .._extras import require
-from .._files import FilePath, check_writable, replacing
-
-_FORMATS = ("png", "svg", "pdf")
 # As many as there are colours.
 _MOST_SPECIES = 10
 
 
-def _format_of(path: FilePath) -> str:
-    return os.path.splitext(path)[1].lower().removeprefix(".")
-
-
-def check(path: FilePath) -> None:
-    if _format_of(path) not in _FORMATS:
-        raise accel.InputError(f"a plot's name must end in .{', .'.join(_FORMATS)}", path)
-    require("matplotlib", "a plot")
-    check_writable(path)
-
-
 def write(path: FilePath, names: Sequence[str], times: NDArray[np.float64], counts: NDArray[Any]) -> None:
     """`counts` is [time, replicate, species]. Several replicates show as their mean, in a band of one deviation."""
-    from matplotlib.figure import Figure
+    with plotting(path, (8, 4.5)) as figure:
+        _draw(figure, names, times, counts)
 
-    figure = Figure(figsize=(8, 4.5), dpi=120, layout="constrained")
+
+def _draw(figure: Any, names: Sequence[str], times: NDArray[np.float64], counts: NDArray[Any]) -> None:
     axes, mean, deviation = figure.subplots(), counts.mean(1), counts.std(1)
     shown = np.sort(np.argsort(-mean.max(0), kind="stable")[:_MOST_SPECIES])
     lines = []
@@ -47,7 +34,4 @@ def write(path: FilePath, names: Sequence[str], times: NDArray[np.float64], coun
     axes.set(xlabel="time (s)", ylabel="particles", title="; ".join(notes))
     axes.set_ylim(bottom=0)
     axes.margins(x=0)
-    for label in figure.legend(lines, [names[s] for s in shown], loc="outside right upper").get_texts():
-        label.set_parse_math(False)
-    with replacing(path) as file:
-        figure.savefig(file, format=_format_of(path))
+    figure.legend(lines, [names[s] for s in shown], loc="outside right upper")

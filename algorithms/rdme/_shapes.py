@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 import accel
 
-from ._checks import amount, three, whole
+from .._checks import whole
+from ._checks import amount, three
 
 Mask = NDArray[np.bool_]
 Shape = tuple[int, int, int]

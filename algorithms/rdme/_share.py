@@ -33,7 +33,7 @@ class Share:
     def __init__(self, model: Model, comm: Any) -> None:
         nx, ny, nz = model.shape
         self.comm = comm if comm is not None and comm.size > 1 else None
-        self.plane, self.whole_sites, self.reflecting = nx * ny, model._sites, model._reflecting
+        self.plane, self.reflecting = nx * ny, model._reflecting
         self.slabs: Any = None
         self.part: Part | tuple[()] = ()
         # The z of the planes that it owns, and their places among those that it holds.

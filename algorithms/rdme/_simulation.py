@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 
 import accel
 
+from .._checks import whole
+from .._devices import is_wide
 from .._files import FilePath
 from .._ranks import choose_backend, collect, together
 from . import _lm_reader, _lm_writer, _operations, _placement
 from ._batches import Requests, integers, species_ids
-from ._checks import LARGEST_SIZE, unknown, whole
-from ._forms import is_windowed_gpu
+from ._checks import LARGEST_SIZE, unknown
 from ._lattice import Lattice
 from ._law import COUNTERS, SATURATED
 from ._lm_reader import Frame
@@ -65,7 +66,7 @@ class Simulation:
         with together(self._share.comm):
             self._lattice = Lattice(model, members, device, self._share)
         self._stepper = Stepper(self._lattice)
-        self._inline = is_windowed_gpu(self.backend.device)
+        self._inline = is_wide(self.backend.device)
         self._unchecked = self._warned = False
         self._adopt(copy.deepcopy(model))
         for name, size in zip(model._ids, model._sizes, strict=True):

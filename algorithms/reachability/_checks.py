@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 import accel
 from accel import Array
 
+from .._checks import as_array
+
 # Rows and columns are counted in int32, with room to round up to whole tiles.
 MOST_NODES = 2**30
 
@@ -32,17 +34,10 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
     return sizes
 
 
-def _as_array(data: Any, what: str) -> NDArray[Any]:
-    try:
-        return np.asarray(data)
-    except ValueError:
-        raise accel.InputError(f"the rows of {what} differ in length") from None
-
-
 def checked_dense(a: Any) -> NDArray[np.bool_]:
     if hasattr(a, "tocoo"):
         raise accel.InputError("this matrix is sparse: use BitMatrix.from_sparse")
-    dense = _as_array(a, "the matrix")
+    dense = as_array(a, "the matrix")
     if dense.dtype.kind not in "biufc":
         raise accel.InputError(f"a matrix holds bools or numbers, not {dense.dtype}")
     return dense.astype(bool, copy=False)
@@ -51,7 +46,7 @@ def checked_dense(a: Any) -> NDArray[np.bool_]:
 def _index_pairs(data: Any, what: str) -> NDArray[Any]:
     if not isinstance(data, Sequence | Array | np.ndarray) and hasattr(data, "__iter__"):
         data = list(data)
-    listed = _as_array(data, what)
+    listed = as_array(data, what)
     if listed.shape in ((0,), (0, 2)):
         return np.empty((0, 2), np.int32)
     if listed.ndim != 2 or listed.shape[1] != 2 or listed.dtype.kind not in "iu":

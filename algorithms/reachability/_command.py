@@ -9,8 +9,8 @@ import typer
 
 import accel
 
-from .._files import check_writable
-from .._shell import BackendOption, JsonOption, Run
+from .._options import BackendOption, JsonOption
+from .._run import Run
 from . import _market
 from ._closure import Closure, check_closure
 from ._matrix import BitMatrix
@@ -30,17 +30,16 @@ def _close(run: Run, closure: Closure) -> None:
 
 
 def command(
-    file: Annotated[Path, typer.Argument(help="A square matrix in Matrix Market format, perhaps gzipped.")],
+    file: Annotated[str, typer.Argument(help="A square matrix in Matrix Market format, perhaps gzipped.")],
     out: Annotated[Path | None, typer.Option(help="Write the closure as Matrix Market; gzipped if .gz.")] = None,
     reflexive: Annotated[bool, typer.Option("--reflexive", help="Let every node reach itself.")] = False,
     backend: BackendOption = None,
     json: JsonOption = False,
 ) -> None:
     """Find which nodes of a directed graph reach which: its transitive closure."""
-    if out:
-        check_writable(out)
     run = Run(json)
-    reader = _market.Reader("-" if str(file) == "-" else file)
+    run.check_outputs(out=out)
+    reader = _market.Reader(file)
     shape, device = reader.header.shape, run.choose(backend)
     try:
         check_closure(shape, device)

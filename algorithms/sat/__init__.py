@@ -1,6 +1,6 @@
 """Decide a CNF formula or count its models, with the whole search on the device."""
 
-from ._check import check
+from ._assignments import check
 from ._formula import Formula
 from ._readers import read
 from ._solver import Result, count, solve

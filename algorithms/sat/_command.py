@@ -5,16 +5,16 @@ from __future__ import annotations
 import dataclasses
 import enum
 import sys
-import time
 from json import dumps
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from .._files import check_writable, replacing
+from .._files import write_text
+from .._options import BackendOption, JsonOption, MpiOption, require_finite
 from .._ranks import on_first
-from .._shell import BackendOption, JsonOption, MpiOption, Run
+from .._run import Costs, Run
 from . import _report
 from ._engine import Goal
 from ._formula import Formula
@@ -22,6 +22,11 @@ from ._readers import read_and_repair
 from ._solver import Outcome, Solver
 
 _EXIT_CODES = {"SAT": 10, "UNSAT": 20, "UNKNOWN": 0}
+_CLASSIC_TIMES = {
+    "Time spent": "seconds",
+    "GPU execution time": "device_seconds",
+    "Communication time": "transfer_seconds",
+}
 _INTERRUPTED = Outcome("UNKNOWN", reason="interrupted")
 
 
@@ -39,11 +44,6 @@ def _read(file: str, strict: bool) -> tuple[Formula | None, list[str]]:
         return None, []
 
 
-def _write(out: Path, text: str) -> None:
-    with replacing(out) as stream:
-        stream.write(text.encode() + b"\n")
-
-
 def _decide(solver: Solver, formula: Formula, first: bool, count: bool) -> Outcome:
     decided = solver.run(formula, Goal.FIRST if first else Goal.ANY)
     if not count:
@@ -54,28 +54,19 @@ def _decide(solver: Solver, formula: Formula, first: bool, count: bool) -> Outco
     return counted if counted.reason else dataclasses.replace(decided, count=counted.count)
 
 
-def _print(outcome: Outcome, solver: Solver, ranks: int | None, total: float, classic: bool, json: bool) -> None:
-    backend, (device, transfer) = solver.meter.backend, solver.meter.seconds.values()
-    work = (
-        f"{solver.nodes} nodes"
-        + f" on {ranks} ranks" * ((ranks or 1) > 1)
-        + (f", engine {solver.engine}" if solver.engine else "")
-    )
-    times = f"device {device:.3f} s, transfer {transfer:.3f} s, total {total:.3f} s"
-    closing = f"c {work}\nc {backend.name} on {backend.device.name}: {times}"
+def _print(outcome: Outcome, solver: Solver, costs: Costs, classic: bool, json: bool) -> None:
+    closing = f"c {solver.nodes} nodes{f', engine {solver.engine}' if solver.engine else ''}\nc {costs.line}"
     if json:
         facts = {"status": outcome.status, "model": outcome.model, "reason": outcome.reason, "nodes": solver.nodes}
-        costs = {"seconds": total, "device_seconds": device, "transfer_seconds": transfer}
-        rest = dumps(
-            {**facts, "engine": solver.engine, "backend": backend.name, **costs} | ({"ranks": ranks} if ranks else {})
-        )
+        rest = dumps({**facts, "engine": solver.engine, **costs.facts})
         # `dumps` could not write a long count.
         print(f'{rest[:-1]}, "count": {"null" if outcome.count is None else _report.digits(outcome.count)}}}')
         print(closing, file=sys.stderr)
     elif classic:
         print(closing, file=sys.stderr)
         print(_report.classic(outcome))
-        print(f"Time spent = {total:.3f}\nGPU execution time = {device:.3f}\nCommunication time = {transfer:.3f}")
+        for label, key in _CLASSIC_TIMES.items():
+            print(f"{label} = {costs.facts[key]:.3f}")
     else:
         print(_report.competition(outcome), closing, sep="\n")
 
@@ -91,17 +82,15 @@ def command(
     work_items: Annotated[int | None, typer.Option(min=1, max=1 << 24, help="The most nodes in a round.")] = None,
     out: Annotated[Path | None, typer.Option(help="Also write the answer to this file.")] = None,
     backend: BackendOption = None,
-    mpi: MpiOption = False,
     json: JsonOption = False,
+    mpi: MpiOption = False,
 ) -> None:
     """Decide a CNF formula, or count its models. Exits with 10 for SAT, 20 for UNSAT and 0 for UNKNOWN."""
-    if timeout != timeout:
-        raise typer.BadParameter("this is not a number of seconds", param_hint="--timeout")
+    require_finite(timeout, "--timeout")
     if engine is EngineName.walk and (count or first or classic):
         raise typer.BadParameter("walk can neither count nor find the first model", param_hint="--engine")
-    run, started = Run(json, mpi), time.perf_counter()
-    if out:
-        on_first(run.comm, lambda: check_writable(out))
+    run = Run(json, mpi)
+    run.check_outputs(out=out)
     formula, repairs = on_first(run.comm, lambda: _read(file, strict))
     for repair in repairs:
         print(f"c warning: {repair}", file=sys.stderr)
@@ -114,12 +103,14 @@ def command(
             return run.interrupted
 
         solver = Solver(backend, engine.value, timeout, work_items, watch=watch, comm=run.comm)
+        run.stopwatch = solver.meter
         outcome = _INTERRUPTED if formula is None else _decide(solver, formula, first or classic, count)
 
     # The answer is printed first, so that a full disk does not lose it.
     try:
-        _print(outcome, solver, run.comm.size if mpi else None, time.perf_counter() - started, classic, json)
+        _print(outcome, solver, run.costs(outcome.reason == "interrupted"), classic, json)
     finally:
         if out:
-            on_first(run.comm, lambda: _write(out, (_report.classic if classic else _report.competition)(outcome)))
+            as_text = _report.classic if classic else _report.competition
+            on_first(run.comm, lambda: write_text(out, as_text(outcome) + "\n"))
     raise typer.Exit(_EXIT_CODES[outcome.status])

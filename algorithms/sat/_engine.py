@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import abc
-import contextlib
 import enum
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,8 @@ from numpy.typing import NDArray
 import accel
 from accel import xp
 
+from .._devices import power_of_two
+from .._timing import Stopwatch
 from ._formula import Formula
 
 
@@ -25,33 +26,8 @@ class Goal(enum.Enum):
     COUNT = enum.auto()
 
 
-def power_of_two(at_least: int) -> int:
-    return 1 << max(at_least - 1, 0).bit_length()
-
-
-def is_lockstep(device: accel.protocol.Device) -> bool:
-    """Whether threads are array elements, so that a step costs much the same for few of them as for many."""
-    return device.supports("independent_subgroups") and not (device.supports("subgroups") or device.supports("simd"))
-
-
-def is_wide(device: accel.protocol.Device) -> bool:
-    """Whether it takes many thousands of threads to keep the device busy."""
-    return device.supports("gpu") and not is_lockstep(device)
-
-
-class Meter:
+class Meter(Stopwatch):
     """Moves arrays, and keeps the time that this takes apart from the time of the kernels."""
-
-    def __init__(self, backend: accel.Backend) -> None:
-        self.backend = backend
-        self.seconds = {"device": 0.0, "transfer": 0.0}
-
-    @contextlib.contextmanager
-    def timing(self, account: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.backend.synchronize()
-        self.seconds[account] += time.perf_counter() - start
 
     def upload(self, *arrays: NDArray[Any], last_length: int = 0) -> list[accel.Array]:
         """Flat arrays of 32-bit items, in one transfer. The last gets room for `last_length` items.

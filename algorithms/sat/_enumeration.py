@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 import accel
 from accel import Array, uint32, uint64, xp
 
-from ._engine import CompleteEngine, Goal, Meter, is_lockstep, is_wide, power_of_two
+from .._devices import is_lockstep, is_wide, power_of_two
+from ._engine import CompleteEngine, Goal, Meter
 from ._formula import Formula
 
 _WORD_BITS, _PAGE_BITS = 5, 31

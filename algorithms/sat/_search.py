@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 import accel
 from accel import xp
 
+from .._devices import is_lockstep, is_wide, power_of_two
 from .._memory import require_room
 from . import _rounds
 from ._clause_steps import LITERAL_BITS, UNIT, Clauses
-from ._engine import CompleteEngine, Goal, Meter, is_lockstep, is_wide, power_of_two
+from ._engine import CompleteEngine, Goal, Meter
 from ._formula import Formula
 from ._look_ahead import Tactics
 

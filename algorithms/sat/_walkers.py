@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 import accel
 from accel import Array, float32, int32, xp
 
+from .._devices import is_lockstep, is_wide, power_of_two
 from .._memory import require_room
-from ._engine import Engine, Goal, Meter, is_lockstep, is_wide, power_of_two
+from ._engine import Engine, Goal, Meter
 from ._formula import Formula
 
 _MOST_BREAKS = 31

@@ -14,5 +14,5 @@ def test_the_command(mpiexec, tmp_path):
     options = "--kind", "discrete", "--eps", "3", "--out", tmp_path / "table.csv", "--json", "--mpi"
     facts = json.loads(mpiexec(["numpy"] * 2, "-m", "accel", "frechet", tmp_path / "lines.csv", *options).stdout)
     assert (facts["ranks"], facts["distances"]) == (2, [[0, 1, 4], [1, 0, 3], [4, 3, 0]])
-    assert facts["within"] == [[True, True, False], [True, True, True], [False, True, True]]
+    assert facts["within_each"] == [[True, True, False], [True, True, True], [False, True, True]]
     assert (tmp_path / "table.csv").read_text().splitlines()[-1] == "c,4.0,3.0,0.0"

@@ -61,7 +61,7 @@ def test_a_pair_with_eps(run):
     code, out, _ = run("--kind", "discrete", "--eps", 6.5, **files)
     assert (code, out.splitlines()[0]) == (0, "discrete distance 7, not within 6.5")
     assert "device" in out.splitlines()[1]
-    facts = json.loads(run("--eps", 2, "--json", "--float32", **files)[1])
+    facts = json.loads(run("--eps", 2, "--json", "--dtype", "float32", **files)[1])
     assert (facts["distance"], facts["within"]) == (pytest.approx(2, rel=1e-5), True)
 
 
@@ -79,7 +79,7 @@ def test_tables(run):
     facts = json.loads(run("--json", "--eps", 4, "--out", "table.csv", many=MANY)[1])
     assert facts["rows"] == facts["columns"] == ["a", "=b", "c"]
     assert facts["distances"] == [[0, 1, 5], [1, 0, 4], [5, 4, 0]]
-    assert facts["within"] == (np.array(facts["distances"]) <= 4).tolist()
+    assert facts["within_each"] == (np.array(facts["distances"]) <= 4).tolist()
     with open("table.csv", newline="") as stream:
         assert list(csv.reader(stream))[2] == ["'=b", "1.0", "0.0", "4.0"]
     assert json.loads(run("--json", one="0,2\n9,2", many=MANY)[1])["distances"] == [[2, 1, 3]]

@@ -6,7 +6,7 @@ import pytest
 
 import accel
 from accel.algorithms.life import _pictures
-from accel.algorithms.life._pictures import Film, check_film, require_pillow, write_gif, write_png
+from accel.algorithms.life._pictures import Film, check_film, pillow, write_gif, write_png
 
 
 @pytest.fixture
@@ -82,4 +82,4 @@ def test_too_long_a_side():
 def test_without_pillow(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
     with pytest.raises(accel.AccelError, match="pip install pillow"):
-        require_pillow()
+        pillow()

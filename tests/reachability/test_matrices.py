@@ -109,7 +109,7 @@ def test_closures_agree_with_a_search(quick_backend, nodes):
     ("make", "message"),
     [
         (lambda: BitMatrix.from_dense([1, 0]), r"a shape is \(rows, columns\)"),
-        (lambda: BitMatrix.from_dense([[1, 0], [1]]), "differ in length"),
+        (lambda: BitMatrix.from_dense([[1, 0], [1]]), "must all have one length"),
         (lambda: BitMatrix.from_dense([["0", "1"]]), "bools or numbers"),
         (lambda: BitMatrix.from_edges([(0, 1), (3, 0)], 3), r"edge 1, \(3, 0\), is outside a matrix of 3x3"),
         (lambda: BitMatrix.from_edges([(0, -1)]), r"edge 0, \(0, -1\), is outside"),

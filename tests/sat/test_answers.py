@@ -9,8 +9,9 @@ import pytest
 
 import accel
 from accel.algorithms import sat
+from accel.algorithms._devices import is_lockstep
 from accel.algorithms.sat import _search
-from accel.algorithms.sat._engine import Goal, is_lockstep
+from accel.algorithms.sat._engine import Goal
 from accel.algorithms.sat._formula import as_formula
 from accel.algorithms.sat._solver import Solver
 from tests.sat.formulas import all_models, bits, declared, is_model, ksat, random_formula

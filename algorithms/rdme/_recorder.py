@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import accel
 
 from .._ranks import on_first
-from .._shell import Run
+from .._run import Run
 from . import _lm_reader, _lm_writer
 from ._model import Model, Schedule
 from ._simulation import Simulation

@@ -1,50 +1,79 @@
-"""What the algorithms' commands share: options, pacing, Ctrl-C, the progress bar, timing and the last line."""
+"""One run of an algorithm's command: its outputs, pacing, Ctrl-C, the progress bar and the last line."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
+import os
 import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
 import typer
 
 import accel
 
-from ._ranks import choose_backend
-
-BackendOption = Annotated[
-    str | None, typer.Option(help="A name from `accel devices`. Default: ACCEL_BACKEND, or the fastest that works.")
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
-MpiOption = Annotated[bool, typer.Option("--mpi", help="Share the work among the ranks that mpiexec started.")]
+from ._files import check_writable
+from ._plots import check_plot
+from ._ranks import choose_backend, on_first
+from ._timing import Stopwatch
 
 # Long enough that waiting for the device costs nothing, and short enough for Ctrl-C.
 _SECONDS_PER_BATCH = 0.25
 
 
-class Run:
-    """One run of a command."""
+@contextlib.contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Each warning is a line on standard error, without the place in the source."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = lambda message, *_, **__: print(f"accel: warning: {message}", file=sys.stderr)
+        yield
 
-    backend: accel.Backend
+
+class Costs(NamedTuple):
+    """Where a run took place and how long it took: the keys that every command's JSON has, and its last line."""
+
+    facts: dict[str, Any]
+    line: str
+
+
+class Run:
+    # Set by `choose`, or by a command whose algorithm keeps its own.
+    stopwatch: Stopwatch
 
     def __init__(self, as_json: bool, mpi: bool = False) -> None:
         self.comm: Any = accel.distributed.world() if mpi else None
         # Ranks must stop at the same step, so a signal counts only once `agree` has told them all.
         self._agreed_signal = 0
         self._json, self._started = as_json, time.perf_counter()
-        self._seconds = {"device": 0.0, "transfer": 0.0}
         self._batch, self._signal = 1, 0
         self._on_progress: Callable[[int], None] = lambda steps: None
 
     def choose(self, spec: str | None) -> accel.Backend:
-        self.backend = choose_backend(spec, self.comm)
+        self.stopwatch = Stopwatch(choose_backend(spec, self.comm))
         return self.backend
+
+    @property
+    def backend(self) -> accel.Backend:
+        return self.stopwatch.backend
+
+    def check_outputs(self, **paths: Path | None) -> None:
+        """Refuse now what could not be written at the end. The keywords are the options' names."""
+        flags: dict[str, str] = {}
+        if plot := paths.get("plot"):
+            on_first(self.comm, lambda: check_plot(plot))
+        for name, path in paths.items():
+            if path is not None:
+                on_first(self.comm, functools.partial(check_writable, path))
+                if (other := flags.setdefault(os.path.realpath(path), name)) != name:
+                    raise typer.BadParameter(f"--{other} and --{name} must name different files")
 
     @property
     def interrupted(self) -> bool:
@@ -53,20 +82,11 @@ class Run:
     def agree(self, seconds: float = 0.0) -> float:
         """All ranks learn of a signal that any has had, and of the longest of their times."""
         if self.comm is not None:
-            numbers = np.array([self._signal, seconds])
-            self.comm.Allreduce(numbers.copy(), numbers, sys.modules["mpi4py.MPI"].MAX)
-            self._agreed_signal, seconds = int(numbers[0]), float(numbers[1])
+            self._agreed_signal, seconds = map(max, zip(*self.comm.allgather((self._signal, seconds)), strict=True))
         return seconds
 
-    @contextlib.contextmanager
-    def _timing(self, account: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.backend.synchronize()
-        self._seconds[account] += time.perf_counter() - start
-
     def transferring(self) -> contextlib.AbstractContextManager[None]:
-        return self._timing("transfer")
+        return self.stopwatch.timing("transfer")
 
     @contextlib.contextmanager
     def interruptible(self) -> Iterator[None]:
@@ -102,10 +122,10 @@ class Run:
     def advance(self, step: Callable[[int], None], steps: int) -> None:
         """Take so many steps, or fewer if interrupted, in batches whose size follows the device's speed."""
         while steps and not self.interrupted:
-            batch, before = min(self._batch, steps), self._seconds["device"]
-            with self._timing("device"):
+            batch, before = min(self._batch, steps), self.stopwatch.seconds["device"]
+            with self.stopwatch.timing("device"):
                 step(batch)
-            took = self.agree(self._seconds["device"] - before)
+            took = self.agree(self.stopwatch.seconds["device"] - before)
             if took > 2 * _SECONDS_PER_BATCH:
                 self._batch = max(1, self._batch // 2)
             elif took < _SECONDS_PER_BATCH / 2 and batch == self._batch:
@@ -119,23 +139,24 @@ class Run:
             time.sleep(min(left, 0.05))
         self.agree()
 
+    def costs(self, interrupted: bool) -> Costs:
+        """All ranks must ask."""
+        device, transfer, total = *self.stopwatch.seconds.values(), time.perf_counter() - self._started
+        times = {"seconds": total, "device_seconds": device, "transfer_seconds": transfer}
+        facts = {"backend": self.backend.name, **times, "interrupted": interrupted}
+        own = f"{self.backend.name} on {self.backend.device.name}"
+        if self.comm is None:
+            where = own
+        else:
+            facts["ranks"] = ranks = self.comm.size
+            where = ", ".join([f"{ranks} rank{'s' * (ranks > 1)}", *dict.fromkeys(self.comm.allgather(own))])
+        return Costs(facts, f"{where}: device {device:.3f} s, transfer {transfer:.3f} s, total {total:.3f} s")
+
     def finish(self, summary: str, facts: dict[str, Any], open_ended: bool = False) -> None:
         """Report, and exit as a shell expects if a signal cut the run short. An open-ended run is meant to end so."""
-        device, transfer, total = *self._seconds.values(), time.perf_counter() - self._started
-        names = [(self.backend.name, self.backend.device.name)]
-        names = names if self.comm is None else self.comm.allgather(*names)
-        where = ", ".join(dict.fromkeys(f"{backend} on {device}" for backend, device in names))
-        if self.comm is not None:
-            facts, where = {**facts, "ranks": len(names)}, f"{len(names)} rank{'s' * (len(names) > 1)}, {where}"
         cut_short = self.interrupted and not open_ended
-        if self._json:
-            times = {"seconds": total, "device_seconds": device, "transfer_seconds": transfer}
-            print(json.dumps({**facts, "backend": self.backend.name, **times, "interrupted": cut_short}))
-        else:
-            print(f"{'interrupted at ' * cut_short}{summary}")
-        print(
-            f"{where}: device {device:.3f} s, transfer {transfer:.3f} s, total {total:.3f} s",
-            file=sys.stderr if self._json else sys.stdout,
-        )
+        costs = self.costs(cut_short)
+        print(json.dumps(facts | costs.facts) if self._json else f"{'interrupted at ' * cut_short}{summary}")
+        print(costs.line, file=sys.stderr if self._json else sys.stdout)
         if cut_short:
             raise typer.Exit(128 + (self._agreed_signal or self._signal))

@@ -1,24 +1,29 @@
-"""A picture of the cells from above, true to scale and coloured by type."""
+"""A plot of the cells from above, true to scale and coloured by type."""
 
 from __future__ import annotations
 
-from typing import BinaryIO
+from typing import Any
 
 import numpy as np
 
-from .._extras import require
+from .._files import FilePath
+from .._plots import plotting
 from ._simulation import Simulation
 
 # More would take minutes to draw, and be hidden or smaller than a pixel.
 MOST_DRAWN = 200_000
+_MOST_AS_SHAPES = 5000
 _MOST_IN_LEGEND = 20
 
 
-def write(simulation: Simulation, file: BinaryIO) -> None:
-    require("matplotlib", "a plot")
+def write(simulation: Simulation, path: FilePath) -> None:
+    with plotting(path, (8, 7)) as figure:
+        _draw(simulation, figure)
+
+
+def _draw(simulation: Simulation, figure: Any) -> None:
     from matplotlib import colormaps
     from matplotlib.collections import EllipseCollection
-    from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 
     positions, diameters, n = simulation.positions.astype(float), simulation.diameters, len(simulation)
@@ -29,9 +34,10 @@ def write(simulation: Simulation, file: BinaryIO) -> None:
     drawn = shuffled[np.argsort(positions[shuffled, 2], kind="stable")[-MOST_DRAWN:]]
     centres, sizes, colours = positions[drawn, :2], diameters[drawn], palette(types[drawn] % palette.N)
 
-    figure = Figure(figsize=(8, 7), layout="constrained")
     axes = figure.subplots()
     rims = {"facecolors": colours, "edgecolors": colours * (0.6, 0.6, 0.6, 1), "linewidths": 0.3}
+    # In SVG and PDF, so many shapes of their own would be too slow to view.
+    rims["rasterized"] = len(drawn) > _MOST_AS_SHAPES
     axes.add_collection(
         EllipseCollection(sizes, sizes, 0, units="xy", offsets=centres, offset_transform=axes.transData, **rims)
     )
@@ -43,6 +49,4 @@ def write(simulation: Simulation, file: BinaryIO) -> None:
     if n:
         names = [simulation._type_name(kind)[:30] for kind in kinds[:_MOST_IN_LEGEND]]
         patches = [Patch(color=palette(k)) for k in range(len(names))]
-        for text in figure.legend(patches, names, title="type", loc="outside right upper").get_texts():
-            text.set_parse_math(False)
-    figure.savefig(file, format="png", dpi=150)
+        figure.legend(patches, names, title="type", loc="outside right upper")

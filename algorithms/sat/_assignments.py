@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 import accel
 from accel import Array, xp
 
-from ._engine import Meter, power_of_two
+from .._devices import power_of_two
+from ._engine import Meter
 from ._formula import as_formula, encode, flatten
 
 # The most bytes of assignments, and the most threads, in one launch.
