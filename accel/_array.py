@@ -38,6 +38,7 @@ class Download:
         return self._event
 
     def done(self) -> bool:
+        """Whether `result` would return at once."""
         event = self._pending()
         return event is None or event.done()
 
@@ -84,24 +85,29 @@ class Array(Operators):
 
     @property
     def backend(self) -> Backend:
+        """The backend that holds the array. `device` is the same, under the array API standard's name."""
         return self._backend
 
     device = backend
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         return self._shape
 
     @property
     def dtype(self) -> Any:
+        """The type of the elements, as a NumPy dtype."""
         return self._dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self._shape)
 
     @property

@@ -54,6 +54,8 @@ def current() -> Backend | None:
 
 
 class Choice:
+    """What `accel.use` gives. In a `with` statement it gives the backend, and ends the choice with the block."""
+
     def __init__(self, backend: Backend) -> None:
         global _calls
         self._backend, self._outer = backend, _scoped.get()

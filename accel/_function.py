@@ -75,6 +75,6 @@ class Function:
         return f"<accel.function {self._definition.python.__qualname__}>"
 
 
-def function(python: Callable[..., Any]) -> Function:
+def function(python: Callable[..., Any], /) -> Function:
     """Mark a helper that kernels and other helpers can call. It is inlined, and takes arrays by reference."""
     return Function(python)

@@ -237,4 +237,8 @@ def gate(table: int, a: Any, b: Any, c: Any) -> Any:
 
 @_intrinsic
 def philox(counter: Any, key: Any) -> Any:
-    """Philox4x32-10: four random uint32 from a counter of four words and a key of two."""
+    """Philox4x32-10: four random uint32 from a counter of four words and a key of two.
+
+    A key that is not constant is quicker as the twenty words of its ten rounds, worked out on the host: round r has
+    `key + r * (0x9E3779B9, 0xBB67AE85)`.
+    """

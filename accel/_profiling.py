@@ -17,20 +17,24 @@ from .protocol import Backend, Event
 
 
 class Timing(NamedTuple):
+    """So many calls, which took so many seconds in all."""
+
     calls: int = 0
     seconds: float = 0.0
 
 
 class Profile:
-    """What a `with accel.profile()` block spent. Printing it gives a table."""
+    """What a `with accel.profile()` block spent. Printing it gives a table.
+
+    `kernels` has a `Timing` for each name; an `xp` function that a backend's library runs counts as a kernel.
+    `transfers` has one for each of "upload", "download" and "copy" that took place, and `compilation` is one.
+    `peak_memory` is the most bytes at one time in arrays that were made inside the block.
+    """
 
     def __init__(self) -> None:
-        # By name; an `xp` function that a backend's library runs counts as a kernel.
         self.kernels: dict[str, Timing] = {}
-        # "upload", "download" and "copy".
         self.transfers: dict[str, Timing] = {}
         self.compilation = Timing()
-        # The most bytes at one time in arrays that were made inside the block.
         self.peak_memory = 0
         self._moved: dict[str, int] = {}
 

@@ -50,6 +50,8 @@ def _parse(kernel: str, declaration: str) -> _Parameter:
 
 
 class RawKernel:
+    """What `accel.raw_kernel` gives."""
+
     def __init__(self, name: str, parameters: str, sources: dict[str, str | None], fallback: Kernel | None) -> None:
         if not isinstance(parameters, str):
             raise CompileError(f"Give the parameters of '{name}' as C does, such as 'float a, const float* x, int n'.")

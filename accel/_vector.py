@@ -23,6 +23,7 @@ class Vector(tuple[Any, ...]):
 
     @function
     def dot(self, other: Any) -> Any:
+        """The sum of the products of two vectors' items."""
         total = self[0] * other[0]
         for a, b in zip(self[1:], other[1:], strict=True):
             total += a * b
@@ -30,11 +31,13 @@ class Vector(tuple[Any, ...]):
 
     @function
     def cross(self, other: Any) -> Any:
+        """The cross product of two vectors of three items."""
         (a, b, c), (x, y, z) = self, other
         return Vector(b * z - c * y, c * x - a * z, a * y - b * x)
 
     @function
     def norm(self) -> Any:
+        """The Euclidean length."""
         return math.sqrt(self.dot(self))
 
 

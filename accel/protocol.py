@@ -40,6 +40,7 @@ class Device:
     capabilities: frozenset[str]
 
     def supports(self, capability: str) -> bool:
+        """Whether the device has a capability. One that is no key of `CAPABILITIES` is a ValueError."""
         if capability not in CAPABILITIES:
             raise ValueError(f"unknown capability {capability!r}; there are {', '.join(CAPABILITIES)}")
         return capability in self.capabilities
@@ -47,7 +48,7 @@ class Device:
 
 @dataclass(frozen=True)
 class Dialect:
-    """How one kind of C spells things. `accel.dialects` builds these for CUDA and OpenCL, and explains each table."""
+    """How one kind of C spells things. `accel.dialects` builds these, and explains each table."""
 
     language: str
     preamble: str

@@ -80,7 +80,7 @@ def rank_backend(spec: Any = None, comm: Any = None) -> Backend:
 
 
 def host_backend() -> Backend:
-    """One that always works and keeps its arrays in the host's memory, for a whole that fits no device."""
+    """A backend that always works and keeps its arrays in the host's memory, for a whole that fits no device."""
     return _selection.get_backend("numpy")
 
 

@@ -49,7 +49,7 @@ class Slabs:
 
     Its array has `rows` rows: the owned ones, which are `array[slabs.own]`, between two halos of `depth` rows. If the
     grid is not periodic, the halos beyond its two ends are never touched, and can hold a boundary's values; with
-    `outer_halos=False` they are left out.
+    `outer_halos=False` they are left out. `length`, `depth`, `periodic`, `sizes` and `comm` can be read back.
     """
 
     def __init__(

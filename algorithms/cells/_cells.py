@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import functools
 import math
 from collections.abc import Mapping
@@ -42,8 +43,14 @@ class Requests(NamedTuple):
         return cells.id[i] if self.by_id else i
 
 
-class Cells(NamedTuple):
-    """The cells, as a kernel's first parameter. Their rows change in each step, and those from `size` on are spare."""
+@dataclasses.dataclass(frozen=True)
+class Cells:
+    """The cells, as a kernel's first parameter. Their rows change in each step, and those from `size` on are spare.
+
+    `id`, `type`, `mass` and `adherence` are arrays with a number for each row, and `tractor` has three. `fields.NAME`
+    is an array from `Simulation.add_field`. `substances.NAME` has the methods `value(position)`, `gradient(position)`
+    and `secrete(position, quantity)`. `dt`, `additional_radius`, `repulsion` and `attraction` are the settings.
+    """
 
     size: int
     id: Array
@@ -57,65 +64,69 @@ class Cells(NamedTuple):
     additional_radius: float
     repulsion: float
     attraction: float
-    # For the methods alone. `spheres` is flat: x, y, z and diameter are one load.
-    spheres: Array
-    clock: Array
-    seed: accel.uint64
-    purpose: int
-    requests: Any
+    # `_spheres` is flat: x, y, z and diameter are one load.
+    _spheres: Array
+    _clock: Array
+    _seed: accel.uint64
+    _purpose: int
+    _requests: Any
 
     @accel.function
     def step(self) -> Any:
         """The number of steps that have ended."""
-        return self.clock[0]
+        return self._clock[0]
 
     @accel.function
     def position(self, i: int) -> Any:
-        x, y, z, _ = accel.load(self.spheres, 4 * i, 4)
+        """The centre of cell `i`, as a vector."""
+        x, y, z, _ = accel.load(self._spheres, 4 * i, 4)
         return accel.vec(x, y, z)
 
     @accel.function
     def diameter(self, i: int) -> Any:
-        return accel.load(self.spheres, 4 * i, 4)[3]
+        """The diameter of cell `i`."""
+        return accel.load(self._spheres, 4 * i, 4)[3]
 
     @accel.function
     def volume(self, i: int) -> Any:
+        """The volume of cell `i`."""
         return math.pi / 6 * self.diameter(i) ** 3
 
     @accel.function
     def move(self, i: int, by: Any) -> None:
+        """Shift cell `i` by a vector, within the bounds, before the forces act."""
         for axis in accel.unroll(range(3)):
-            self.spheres[4 * i + axis] += by[axis]
+            self._spheres[4 * i + axis] += by[axis]
 
     @accel.function
     def grow(self, i: int, by: float) -> None:
         """Add to the volume, at the same density."""
         old = self.diameter(i)
         new = math.cbrt(6 / math.pi * max(self.volume(i) + by, SMALLEST_VOLUME))
-        self.spheres[4 * i + 3] = new
+        self._spheres[4 * i + 3] = new
         self.mass[i] *= (new / old) ** 3
 
     @accel.function
     def _draws(self, purpose: Any, id: Any) -> Any:
         """The first three float32 uniforms of a stream, which serve both precisions. One block is far less code."""
-        key = accel.uint32(self.seed), accel.uint32(self.seed >> 32)
-        words = accel.philox((accel.uint32(0), self.clock[0], accel.uint32(id), accel.uint32(purpose)), key)
-        return accel.vec(self.spheres.dtype.type(words[k] >> 8 | 1) * 2.0**-24 for k in range(3))
+        key = accel.uint32(self._seed), accel.uint32(self._seed >> 32)
+        words = accel.philox((accel.uint32(0), self._clock[0], accel.uint32(id), accel.uint32(purpose)), key)
+        return accel.vec(self._spheres.dtype.type(words[k] >> 8 | 1) * 2.0**-24 for k in range(3))
 
     @accel.function
     def random(self, i: int) -> Any:
         """The random stream of this cell, step and kernel. Take it once, and draw from it as often as needed."""
-        return accel.random.stream(self.seed, accel.int64(self.purpose) << 32 | self.id[i], self.clock[0])
+        return accel.random.stream(self._seed, accel.int64(self._purpose) << 32 | self.id[i], self._clock[0])
 
     @accel.function
     def divide(self, i: int, q: Any = None, phi: Any = None, theta: Any = None) -> None:
         """Divide once this step's kernels have run. The ratio of volumes and the angles are random unless given."""
         if i < self.size:
             ratio, turn, height = self._draws(_DIVISION, self.id[i])
-            self.requests.flags[self.requests.place(self, i)] = 1
-            self.requests.details[4 * i] = 0.9 + 0.2 * ratio if q is None else q
-            self.requests.details[4 * i + 1] = math.acos(2 * height - 1) if phi is None else phi
-            self.requests.details[4 * i + 2] = math.tau * turn if theta is None else theta
+            self._requests.flags[self._requests.place(self, i)] = 1
+            self._requests.details[4 * i] = 0.9 + 0.2 * ratio if q is None else q
+            self._requests.details[4 * i + 1] = math.acos(2 * height - 1) if phi is None else phi
+            self._requests.details[4 * i + 2] = math.tau * turn if theta is None else theta
 
     @accel.function
     def _inherited(self) -> Any:

@@ -69,14 +69,17 @@ class Columns:
 
     @property
     def time(self) -> float:
+        """`steps` times `dt`."""
         return self.steps * self._population.settings.dt
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """float32 or float64, which all positions, sizes and forces have."""
         return np.dtype(self._population.settings.dtype)
 
     @property
     def backend(self) -> accel.Backend:
+        """The backend that holds the cells."""
         return self._population.backend
 
     @property
@@ -96,6 +99,7 @@ class Columns:
 
     @property
     def positions(self) -> NDArray[Any]:
+        """The cells' centres, N by 3."""
         return self._population.read("sphere")[:, :3].copy()
 
     @positions.setter
@@ -117,6 +121,7 @@ class Columns:
 
     @property
     def mass(self) -> NDArray[Any]:
+        """Each cell's mass."""
         return self._population.read("mass")
 
     @mass.setter
@@ -125,6 +130,7 @@ class Columns:
 
     @property
     def adherence(self) -> NDArray[Any]:
+        """The force that must be exceeded before forces move a cell."""
         return self._population.read("adherence")
 
     @adherence.setter
@@ -133,6 +139,7 @@ class Columns:
 
     @property
     def types(self) -> NDArray[Any]:
+        """Each cell's type, as an int32."""
         return self._population.read("type")
 
     @types.setter
@@ -173,9 +180,9 @@ class Columns:
         volumes = self._stepper.volumes
 
         def write(name: str, values: Any) -> None:
-            given, target = _checks.array(values, f"values of {name}"), volumes[name].substance.values
+            given, target = _checks.array(values, f"values of {name}"), volumes[name].substance._values
             if given.shape not in (target.shape, ()) or not ((given >= 0) & (given <= self.dtype.type(MOST))).all():
                 raise accel.InputError(f"{name} takes values from 0 to {MOST:g}, in the shape {target.shape}")
             target[...] = np.broadcast_to(given.astype(self.dtype), target.shape)
 
-        return _Named(list(volumes), lambda name: volumes[name].substance.values.to_numpy(), write)
+        return _Named(list(volumes), lambda name: volumes[name].substance._values.to_numpy(), write)

@@ -49,8 +49,8 @@ def split(cells: Cells, requests: Requests, ranks: Array) -> None:
     kept, given = 1 / (1 + q), q / (1 + q)
     for column in cells._inherited():
         copy_row(column, i, column, j)
-    accel.store(cells.spheres, 4 * i, accel.vec(*(centre - apart * given), diameter * math.cbrt(kept)))
-    accel.store(cells.spheres, 4 * j, accel.vec(*(centre + apart * kept), diameter * math.cbrt(given)))
+    accel.store(cells._spheres, 4 * i, accel.vec(*(centre - apart * given), diameter * math.cbrt(kept)))
+    accel.store(cells._spheres, 4 * j, accel.vec(*(centre + apart * kept), diameter * math.cbrt(given)))
     cells.id[j] = j if requests.by_id else cells.id[i]
     cells.mass[i], cells.mass[j] = mass * kept, mass * given
     if cells.tractor is not None:

@@ -45,7 +45,7 @@ class Sorter:
 
     def _measure(self, points: Array, size: int) -> None:
         launch = _sorting.measure.over(groups=len(self._extents), group=self._group)
-        launch(points, size, self._extents, self.neighbours.starts)
+        launch(points, size, self._extents, self.neighbours._starts)
 
     def largest_diameter(self, spheres: Array, size: int) -> float:
         """Waits for the answer, which is infinite if a sort would find a bad point."""
@@ -70,15 +70,15 @@ class Sorter:
         side = round(boxes ** (1 / 3))
         request = _sorting.Request(size, *radius, boxes, side - (side**3 > boxes))
         self._measure(points, size)
-        _sorting.plan.over(groups=1, group=self._group)(self._extents, request, near.boxes)
-        _sorting.count.over(rows)(points, near.boxes, near.starts, self._keys, self._slots)
-        primitives.exclusive_scan(near.starts, out=near.starts)
-        _sorting.enrol.over(rows)(ids, near.boxes, near.starts, self._keys, self._slots, self._members)
+        _sorting.plan.over(groups=1, group=self._group)(self._extents, request, near._boxes)
+        _sorting.count.over(rows)(points, near._boxes, near._starts, self._keys, self._slots)
+        primitives.exclusive_scan(near._starts, out=near._starts)
+        _sorting.enrol.over(rows)(ids, near._boxes, near._starts, self._keys, self._slots, self._members)
         _sorting.place.over(rows)(points, ids, self._keys, self._members, near, tuple(sources), tuple(targets))
 
     def found_bad_point(self) -> bool:
         """Wait for the last sort, and say if it met a value that is not finite. Raises if the torus was too small."""
-        boxes = self.neighbours.boxes
+        boxes = self.neighbours._boxes
         fault = boxes.whole.to_numpy()[FAULT]
         if fault == _sorting.SMALL_TORUS:
             _checks.torus_fits(boxes.hi - boxes.lo, float(boxes.real.to_numpy()[RADIUS]))

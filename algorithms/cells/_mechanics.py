@@ -59,9 +59,9 @@ def _pair_force(context: Any, i: int, j: int, gap: Any) -> Any:
 def move(old: Cells, near: Neighbours, law: Const[Any], limit: float, walls: Walls, new: Cells, bad: Array) -> None:
     """`old` is in box order. Writing every column back keeps each array in one role, so a step can be recorded."""
     i = accel.global_id(0)
-    if i >= near.boxes.whole[LIVE]:
+    if i >= near._boxes.whole[LIVE]:
         return
-    zero = accel.vec(old.spheres.dtype.type(0) for _ in range(3))
+    zero = accel.vec(old._spheres.dtype.type(0) for _ in range(3))
     force = near.sum(i, _pair_force, zero, (old, law))
     shift = zero
     if old.tractor is not None:
@@ -75,7 +75,7 @@ def move(old: Cells, near: Neighbours, law: Const[Any], limit: float, walls: Wal
     position = old.position(i) + shift
     if not (math.isfinite(strength) and math.isfinite(sum(position)) and 0 < old.mass[i] < math.inf):
         accel.atomic_min(bad, 0, old.id[i])
-    accel.store(new.spheres, 4 * i, accel.vec(*[walls.confined(x) for x in position], old.diameter(i)))
+    accel.store(new._spheres, 4 * i, accel.vec(*[walls.confined(x) for x in position], old.diameter(i)))
     new.id[i] = old.id[i]
     for source, target in zip(old._inherited(), new._inherited(), strict=True):
         copy_row(source, i, target, i)

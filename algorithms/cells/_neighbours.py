@@ -6,6 +6,7 @@ grid's shape. That closes a torus, and it folds a space with far outliers into a
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -85,31 +86,33 @@ class Boxes(NamedTuple):
         return gap - period if gap > period / 2 else gap + period if gap < -period / 2 else gap
 
 
-class Neighbours(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Neighbours:
     """Points in box order, as a kernel's parameter. `order[i]` is the row of the input that point `i` came from."""
 
     order: Array
-    points: Array
-    starts: Array
-    boxes: Boxes
-    on_gpu: Const[bool]
+    _points: Array
+    _starts: Array
+    _boxes: Boxes
+    _on_gpu: Const[bool]
 
     @accel.function
     def position(self, i: int) -> Any:
-        x, y, z, _ = accel.load(self.points, 4 * i, 4)
+        """Where point `i` is, as a vector."""
+        x, y, z, _ = accel.load(self._points, 4 * i, 4)
         return accel.vec(x, y, z)
 
     @accel.function
     def _gap(self, here: Any, j: int) -> Any:
         gap = here - self.position(j)
-        if self.boxes.periodic:
-            return accel.vec(self.boxes.nearest(part) for part in gap)
+        if self._boxes.periodic:
+            return accel.vec(self._boxes.nearest(part) for part in gap)
         return gap
 
     @accel.function
     def _run(self, box: Any, run: int) -> Any:
         """Runs 0 to 8 are the rows of boxes around `box`. Runs 9 to 17 are their ends across the seam in x."""
-        (x, y, z), (nx, ny, nz) = box, self.boxes.shape()
+        (x, y, z), (nx, ny, nz) = box, self._boxes.shape()
         first, last = max(x - 1, 0), min(x + 1, nx - 1)
         place = accel.uint32(run)
         if run >= 9:
@@ -118,7 +121,7 @@ class Neighbours(NamedTuple):
         dy, dz = accel.int32(place % 3), accel.int32(place // 3)
         row = (_beside(z, dz - 1, nz) * ny + _beside(y, dy - 1, ny)) * nx
         # With fewer than three boxes on an axis, a third row would be the first again.
-        return self.starts[row + first], self.starts[row + (last + 1 if dy < ny and dz < nz else first)]
+        return self._starts[row + first], self._starts[row + (last + 1 if dy < ny and dz < nz else first)]
 
     @accel.function
     def sum(self, i: int, term: Const[Any], start: Any, context: Any) -> Any:
@@ -127,8 +130,8 @@ class Neighbours(NamedTuple):
         `gap` is the vector from `j` to `i`. The order of the terms depends only on the points.
         """
         here, total = self.position(i), start
-        box, nx = self.boxes.of(here), self.boxes.whole[0]
-        limit = self.boxes.real[RADIUS] ** 2
+        box, nx = self._boxes.of(here), self._boxes.whole[0]
+        limit = self._boxes.real[RADIUS] ** 2
         runs = 18 if nx > 2 and (box[0] == 0 or box[0] == nx - 1) else 9
         # Few candidates are near, but among 32 threads nearly always one is. Listing the near ones first keeps
         # the costly term out of the long loop.
@@ -145,7 +148,7 @@ class Neighbours(NamedTuple):
                         gap = self._gap(here, j + k)
                         is_near = (gap.dot(gap) < limit) & (j + k < end)
                         # A needless store costs a GPU more than a branch does, and a CPU less.
-                        if not self.on_gpu or is_near:
+                        if not self._on_gpu or is_near:
                             near[found] = j + k
                         found += is_near
                     j += STRIDE

@@ -55,7 +55,7 @@ def _cells(simulation: Simulation) -> Element:
 
 def _substance(simulation: Simulation, name: str) -> Element:
     values, substance = simulation.substances[name], simulation._stepper.volumes[name].substance
-    parts = f"0 {len(values)}", substance.lo, substance.spacing
+    parts = f"0 {len(values)}", substance._lo, substance._spacing
     extent, origin, spacing = (" ".join([str(part)] * 3) for part in parts)
     root, image = _document("ImageData", WholeExtent=extent, Origin=origin, Spacing=spacing)
     piece = SubElement(image, "Piece", Extent=extent)

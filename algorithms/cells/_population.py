@@ -94,7 +94,9 @@ class Population:
     def write(self, name: str, values: NDArray[Any]) -> None:
         self._array(name)[: self.size] = values[self._order()]
 
-    def record(self, *, in_box_order: bool = False, substances: Any = None, requests: Any = None) -> Cells:
+    def record(
+        self, *, in_box_order: bool = False, substances: Any = None, requests: Any = None, purpose: int = 0
+    ) -> Cells:
         settings, near = self.settings, self.sorter.neighbours
         columns = self.sorted if in_box_order else self.columns
         return Cells(
@@ -110,11 +112,11 @@ class Population:
             additional_radius=settings.additional_radius,
             repulsion=settings.repulsion,
             attraction=settings.attraction,
-            spheres=near.points if in_box_order else self.spheres,
-            clock=self.clock,
-            seed=settings.seed,
-            purpose=0,
-            requests=requests,
+            _spheres=near._points if in_box_order else self.spheres,
+            _clock=self.clock,
+            _seed=settings.seed,
+            _purpose=purpose,
+            _requests=requests,
         )
 
     def sort(self, radius: tuple[float, float]) -> None:

@@ -80,7 +80,7 @@ class Slab(Population):
             self._places = self.zeros(self.capacity + 1, xp.int32)
         mark.over(len(self._places))(spheres, self.size, axis, lo, hi, inside, self._places)
         primitives.exclusive_scan(self._places, out=self._places)
-        packed = xp.reshape(near.points, (-1, 4))[: self.capacity], near.order, *self.sorted.values()
+        packed = xp.reshape(near._points, (-1, 4))[: self.capacity], near.order, *self.sorted.values()
         pack.over(self.capacity)(self._places, self.tables(), packed)
         return int(self._places[-1]), packed
 
@@ -116,7 +116,7 @@ class SlabStepper(Stepper):
 
     def _diffuse(self) -> None:
         for volume in self.volumes.values():
-            accel.distributed.all_reduce(volume.substance.added, comm=self._comm)
+            accel.distributed.all_reduce(volume.substance._added, comm=self._comm)
         super()._diffuse()
 
     def _number(self, daughters: int) -> None:
@@ -181,6 +181,6 @@ class SlabStepper(Stepper):
         if slab.size:
             super()._move((0.0, cutoff))
             lo, hi = self._cuts[self._comm.rank : self._comm.rank + 2]
-            slab.size, packed = slab.select(slab.sorter.neighbours.points, self._axis, lo, hi, True)
+            slab.size, packed = slab.select(slab.sorter.neighbours._points, self._axis, lo, hi, True)
             for target, source in zip(slab.tables(), packed, strict=True):
                 target[...] = source

@@ -149,12 +149,12 @@ def enrol(ids: Array, boxes: Boxes, starts: Array, keys: Array, slots: Array, me
 def place(points: Array, ids: Array, keys: Array, members: Array, out: Neighbours, sources: Any, targets: Any) -> None:
     """The atomics left each box in any order. Ranking by id makes every later sum the same in each run."""
     i = accel.global_id(0)
-    if i < out.boxes.whole[LIVE]:
-        sphere, own, key = _inside(points, i, out.boxes), ids[i], keys[i]
-        j = first = out.starts[key]
-        for other in range(first, out.starts[key + 1]):
+    if i < out._boxes.whole[LIVE]:
+        sphere, own, key = _inside(points, i, out._boxes), ids[i], keys[i]
+        j = first = out._starts[key]
+        for other in range(first, out._starts[key + 1]):
             j += members[other] < own
-        accel.store(out.points, 4 * j, sphere)
+        accel.store(out._points, 4 * j, sphere)
         out.order[j] = own
         for source, target in zip(sources, targets, strict=True):
             copy_row(source, i, target, j)

@@ -99,12 +99,12 @@ class Stepper:
             self._behave()
             self._move(population.settings.radius)
         self._diffuse()
-        _mechanics.tick.over(1)(population.clock, population.sorter.neighbours.boxes.whole, self._bad)
+        _mechanics.tick.over(1)(population.clock, population.sorter.neighbours._boxes.whole, self._bad)
 
     def _diffuse(self) -> None:
         for _, rule, substance, scratch in self.volumes.values():
             _substances.absorb.over(scratch.shape)(substance, scratch)
-            _substances.diffuse.over(scratch.shape)(scratch, rule, substance.values)
+            _substances.diffuse.over(scratch.shape)(scratch, rule, substance._values)
 
     def _named_substances(self) -> Any:
         return named({name: volume.substance for name, volume in self.volumes.items()})
@@ -119,10 +119,12 @@ class Stepper:
             rules = tuple((self.volumes[name].substance, kind, speed) for name, kind, speed in self.climbs)
             _substances.climb.over(rows)(cells, rules)
         for purpose, (kernel, arguments, divides) in enumerate(self.kernels):
-            own = population.record(substances=self._named_substances(), requests=requests if divides else None)
-            kernel.over(rows)(own._replace(purpose=purpose), *arguments)
+            own = population.record(
+                substances=self._named_substances(), requests=requests if divides else None, purpose=purpose
+            )
+            kernel.over(rows)(own, *arguments)
         for rule in self.growth:
-            _division.grow_or_divide.over(rows)(cells._replace(requests=requests), rule)
+            _division.grow_or_divide.over(rows)(population.record(requests=requests), rule)
         if requests:
             self._divide(requests)
         if self.climbs or self.kernels or self.growth:
@@ -133,7 +135,7 @@ class Stepper:
         if len(self._flags) != population.capacity:
             self._flags, self._ranks = (population.zeros(population.capacity + more, xp.int32) for more in (0, 1))
         # The sorted spheres are idle until the grid is built.
-        return Requests(self._flags, population.sorter.neighbours.points, by_id=population.comm is None)
+        return Requests(self._flags, population.sorter.neighbours._points, by_id=population.comm is None)
 
     def _divide(self, requests: Requests) -> None:
         population = self.population

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import accel
@@ -15,37 +16,41 @@ _PERIODIC, _OPEN, _DIRICHLET = 1, 2, 3
 MOST = 1e15
 
 
-class Substance(NamedTuple):
-    """A cube of voxels, indexed [x, y, z]. Secretions wait in `added`, so that all cells read the same values."""
+@dataclasses.dataclass(frozen=True)
+class Substance:
+    """A cube of voxels, indexed [x, y, z]. Secretions wait in `_added`, so that all cells read the same values."""
 
-    values: Array
-    added: Array
-    lo: float
-    spacing: float
+    _values: Array
+    _added: Array
+    _lo: float
+    _spacing: float
 
     @accel.function
     def _voxel(self, position: Any) -> Any:
-        scaled = (position - self.lo) / self.spacing
-        return tuple(int(min(x, len(self.values) - 1)) if x > 0 else 0 for x in scaled)
+        scaled = (position - self._lo) / self._spacing
+        return tuple(int(min(x, len(self._values) - 1)) if x > 0 else 0 for x in scaled)
 
     @accel.function
     def value(self, position: Any) -> Any:
-        return self.values[self._voxel(position)]
+        """What the voxel at this position held when the step began."""
+        return self._values[self._voxel(position)]
 
     @accel.function
     def _slope(self, voxel: Any, axis: accel.Const[int]) -> Any:
-        below, above = max(voxel[axis] - 1, 0), min(voxel[axis] + 1, len(self.values) - 1)
-        rise = self.values[_moved(voxel, axis, above)] - self.values[_moved(voxel, axis, below)]
-        return rise / (max(above - below, 1) * self.spacing)
+        below, above = max(voxel[axis] - 1, 0), min(voxel[axis] + 1, len(self._values) - 1)
+        rise = self._values[_moved(voxel, axis, above)] - self._values[_moved(voxel, axis, below)]
+        return rise / (max(above - below, 1) * self._spacing)
 
     @accel.function
     def gradient(self, position: Any) -> Any:
+        """The gradient there, by central differences, as a vector."""
         voxel = self._voxel(position)
         return accel.vec(self._slope(voxel, axis) for axis in range(3))
 
     @accel.function
     def secrete(self, position: Any, quantity: float) -> None:
-        accel.atomic_add(self.added, self._voxel(position), quantity)
+        """Add to the voxel at this position, once the step's kernels have run. A negative quantity takes it up."""
+        accel.atomic_add(self._added, self._voxel(position), quantity)
 
 
 class Diffusion(NamedTuple):
@@ -85,8 +90,8 @@ def climb(cells: Cells, rules: Any) -> None:
 @accel.kernel
 def absorb(substance: Substance, before: Array) -> None:
     voxel = accel.global_id()
-    before[voxel] = max(0, min(substance.values[voxel] + substance.added[voxel], MOST))
-    substance.added[voxel] = 0
+    before[voxel] = max(0, min(substance._values[voxel] + substance._added[voxel], MOST))
+    substance._added[voxel] = 0
 
 
 @accel.kernel

@@ -151,22 +151,27 @@ class Simulation:
 
     @property
     def generation(self) -> int:
+        """The number of generations so far, which a file's own number starts."""
         return self._boards.generation
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """That of `cells`: (H, W), or (N, H, W) for a stack."""
         return self._shape
 
     @property
     def rule(self) -> str:
+        """The rule in the form "B3/S23", however it was given."""
         return str(self._rule)
 
     @property
     def edge(self) -> str:
+        """Either "torus" or "dead"."""
         return self._edge
 
     @property
     def backend(self) -> accel.Backend:
+        """The backend that holds the board."""
         return self._boards.backend
 
     def save(self, path: FilePath) -> None:

@@ -106,14 +106,17 @@ class Model:
 
     @property
     def shape(self) -> Shape:
+        """The sites along x, y and z."""
         return self._shape
 
     @property
     def spacing(self) -> float:
+        """A site's width, in metres."""
         return self._spacing
 
     @property
     def dt(self) -> float:
+        """A step, in seconds."""
         return self._dt
 
     def species(self, name: str, diffusion: float = 0.0, size: int = 1) -> int:

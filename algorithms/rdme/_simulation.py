@@ -95,6 +95,7 @@ class Simulation:
 
     @property
     def backend(self) -> accel.Backend:
+        """The backend that holds the lattice."""
         return self._lattice.backend
 
     @property
@@ -151,9 +152,11 @@ class Simulation:
         self._sweep(0)
 
     def diffuse_y(self) -> None:
+        """The present step's sweep along y."""
         self._sweep(1)
 
     def diffuse_z(self) -> None:
+        """The present step's sweep along z."""
         self._sweep(2)
 
     def diffuse(self) -> None:

@@ -94,18 +94,22 @@ class Graph:
 
     @property
     def h_range(self) -> range:
+        """The numbers of the H nodes."""
         return self._h
 
     @property
     def v_range(self) -> range:
+        """The numbers of the V nodes."""
         return self._v
 
     @property
     def period(self) -> int | None:
+        """How many H nodes make a circle, or None if they lie on a line."""
         return self._period
 
     @property
     def backend(self) -> accel.Backend:
+        """The backend that holds the blocks."""
         return self._backend
 
     def _checked_block(self, name: str, value: Any) -> BitMatrix | None:

@@ -55,6 +55,7 @@ class BitMatrix:
 
     @classmethod
     def zeros(cls, shape: Sequence[int], backend: Any = None) -> BitMatrix:
+        """A matrix of (rows, columns), or a stack of (items, rows, columns), with no true entry."""
         matrix = cls.empty(shape, backend)
         matrix._words[...] = 0
         return matrix
@@ -110,6 +111,7 @@ class BitMatrix:
 
     @property
     def backend(self) -> accel.Backend:
+        """The backend that holds the words."""
         return self._words.backend
 
     @property
@@ -126,6 +128,7 @@ class BitMatrix:
         return xp.reshape(self._words, (self._words.size,))
 
     def to_dense(self) -> NDArray[np.bool_]:
+        """Wait, and give the entries as a NumPy array of bools."""
         return _words.unpack(self._words.to_numpy(), self._columns)
 
     def to_edges(self) -> NDArray[np.intp]:
@@ -156,6 +159,7 @@ class BitMatrix:
         return xp.reshape(first.view(xp.int32), self.shape[:-2])
 
     def copy(self) -> BitMatrix:
+        """The same entries in new memory."""
         return self._over(accel.asarray(self._words, copy=True), self._columns)
 
     def to_device(self, backend: Any) -> BitMatrix:
@@ -172,6 +176,7 @@ class BitMatrix:
 
     @property
     def T(self) -> BitMatrix:
+        """The same as `transpose()`: a new matrix, not a view."""
         return self.transpose()
 
     def closure(self, *, reflexive: bool = False) -> BitMatrix:

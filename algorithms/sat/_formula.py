@@ -25,7 +25,10 @@ def _as_integer(bits: NDArray[np.bool_]) -> int:
 
 
 class Formula:
-    """Clauses over the variables 1 to `variables`. Iterating gives each clause as a list of signed literals."""
+    """Clauses over the variables 1 to `variables`. Iterating gives each clause as a list of signed literals.
+
+    `sat.read` makes these. To give clauses of your own, pass the functions a list of them.
+    """
 
     def __init__(self, codes: NDArray[np.uint32], starts: NDArray[Any], variables: int) -> None:
         # The code of a literal is twice its variable, plus 1 if it is negated.
@@ -33,6 +36,7 @@ class Formula:
 
     @property
     def variables(self) -> int:
+        """The number of variables, among them any that a header declares and no clause uses."""
         return self._variables
 
     def __len__(self) -> int:

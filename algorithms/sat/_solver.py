@@ -33,8 +33,9 @@ Status = Literal["SAT", "UNSAT", "UNKNOWN"]
 
 @dataclass(frozen=True)
 class Result:
+    """`status` is "SAT", "UNSAT" or "UNKNOWN". If it is "SAT", `model` has a signed literal for each variable."""
+
     status: Status
-    # A signed literal for each variable, in order, if the status is SAT.
     model: list[int] | None = None
 
 
@@ -206,7 +207,12 @@ def solve(
     backend: Any = None,
     comm: Any = None,
 ) -> Result:
-    """Decide a formula. With `first`, the model is the greatest as a string of bits that starts with variable 1."""
+    """Decide a formula. With `first`, the model is the greatest as a string of bits that starts with variable 1.
+
+    A formula is a list of clauses of signed literals, a PySAT `CNF`, or what `read` returns. After `timeout` seconds
+    the status is "UNKNOWN". `engine` is "auto", "search", "enumerate", or "walk", which can only find models. With
+    `comm`, an mpi4py communicator, the ranks share the search: all give the same formula, and all get the result.
+    """
     outcome = Solver(backend, engine, timeout, comm=comm).run(as_formula(formula), Goal.FIRST if first else Goal.ANY)
     return Result(outcome.status, outcome.model)
 
@@ -214,7 +220,10 @@ def solve(
 def count(
     formula: Any, *, timeout: float | None = None, engine: str = "auto", backend: Any = None, comm: Any = None
 ) -> int:
-    """The exact number of models, over all the variables. Raises TimeoutError or MemoryError if it cannot finish."""
+    """The exact number of models, over all the variables. Raises TimeoutError or MemoryError if it cannot finish.
+
+    The arguments are those of `solve`.
+    """
     outcome = Solver(backend, engine, timeout, comm=comm).run(as_formula(formula), Goal.COUNT)
     if outcome.reason == "time limit":
         raise _TimeLimitError(f"the models were not all counted within {timeout} seconds")

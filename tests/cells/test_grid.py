@@ -57,7 +57,7 @@ def test_rounding_never_parts_a_pair(radius, one_backend):
 
 def test_an_outlier_leaves_the_boxes_small(one_backend):
     near = cells.Grid(10).build(accel.asarray(oracle.clouds(2000)["outliers"], accel.float32))
-    assert near.boxes.whole.to_numpy()[LIVE] == 2000 and np.diff(near.starts.to_numpy()).max() < 12
+    assert near._boxes.whole.to_numpy()[LIVE] == 2000 and np.diff(near._starts.to_numpy()).max() < 12
 
 
 def test_bad_points_are_named(one_backend):
