@@ -86,6 +86,7 @@ class _Unusable:
 
 
 def unpickle(data: NDArray[Any], name: str) -> Array:
+    """Pickled arrays refer to this function by its module and name, so it cannot move."""
     try:
         return asarray(data, backend=name)
     except BackendUnavailableError as error:

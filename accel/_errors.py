@@ -56,3 +56,8 @@ class InputError(AccelError, ValueError):
     def __str__(self) -> str:
         place = [part for part in (self.file, None if self.line is None else f"line {self.line}") if part]
         return f"{', '.join(place)}: {self.message}" if place else self.message
+
+
+# Tracebacks and pickles then show the name that users can import.
+for _error in (AccelError, *AccelError.__subclasses__()):
+    _error.__module__ = "accel"

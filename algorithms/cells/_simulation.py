@@ -42,29 +42,28 @@ class Simulation(Columns):
 
     Each column reads as a NumPy copy in id order. To change one, assign to it: `simulation.tractor = values`.
 
-    Args:
-        positions: N by 3. The other columns, down to `types`, have a value for each cell or one for all.
-        diameters: Above 0.
-        mass: By default, each cell's volume.
-        adherence: The force that must be exceeded before forces move a cell.
-        tractor: N by 3: the velocity that each cell gives itself in the first step.
-        types: Whole numbers, by which growth, secretion and chemotaxis choose their cells.
-        dt: The time step.
-        max_displacement: The most that forces move a cell in one step.
-        bounds: "open", "closed" or "torus".
-        lo: The lower bound on every axis.
-        hi: The upper bound.
-        across_seam: Whether forces act across the seam of a torus.
-        cutoff: The distance within which cells interact. By default it is the largest diameter, and "full" adds
-            twice `additional_radius` to that.
-        additional_radius: What `sphere_force` adds to each radius.
-        repulsion: The factor of its repulsive term.
-        attraction: The factor of its attractive term.
-        force: An `@accel.function` of `(cells, i, j, distance)` that is positive for a push apart.
-        dtype: float32 or float64. By default, float64 if the device has it.
-        seed: Of every random draw.
-        backend: By default, `accel.get_backend()`.
-        comm: An mpi4py communicator, whose ranks each hold a slab of the cells. All must make the same calls.
+    - `positions`: N by 3. The other columns, down to `types`, have a value for each cell or one for all.
+    - `diameters`: above 0.
+    - `mass`: by default, each cell's volume.
+    - `adherence`: the force that must be exceeded before forces move a cell.
+    - `tractor`: N by 3: the velocity that each cell gives itself in the first step.
+    - `types`: whole numbers, by which growth, secretion and chemotaxis choose their cells.
+    - `dt`: the time step.
+    - `max_displacement`: the most that forces move a cell in one step.
+    - `bounds`: "open", "closed" or "torus".
+    - `lo`: the lower bound on every axis.
+    - `hi`: the upper bound.
+    - `across_seam`: whether forces act across the seam of a torus.
+    - `cutoff`: the distance within which cells interact. By default it is the largest diameter, and "full" adds
+      twice `additional_radius` to that.
+    - `additional_radius`: what `sphere_force` adds to each radius.
+    - `repulsion`: the factor of its repulsive term.
+    - `attraction`: the factor of its attractive term.
+    - `force`: an `@accel.function` of `(cells, i, j, distance)` that is positive for a push apart.
+    - `dtype`: float32 or float64. By default, float64 if the device has it.
+    - `seed`: of every random draw.
+    - `backend`: by default, `accel.get_backend()`.
+    - `comm`: an mpi4py communicator, whose ranks each hold a slab of the cells. All must make the same calls.
     """
 
     __slots__ = ("_awaited", "_model")
