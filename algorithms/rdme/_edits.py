@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 import accel
 
 from .._checks import whole
-from .._devices import is_wide
 from . import _placement
 from ._batches import Requests, integers
 from ._checks import LARGEST_SIZE
@@ -22,6 +21,9 @@ from ._tables import Tables
 
 
 class Edits(Readings):
+    # See Tables.
+    _inline: bool
+
     def distribute(
         self, name: str, count: int | None = None, *, concentration: float | None = None, region: Names = None
     ) -> None:
@@ -112,7 +114,7 @@ class Edits(Readings):
         return model
 
     def _adopt(self, model: Model, if_all_fit: str | None = None) -> None:
-        tables = Tables(model, self._share, self.backend, self._seed, self._replicate, is_wide(self.backend.device))
+        tables = Tables(model, self._share, self.backend, self._seed, self._replicate, self._inline)
         if if_all_fit:
             self._require_valid()
             self._raise_for_faults(tables, f"{if_all_fit}, ", "remove particles first, or raise the capacity")

@@ -12,6 +12,7 @@ import numpy as np
 import accel
 
 from .._checks import whole
+from .._devices import is_wide
 from .._files import FilePath
 from .._ranks import choose_backend, collect, together
 from . import _lm_reader, _lm_writer
@@ -56,6 +57,7 @@ class Simulation(Edits):
         with together(self._share.comm):
             self._lattice = Lattice(model, members, device, self._share)
         self._stepper = Stepper(self._lattice)
+        self._inline = is_wide(device.device)
         self._adopt(copy.deepcopy(model))
         for name, size in zip(model._ids, model._sizes, strict=True):
             if size > max(model._capacities):
