@@ -17,10 +17,10 @@ from accel import Array, xp
 from .._memory import require_room
 from ..reachability import BitMatrix, matmul
 from . import _blocks
+from ._bisection import least_feasible, limits_for
 from ._blocks import Nodes, Rings
 from ._curves import Curves, Indices, Points, padded, positions, rounded_up, upload
 from ._polygons import ear_merges, gate_table, halving_merges, is_convex
-from ._search import least_feasible, limits_for
 
 # Twice this is a whole number of a bit matrix's 128-column units.
 _NODE_UNIT = 64

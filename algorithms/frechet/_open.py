@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._bisection import Decider, least_feasible, limits_for
 from ._curves import Curves, Indices, Points, Spans, positions
-from ._rules import DECISION, DISCRETE, VERTEX_EDGE, Rule
-from ._search import Decider, least_feasible, limits_for
+from ._recurrences import DECISION, DISCRETE, VERTEX_EDGE, Rule
 from ._sweep import Sweep
 
 # From this many cells on, it pays to fill a table several times under growing limits, which skip most of it.

@@ -11,9 +11,9 @@ from accel import Array, Const, xp
 
 from .._memory import require_room
 from . import _closed, _open
+from ._bisection import limits_for
 from ._curves import ONE_PAIR, Curves, Points, Spans, padded, upload
-from ._rules import DECISION, DISCRETE, Rule, advance, alive, item
-from ._search import limits_for
+from ._recurrences import DECISION, DISCRETE, Rule, advance, alive, item
 from ._space import FAR, Space
 
 # A path of open curves is found from a byte for each cell.

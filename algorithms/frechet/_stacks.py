@@ -8,7 +8,7 @@ import accel
 from accel import Array, xp
 
 from ._curves import LARGEST, Points, checked_points, name_in_batch, padded, space_of
-from ._rules import DISCRETE
+from ._recurrences import DISCRETE
 from ._sweep import fill, plan
 from ._tiles import LANES
 

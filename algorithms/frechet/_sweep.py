@@ -12,7 +12,7 @@ from accel import Array, xp
 
 from . import _tiles
 from ._curves import Spans, rounded_up, upload
-from ._rules import Rule
+from ._recurrences import Rule
 from ._space import Space
 from ._tiles import LANES, TILE_ROWS, Launch
 

@@ -13,7 +13,7 @@ import numpy as np
 import accel
 from accel import Array, Const
 
-from ._rules import DISCRETE, Rule, advance, alive, item
+from ._recurrences import DISCRETE, Rule, advance, alive, item
 from ._space import FAR, Space, edge_of
 
 LANES = 32

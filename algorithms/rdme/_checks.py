@@ -9,7 +9,6 @@ from typing import Any
 import accel
 
 from .._checks import number
-from .._checks import whole as whole
 
 LARGEST_SIZE = 2**31 - 1
 

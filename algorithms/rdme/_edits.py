@@ -15,9 +15,9 @@ from .._checks import whole
 from . import _placement
 from ._batches import Requests, integers
 from ._checks import LARGEST_SIZE
+from ._law_tables import Tables
 from ._model import Model, Names, Placement
 from ._readings import Readings
-from ._tables import Tables
 
 
 class Edits(Readings):

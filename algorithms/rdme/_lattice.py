@@ -15,9 +15,9 @@ from accel import xp
 from .._memory import require_room
 from . import _heads, _operations
 from ._law import COUNTERS
+from ._law_tables import Tables, packing_of
 from ._model import Model
 from ._share import BAND_PLANES, Band, Share
-from ._tables import Tables, packing_of
 
 _COUNTING_THREADS = 128
 _SITES_A_COUNTING_GROUP = 1 << 14

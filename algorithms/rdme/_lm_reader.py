@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 import accel
 
+from .._checks import whole
 from .._extras import require
 from .._files import FilePath
 from .._ranks import on_first
 from . import _journal
-from ._checks import whole
 from ._model import BOUNDARIES, DEFAULT_REGION, Model, Schedule
 from ._share import BAND_PLANES, Band
 

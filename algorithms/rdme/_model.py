@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 import accel
 
 from .._checks import whole
-from . import _equations, _shapes
+from . import _equations, _masks
 from ._checks import LARGEST_SIZE, amount, three, unknown
-from ._shapes import Mask, Shape
+from ._masks import Mask, Shape
 
 AVOGADRO = 6.02214076e23
 CERTAIN = 2**48
@@ -136,7 +136,7 @@ class Model:
             self._check_new("region", name, self._regions)
             if len(self._regions) == _MOST_REGIONS:
                 raise accel.InputError(f"{name!r} is one region too many: the limit is {_MOST_REGIONS}")
-        mask = None if mask is None else _shapes.checked(mask, self._shape)
+        mask = None if mask is None else _masks.checked(mask, self._shape)
         capacity = None if capacity is None else whole(capacity, f"the capacity of {name!r}", 0, LARGEST_SIZE)
         region = self._regions.setdefault(name, len(self._regions))
         if region == len(self._capacities):
@@ -169,19 +169,19 @@ class Model:
 
     def box(self, low: Sequence[float], high: Sequence[float]) -> Mask:
         """The mask of the sites with low <= (x, y, z) < high."""
-        return _shapes.box(self._shape, low, high)
+        return _masks.box(self._shape, low, high)
 
     def ellipsoid(self, center: Sequence[float], radius: float | Sequence[float]) -> Mask:
         """The mask of a sphere, or of an ellipsoid with three radii. Lengths are in sites."""
-        return _shapes.ellipsoid(self._shape, center, radius)
+        return _masks.ellipsoid(self._shape, center, radius)
 
     def capsule(self, start: Sequence[float], end: Sequence[float], radius: float) -> Mask:
         """The mask of the sites within `radius` of the line from `start` to `end`."""
-        return _shapes.capsule(self._shape, start, end, radius)
+        return _masks.capsule(self._shape, start, end, radius)
 
     def dilate(self, mask: ArrayLike, layers: int = 1) -> Mask:
         """`mask`, grown by so many layers. `model.dilate(cell) & ~cell` is a closed membrane."""
-        return _shapes.dilate(_shapes.checked(mask, self._shape), layers, self._reflecting)
+        return _masks.dilate(_masks.checked(mask, self._shape), layers, self._reflecting)
 
     @property
     def _sites(self) -> int:

@@ -15,10 +15,10 @@ from . import _operations
 from ._batches import integers, species_ids
 from ._lattice import Lattice
 from ._law import COUNTERS, SATURATED
+from ._law_tables import Tables
 from ._model import Model
 from ._share import Share
 from ._stepper import Stepper
-from ._tables import Tables
 
 _FAULTS = {
     _operations.OVER_CAPACITY: "holds more than its capacity",

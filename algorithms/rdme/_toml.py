@@ -12,9 +12,10 @@ import numpy as np
 
 import accel
 
-from ._checks import amount, unknown, whole
+from .._checks import whole
+from ._checks import amount, unknown
+from ._masks import Mask
 from ._model import Model, Schedule
-from ._shapes import Mask
 
 _VERSION = 1
 _WHOLE_KEYS = {"version", "shape", "slots", "capacity", "size", "count", "layers", "every", "lattice_every"}

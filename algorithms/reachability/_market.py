@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import gzip
 import io
 import itertools
 import json
-import os
 import re
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
@@ -17,7 +15,7 @@ from numpy.typing import NDArray
 
 import accel
 
-from .._files import FilePath, read_bytes, replacing, source_name
+from .._files import FilePath, read_bytes, replacing_packed, source_name
 from ._checks import MOST_NODES, size_text
 from ._matrix import BitMatrix
 
@@ -150,7 +148,7 @@ class Reader:
         return np.concatenate(found if header.symmetry == "general" else found + [part[:, ::-1] for part in found])
 
 
-def _write_entries(stream: IO[bytes] | gzip.GzipFile, matrix: BitMatrix) -> None:
+def _write_entries(stream: IO[bytes], matrix: BitMatrix) -> None:
     rows, columns = matrix.shape
     endings = np.array([b"%d\n" % (column + 1) for column in range(columns)], object)
     at_once = max(1, _ENTRIES_AT_ONCE // max(columns, 1))
@@ -164,8 +162,6 @@ def _write_entries(stream: IO[bytes] | gzip.GzipFile, matrix: BitMatrix) -> None
 def write(path: FilePath, matrix: BitMatrix, comment: str) -> None:
     """As a general pattern, in row order; gzipped if the name says so."""
     rows, columns = matrix.shape
-    with replacing(path) as file:
-        packed = os.fspath(path).lower().endswith(".gz")
-        with gzip.GzipFile("", "wb", 1, file, mtime=0) if packed else contextlib.nullcontext(file) as stream:
-            stream.write(f"{_BANNER}\n% {comment}\n{rows} {columns} {matrix.count()}\n".encode())
-            _write_entries(stream, matrix)
+    with replacing_packed(path, level=1) as stream:
+        stream.write(f"{_BANNER}\n% {comment}\n{rows} {columns} {matrix.count()}\n".encode())
+        _write_entries(stream, matrix)

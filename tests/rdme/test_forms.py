@@ -7,7 +7,7 @@ import pytest
 
 import accel
 from accel.algorithms import rdme
-from accel.algorithms.rdme import _tables
+from accel.algorithms.rdme import _law_tables
 from accel.algorithms.rdme._forms import Choice, choose
 from tests.rdme.cases import assert_agree, random_case, scattered, simulation_like
 
@@ -83,7 +83,7 @@ def test_forms_can_change_between_steps_and_recordings(backend):
 
 
 def test_sparse_pair_tables_give_the_same_bits(monkeypatch):
-    monkeypatch.setattr(_tables, "_MOST_DENSE_PAIRS", 0)
+    monkeypatch.setattr(_law_tables, "_MOST_DENSE_PAIRS", 0)
     case = random_case(1, (1, 1, 1), 5, 40, reactions=30)
     simulation, _ = check(case, None, 5, steps=30, inline=False, backend="numpy")
     assert simulation._lattice.tables.law.chemistry.sparse
