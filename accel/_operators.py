@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-
-# Not yet complete, since its import leads here; it is by the time that an operator is used.
-import accel
 
 _VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _SAME_NAME = "all any argmax argmin argsort clip conj max mean min nonzero prod round sort std sum var imag real"
@@ -37,6 +35,14 @@ _ADVICE = {
 }
 
 
+@functools.cache
+def _xp() -> Any:
+    """It is built on Array, and so cannot be imported before an operator is used."""
+    from . import xp
+
+    return xp
+
+
 def _is_foreign(other: Any) -> bool:
     """Whether to leave the operator to the other side. Host data is not left: it gets an error that says what to do."""
     return not isinstance(other, (Operators, int, float, complex, np.generic, list, tuple)) and not hasattr(
@@ -46,7 +52,7 @@ def _is_foreign(other: Any) -> bool:
 
 def _unary(name: str) -> Callable[[Any], Any]:
     def operator(self: Any, /) -> Any:
-        return getattr(accel.xp, name)(self)
+        return getattr(_xp(), name)(self)
 
     return operator
 
@@ -55,19 +61,19 @@ def _forward(name: str) -> Callable[[Any, Any], Any]:
     def operator(self: Any, other: Any, /) -> Any:
         if type(other) is not type(self) and _is_foreign(other):
             return NotImplemented
-        return getattr(accel.xp, name)(self, other)
+        return getattr(_xp(), name)(self, other)
 
     return operator
 
 
 def _arithmetic(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
     def reflected(self: Any, other: Any, /) -> Any:
-        return NotImplemented if _is_foreign(other) else getattr(accel.xp, name)(other, self)
+        return NotImplemented if _is_foreign(other) else getattr(_xp(), name)(other, self)
 
     def in_place(self: Any, other: Any, /) -> Any:
         if type(other) is not type(self) and _is_foreign(other):
             return NotImplemented
-        return accel.xp._applying.update(name, self, other)
+        return _xp()._applying.update(name, self, other)
 
     return _forward(name), reflected, in_place
 
@@ -108,21 +114,21 @@ class Operators:
     __rshift__, __rrshift__, __irshift__ = _arithmetic("bitwise_right_shift")
 
     def __matmul__(self: Any, other: Any, /) -> Any:
-        return NotImplemented if _is_foreign(other) else accel.xp.matmul(self, other)
+        return NotImplemented if _is_foreign(other) else _xp().matmul(self, other)
 
     def __rmatmul__(self: Any, other: Any, /) -> Any:
-        return NotImplemented if _is_foreign(other) else accel.xp.matmul(other, self)
+        return NotImplemented if _is_foreign(other) else _xp().matmul(other, self)
 
     def __imatmul__(self: Any, other: Any, /) -> Any:
-        product = accel.xp.matmul(self, other)
-        accel.xp._applying.check_in_place("matmul", self, product.shape, product.dtype)
+        product = _xp().matmul(self, other)
+        _xp()._applying.check_in_place("matmul", self, product.shape, product.dtype)
         self[...] = product
         return self
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in _VERSIONS:
             raise ValueError(f"accel.xp has the versions {', '.join(_VERSIONS)} of the standard, not {api_version!r}")
-        return accel.xp
+        return cast(ModuleType, _xp())
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name not in _ADVICE]

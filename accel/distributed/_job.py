@@ -15,7 +15,7 @@ from .._errors import BackendUnavailableError
 from ..protocol import Backend
 from . import _failure
 
-_CURE = "pip install mpi4py, and also mpich if this machine has no MPI of its own"
+_CURE = "It is accel's extra 'mpi': run `pip install mpi4py`, and `pip install mpich` if this machine has no MPI"
 # What launchers set. If MPI then finds one rank, mpi4py has loaded another library than the launcher's.
 _SIZES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"
 
@@ -26,7 +26,7 @@ def library() -> Any:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         cause = "mpi4py is not installed" if isinstance(error, ModuleNotFoundError) else "mpi4py finds no MPI library"
-        raise BackendUnavailableError(f"Running on several ranks needs MPI, and {cause}: {_CURE}.") from error
+        raise BackendUnavailableError(f"Running on several ranks needs MPI, and {cause}. {_CURE}.") from error
     if MPI.COMM_WORLD.size == 1 and any(os.environ.get(name, "1") != "1" for name in _SIZES):
         raise BackendUnavailableError(
             f"Each rank finds itself alone: mpi4py has loaded {MPI.get_vendor()[0]}, and the launcher is another "

@@ -1,0 +1,245 @@
+"""Imports flow one way. Each rule is checked on the tree, and shown to catch a file that breaks it."""
+
+import ast
+import functools
+import graphlib
+import importlib
+import importlib.util
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from accel._selection import BUILT_IN
+
+ROOT = Path(__file__).resolve().parents[1]
+BACKENDS, ALGORITHMS = "accel.backends", "accel.algorithms"
+# The algorithm that each one may use.
+BUILDS_ON = {"frechet": "reachability"}
+VENDORS = {"cuda", "cupy", "jax", "jaxlib", "pyopencl"}
+C_WORDS = "__global__", "__kernel", "threadIdx", "get_global_id"
+# What the compiler may know of the rest of the core: the language and its types.
+BELOW_THE_COMPILER = {"_array", "_checking", "_dtypes", "_errors", "_function", "_language", "_records", "_vector"}
+BELOW_THE_COMPILER |= {"protocol"}
+
+
+class Import(NamedTuple):
+    module: str
+    # What is taken from the module, unless that is itself a module.
+    name: str | None
+    is_lazy: bool
+
+
+class Source(NamedTuple):
+    module: str
+    is_package: bool
+    nodes: list
+    # Those that run when the module is imported.
+    eager: set
+
+
+def _run_on_import(node):
+    yield node
+    if isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test):
+        children = node.orelse
+    else:
+        children = () if isinstance(node, ast.FunctionDef | ast.Lambda) else ast.iter_child_nodes(node)
+    for child in children:
+        yield from _run_on_import(child)
+
+
+def parsed(module, text, is_package=False):
+    tree = ast.parse(text)
+    return Source(module, is_package, list(ast.walk(tree)), set(_run_on_import(tree)))
+
+
+@functools.cache
+def tree():
+    sources = {}
+    for folder in ("accel", "backends", "algorithms"):
+        for path in (ROOT / folder).rglob("*.py"):
+            module = ".".join(["accel", *[folder] * (folder != "accel"), *path.relative_to(ROOT).parts[1:]])
+            module = module.removesuffix(".py").removesuffix(".__init__")
+            sources[module] = parsed(module, path.read_text(encoding="utf-8"), path.stem == "__init__")
+    return sources
+
+
+def of_kind(source, kind):
+    return [node for node in source.nodes if isinstance(node, kind)]
+
+
+def imports(source):
+    package = source.module if source.is_package else source.module.rpartition(".")[0]
+    for node in of_kind(source, ast.Import | ast.ImportFrom):
+        is_lazy = node not in source.eager
+        for name in (alias.name for alias in node.names):
+            if isinstance(node, ast.Import):
+                yield Import(name, None, is_lazy)
+                continue
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            is_module = f"{module}.{name}" in tree()
+            yield Import(f"{module}.{name}", None, is_lazy) if is_module else Import(module, name, is_lazy)
+
+
+def within(module, *packages):
+    return any(f"{module}.".startswith(f"{package}.") for package in packages)
+
+
+def part_of(module, folder):
+    """The backend or algorithm that a module belongs to; None for what several of them share."""
+    name = module.removeprefix(folder).lstrip(".").partition(".")[0]
+    return name if within(module, folder) and name and not name.startswith("_") else None
+
+
+def core_loads_the_rest_by_name_and_late(source):
+    if not within(source.module, BACKENDS, ALGORITHMS):
+        yield from (each.module for each in imports(source) if within(each.module, BACKENDS, ALGORITHMS))
+        calls = (node for node in of_kind(source, ast.Call) if node in source.eager)
+        yield from (ast.unparse(call) for call in calls if ast.unparse(call.func).endswith("import_module"))
+
+
+def backends_and_algorithms_stay_apart(source):
+    for own, other in ((BACKENDS, ALGORITHMS), (ALGORITHMS, BACKENDS)):
+        if within(source.module, own):
+            yield from (each.module for each in imports(source) if within(each.module, other))
+
+
+def no_backend_imports_another(source):
+    # What hands work to a backend's array library counts as a part of that backend.
+    own = part_of(source.module.replace("._libraries.", "."), BACKENDS)
+    for each in imports(source) if within(source.module, BACKENDS) else ():
+        if part_of(each.module, BACKENDS) not in (None, own):
+            yield each.module
+
+
+def _is_exported(module, name):
+    loaded = importlib.import_module(module)
+    return name is None or (name in getattr(loaded, "__all__", vars(loaded)) and not name.startswith("_"))
+
+
+def an_algorithm_uses_another_only_as_declared(source):
+    own = part_of(source.module, ALGORITHMS)
+    for module, name, _ in imports(source) if within(source.module, ALGORITHMS) else ():
+        is_declared = module == f"{ALGORITHMS}.{BUILDS_ON.get(own)}"
+        if part_of(module, ALGORITHMS) not in (None, own) and not (is_declared and _is_exported(module, name)):
+            yield f"{module}: {name}"
+
+
+@functools.cache
+def _names_defined_in(package):
+    """By the modules of one algorithm and those that all share."""
+    names = {"_asdict", "_fields", "_make", "_replace"}
+    for module, source in tree().items():
+        if within(module, ALGORITHMS) and part_of(module, ALGORITHMS) in (None, package):
+            names |= {node.name for node in of_kind(source, ast.FunctionDef | ast.ClassDef)}
+            stored = (node for node in of_kind(source, ast.Name | ast.Attribute) if isinstance(node.ctx, ast.Store))
+            names |= {node.id if isinstance(node, ast.Name) else node.attr for node in stored}
+    return names
+
+
+def algorithms_use_only_the_public_api(source):
+    if not within(source.module, ALGORITHMS):
+        return
+    for module, name, _ in imports(source):
+        is_core = within(module, "accel") and not within(module, ALGORITHMS, BACKENDS)
+        if is_core and ("._" in module or not _is_exported(module, name)):
+            yield f"{module}: {name}"
+    own = _names_defined_in(part_of(source.module, ALGORITHMS))
+    for node in of_kind(source, ast.Attribute):
+        is_private = node.attr.startswith("_") and not node.attr.endswith("__")
+        if is_private and (node.attr not in own or ast.unparse(node).startswith(("accel._", "xp._"))):
+            yield ast.unparse(node)
+
+
+def algorithms_name_no_backend(source):
+    if within(source.module, ALGORITHMS):
+        yield from (each.module for each in imports(source) if within(each.module, *VENDORS))
+        for text in (node.value for node in of_kind(source, ast.Constant) if isinstance(node.value, str)):
+            if text.partition(":")[0] in (*BUILT_IN, *VENDORS) or any(word in text for word in C_WORDS):
+                yield repr(text)
+
+
+def the_compiler_knows_no_launch_or_backend(source):
+    allowed = "accel._compiler", *(f"accel.{name}" for name in BELOW_THE_COMPILER)
+    for each in imports(source) if within(source.module, "accel._compiler") else ():
+        if within(each.module, "accel") and not within(each.module, *allowed):
+            yield each.module
+
+
+def _loaded_by(source):
+    return {each.module for each in imports(source) if not each.is_lazy and each.module in tree()}
+
+
+@functools.cache
+def _loaded_by_module(module):
+    return _loaded_by(tree()[module])
+
+
+def no_cycle_at_module_level(source):
+    graph, waiting = {}, [source.module]
+    while waiting:
+        if (module := waiting.pop()) not in graph:
+            graph[module] = _loaded_by(source) if module == source.module else _loaded_by_module(module)
+            waiting += graph[module]
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        yield " imports ".join(reversed(error.args[1]))
+
+
+BREACHES = {
+    core_loads_the_rest_by_name_and_late: [
+        ("accel._grid", "def f():\n    from .backends import cupy"),
+        ("accel._cli.demo", "import accel.algorithms.life"),
+        ("accel._grid", "cpu = importlib.import_module('accel.backends.cpu')"),
+    ],
+    backends_and_algorithms_stay_apart: [
+        ("accel.backends.numpy", "from ..algorithms import life"),
+        ("accel.algorithms.life._boards", "def f():\n    from accel.backends._host import cores"),
+    ],
+    no_backend_imports_another: [
+        ("accel.backends.jax._backend", "from ..cupy import CupyBackend"),
+        ("accel.backends._host", "from . import numpy"),
+    ],
+    an_algorithm_uses_another_only_as_declared: [
+        ("accel.algorithms.life._boards", "from ..reachability import BitMatrix"),
+        ("accel.algorithms.frechet._closed", "from ..reachability._matrix import BitMatrix"),
+        ("accel.algorithms.frechet._closed", "from ..reachability import _words"),
+        ("accel.algorithms._files", "from .life import run"),
+    ],
+    algorithms_use_only_the_public_api: [
+        ("accel.algorithms.life._boards", "from accel._array import Array"),
+        ("accel.algorithms.life._boards", "from accel import _layout"),
+        ("accel.algorithms.life._boards", "from accel.random import philox"),
+        ("accel.algorithms.life._boards", "accel._layout.row_strides(shape)"),
+        ("accel.algorithms.life._boards", "words._buffer"),
+        ("accel.algorithms.frechet._closed", "matrix._stack"),
+    ],
+    algorithms_name_no_backend: [
+        ("accel.algorithms.sat._search", "def f():\n    import jax.numpy"),
+        ("accel.algorithms.sat._search", "backend.name == 'opencl:1'"),
+        ("accel.algorithms.sat._search", "source = '__global__ void f() {}'"),
+    ],
+    the_compiler_knows_no_launch_or_backend: [
+        ("accel._compiler.ir", "def f():\n    from .._selection import get_backend"),
+        ("accel._compiler.lanes.regions", "from ... import xp"),
+    ],
+    no_cycle_at_module_level: [
+        ("accel._dtypes", "from ._array import Array"),
+        ("accel._compiler.ir", "from . import c_emitter"),
+    ],
+}
+
+
+def _name(value):
+    return getattr(value, "__name__", None)
+
+
+@pytest.mark.parametrize("rule", BREACHES, ids=_name)
+def test_the_tree_keeps_the_rule(rule):
+    assert [f"{module}: {breach}" for module, source in tree().items() for breach in rule(source)] == []
+
+
+@pytest.mark.parametrize(("rule", "case"), [(rule, case) for rule in BREACHES for case in BREACHES[rule]], ids=_name)
+def test_the_rule_catches_a_breach(rule, case):
+    assert list(rule(parsed(*case)))
