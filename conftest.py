@@ -1,17 +1,18 @@
-"""Short names for the plugin's fixture and option, and the marker for slow tests."""
+"""What the tests of all folders share: short names for the plugin's fixture and option, and the marker `slow`."""
 
 import collections
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
+import accel
+from accel import _cli
 from accel.testing import _plugin
 
 pytest_plugins = ["pytester"]
 
-# By folder of tests.
-SAMPLED = {"language": ("jax", "opencl"), "life": ("jax", "opencl", "numpy")}
 # Other tests run the same kernels on XLA and OpenCL.
 SLOW_TO_BUILD = {"test_photons_match_van_de_hulst", "test_cylinder_main_draws_both_sides_of_the_wake"}
 
@@ -25,28 +26,62 @@ def pytest_addoption(parser, pluginmanager):
     parser.addoption("--require-tools", action="store_true", help="fail, not skip, without NVRTC, Oclgrind or MPI")
 
 
-def pytest_collection_modifyitems(items):
-    """Where a case takes seconds to build or to run, only every eighth of a test runs without --slow."""
-    seen = collections.Counter()
-    for item in items:
-        backend = str(getattr(item, "callspec", None) and item.callspec.params.get("accel_backend"))
-        if backend.startswith(("jax", "opencl")) and item.originalname in SLOW_TO_BUILD:
-            item.add_marker(pytest.mark.slow)
-        if backend.startswith(SAMPLED.get(item.path.parent.name, ())):
-            key = item.path, item.originalname, backend
-            if seen[key] % 8:
-                item.add_marker(pytest.mark.slow)
-            seen[key] += 1
+def _is_among(spec, names):
+    names = [names] if isinstance(names, str) else names
+    return spec.partition(":")[0] in names or ("gpu" in names and accel.get_backend(spec).device.supports("gpu"))
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not item.config.getoption("slow"):
-        pytest.skip("slow; run with --slow")
+def _is_slow(spec, case, *, on=None, but_on=(), but_every=None):
+    """The keywords of `@pytest.mark.slow`, which without any holds for all cases.
+
+    It holds only `on` some backends, or on all `but_on` some; "gpu" stands for any that is on one. `but_every=8` leaves
+    out every eighth case of a test on each backend.
+    """
+    is_everywhere = on is None and not but_on
+    is_here = spec is not None and (on is None or _is_among(spec, on)) and not _is_among(spec, but_on)
+    return (is_everywhere or is_here) and (not but_every or case % but_every > 0)
+
+
+def pytest_collection_modifyitems(config, items):
+    cases = collections.Counter()
+    for item in () if config.getoption("slow") else items:
+        spec = item.callspec.params.get("accel_backend") if hasattr(item, "callspec") else None
+        if getattr(item, "originalname", None) in SLOW_TO_BUILD:
+            item.add_marker(pytest.mark.slow(on=("jax", "opencl")))
+        key = item.path, getattr(item, "originalname", None), spec
+        if any(_is_slow(spec, cases[key], **marker.kwargs) for marker in item.iter_markers("slow")):
+            item.add_marker(pytest.mark.skip(reason="slow; run with --slow"))
+        cases[key] += 1
 
 
 @pytest.fixture
 def backend(accel_backend):
     return accel_backend
+
+
+@pytest.fixture
+def quick_backend():
+    """One that is quick to build and to run, as the default: for breadth, and for what happens on the host."""
+    try:
+        chosen = accel.get_backend("cpu")
+    except accel.BackendUnavailableError:
+        chosen = accel.get_backend("numpy")
+    with accel.use(chosen):
+        yield chosen
+
+
+@pytest.fixture
+def run_accel(tmp_path, monkeypatch, capsys):
+    """Runs the command in this process, in `tmp_path`. Gives its exit status or error's message, and both outputs."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["accel", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            _cli.main()
+        return end.value.code, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture

@@ -49,7 +49,8 @@ def test_a_known_growth(dtype):
     np.testing.assert_allclose(simulation.mass[0], np.pi / 6 * 30**3 + 3, rtol=1e-6)
 
 
-def test_daughters_come_in_order_of_mother_and_inherit(uncompiled_backend):
+@pytest.mark.slow(but_on=("numpy", "gpu"))
+def test_daughters_come_in_order_of_mother_and_inherit(backend):
     diameters = np.where(np.arange(SIZE) % 3, 5, 12.0)
     simulation = made(oracle.clouds(SIZE)["random"], diameters, "float64", adherence=STUCK)
     simulation.add_field("birth", np.arange(SIZE))
@@ -127,7 +128,7 @@ def test_secretion_and_chemotaxis(dtype):
     close(simulation.positions, expected, dtype)
 
 
-def test_a_flat_substance_moves_nothing_and_has_a_ceiling(one_backend):
+def test_a_flat_substance_moves_nothing_and_has_a_ceiling(quick_backend):
     simulation = made([(50, 50, 50)], 1, "float64", bounds="closed")
     simulation.add_substance("food")
     simulation.add_secretion("food", 3e15)
@@ -136,7 +137,8 @@ def test_a_flat_substance_moves_nothing_and_has_a_ceiling(one_backend):
     assert simulation.positions.tolist() == [[50, 50, 50]] and simulation.substances["food"].sum() == 1e15
 
 
-def test_a_kernel_of_ones_own_reads_and_writes(uncompiled_backend, early_recording):
+@pytest.mark.slow(but_on=("numpy", "gpu"))
+def test_a_kernel_of_ones_own_reads_and_writes(backend, early_recording):
     simulation, values, voxels, gradients = in_food("float64")
     simulation.add_field("seen", np.zeros((SIZE, 5)))
     simulation.add_kernel(observe, divides=False)

@@ -11,14 +11,13 @@ import numpy as np
 import pytest
 
 import accel
-from accel import _cli
 from accel.algorithms import cells
 from accel.algorithms.cells import _checkpoint
 from tests.cells import oracle
 from tests.cells.test_biology import in_food, observe
 from tests.cells.test_mechanics import sticky
 
-pytestmark = pytest.mark.usefixtures("one_backend")
+pytestmark = pytest.mark.usefixtures("quick_backend")
 PLAIN = "id,x,y,z,diameter,mass,adherence,type\n40,0,8,0,10,1.1,0.4,T cell\n7,0,0,0.0,10,1.4,0.3,stroma\n"
 COLUMNS = ("ids", "positions", "diameters", "mass", "adherence", "types", "type_names", "tractor")
 
@@ -116,7 +115,8 @@ def test_names_stay_text(folder):
     simulation.save("out.png")
 
 
-def test_a_checkpoint_goes_on_with_the_same_bits(quick_backend):
+@pytest.mark.slow(but_on=("cpu", "gpu"))
+def test_a_checkpoint_goes_on_with_the_same_bits(backend):
     simulation = in_food("float64")[0]
     simulation.adherence, simulation.diameters = 0, np.linspace(8, 10.5, 64)
     simulation.add_secretion("food", 0.1, type=0)
@@ -176,22 +176,14 @@ def test_vtk_reads_a_snapshot():
 
 
 @pytest.fixture
-def command(monkeypatch, capsys):
-    """Gives the exit status or the error's message, and both outputs."""
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["accel", "cells", *line.split()])
-        with pytest.raises(SystemExit) as caught:
-            _cli.main()
-        return caught.value.code, *capsys.readouterr()
-
-    return run
+def command(run_accel):
+    return lambda line: run_accel("cells", *line.split())
 
 
-def test_the_command_steps_a_file(command, one_backend):
+def test_the_command_steps_a_file(command, quick_backend):
     status, out, _ = command("pair.csv --steps 1 --out end.csv --json")
     facts = json.loads(out)
-    assert (status, facts["cells"], facts["steps"], facts["backend"]) == (0, 2, 1, one_backend.name)
+    assert (status, facts["cells"], facts["steps"], facts["backend"]) == (0, 2, 1, quick_backend.name)
     end = cells.Simulation.load("end.csv")
     assert end.ids.tolist() == [7, 40] and end.positions[:, 1] == pytest.approx([-0.042634793756, 8.054262464780])
     command("pair.csv --steps 1 --dt 0.02 --bounds closed --cutoff full --repulsion 0 --attraction 0 --out end.csv")
@@ -231,8 +223,8 @@ def test_errors_come_before_the_run(command):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
-def test_ctrl_c_keeps_what_was_computed(folder, one_backend):
-    line = f"cells pair.csv --steps 1000000000 --out run.pvd --checkpoint end.npz --backend {one_backend.name}"
+def test_ctrl_c_keeps_what_was_computed(folder, quick_backend):
+    line = f"cells pair.csv --steps 1000000000 --out run.pvd --checkpoint end.npz --backend {quick_backend.name}"
     with subprocess.Popen([sys.executable, "-m", "accel", *line.split()], stdout=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not (folder / "run.pvd").exists():
             time.sleep(0.05)

@@ -34,18 +34,20 @@ def expected(points, radius, period=None):
 
 
 @pytest.mark.parametrize("cloud", oracle.clouds(64))
-def test_it_finds_every_pair(cloud, quick_backend):
+@pytest.mark.slow(but_on=("cpu", "gpu"))
+def test_it_finds_every_pair(cloud, backend):
     points = oracle.clouds(700)[cloud].astype(np.float32)
     np.testing.assert_array_equal(surveyed(points, 10), expected(points, 10))
 
 
-def test_points_outside_a_torus_are_wrapped(uncompiled_backend):
+@pytest.mark.slow(but_on=("numpy", "gpu"))
+def test_points_outside_a_torus_are_wrapped(backend):
     points = np.random.default_rng(0).uniform(-100, 100, (300, 3)).astype(np.float32)
     np.testing.assert_array_equal(surveyed(points, 7, torus=(-5, 35)), expected(points, 7, 40))
 
 
 @pytest.mark.parametrize("radius", [1.7, 2.9, 3.7])
-def test_rounding_never_parts_a_pair(radius, one_backend):
+def test_rounding_never_parts_a_pair(radius, quick_backend):
     """Pairs that are barely near, with one point a few floats below a power of two of box edges."""
     first = np.float32(radius * np.outer(2.0 ** np.arange(1, 22), 1 + 2.0**-24 * np.arange(-12, 40)).ravel())
     second = first + np.float32(radius)
@@ -55,12 +57,12 @@ def test_rounding_never_parts_a_pair(radius, one_backend):
     assert near.mean() > 0.9 and (surveyed(points, radius)[:, 0] == near).all()
 
 
-def test_an_outlier_leaves_the_boxes_small(one_backend):
+def test_an_outlier_leaves_the_boxes_small(quick_backend):
     near = cells.Grid(10).build(accel.asarray(oracle.clouds(2000)["outliers"], accel.float32))
     assert near._boxes.whole.to_numpy()[LIVE] == 2000 and np.diff(near._starts.to_numpy()).max() < 12
 
 
-def test_bad_points_are_named(one_backend):
+def test_bad_points_are_named(quick_backend):
     grid = cells.Grid(1)
     with pytest.raises(accel.InputError, match=r"point 1 is at \[0.0, nan, 0.0\]"):
         grid.build(accel.asarray([[0.0, 0, 0], [0, np.nan, 0]], accel.float32))

@@ -9,7 +9,7 @@ import accel
 from accel.algorithms import cells
 from tests.cells import oracle
 
-pytestmark = pytest.mark.usefixtures("one_backend")
+pytestmark = pytest.mark.usefixtures("quick_backend")
 PAIR = [(0, 0, 0), (0, 8, 0)]
 
 
@@ -103,17 +103,17 @@ def test_cells_that_outgrow_their_torus_are_an_error():
         simulation.step()
 
 
-def test_what_cannot_fit_is_refused_at_once(one_backend, monkeypatch):
+def test_what_cannot_fit_is_refused_at_once(quick_backend, monkeypatch):
     with pytest.raises(accel.InputError, match="limit of 500,000,000"):
         cells.Simulation(np.broadcast_to(0.0, (10**9, 3)))
-    monkeypatch.setattr(one_backend, "device", dataclasses.replace(one_backend.device, memory=1 << 30))
+    monkeypatch.setattr(quick_backend, "device", dataclasses.replace(quick_backend.device, memory=1 << 30))
     with pytest.raises(accel.OutOfMemoryError, match="100,000,000 cells"):
         cells.Simulation(np.broadcast_to(0.0, (10**8, 3)))
 
 
-def test_float64_is_the_default_where_the_device_has_it(one_backend, monkeypatch):
+def test_float64_is_the_default_where_the_device_has_it(quick_backend, monkeypatch):
     assert cells.Simulation(PAIR).positions.dtype == np.float64
-    monkeypatch.setattr(one_backend, "device", dataclasses.replace(one_backend.device, capabilities=frozenset()))
+    monkeypatch.setattr(quick_backend, "device", dataclasses.replace(quick_backend.device, capabilities=frozenset()))
     assert cells.Simulation(PAIR).positions.dtype == np.float32
     with pytest.raises(accel.InputError, match="no float64"):
         cells.Simulation(PAIR, dtype=np.float64)

@@ -88,12 +88,14 @@ def test_a_lattice_spreads(dtype):
     close(moved(made(20 * steps, 30, dtype, mass=1, adherence=0.4)), expected, dtype)
 
 
-def test_forces_cross_the_seam(dtype, uncompiled_backend):
+@pytest.mark.slow(but_on=("numpy", "gpu"))
+def test_forces_cross_the_seam(dtype, backend):
     found = moved(made([(1, 5, 5), (97, 5, 5)], 10, dtype, mass=1, bounds="torus"))
     close(found, [(0.125916730868, 0, 0), (-0.125916730868, 0, 0)], dtype)
 
 
-def test_a_torus_wraps(dtype, uncompiled_backend):
+@pytest.mark.slow(but_on=("numpy", "gpu"))
+def test_a_torus_wraps(dtype, backend):
     simulation = made([(-15, 0, 50), (-200, 0, 150)], 1e-3, dtype, bounds="torus", lo=-10, hi=30)
     simulation.step()
     close(simulation.positions, [(25, 0, 10), (0, 0, -10)], dtype)
@@ -144,24 +146,27 @@ def test_the_grid_gives_the_sum_over_all_pairs(cloud, dtype):
 
 
 @pytest.mark.parametrize("cloud", oracle.clouds(SIZE))
-def test_more_cells_and_the_full_cutoff(cloud, dtype, quick_backend):
+@pytest.mark.slow(but_on=("cpu", "gpu"))
+def test_more_cells_and_the_full_cutoff(cloud, dtype, backend):
     check_against_all_pairs(oracle.clouds(400)[cloud], dtype, cutoff="full")
 
 
 @pytest.mark.parametrize("period", [20, 25, 31, 45, 1000])
-def test_tori_of_any_number_of_boxes(period, dtype, uncompiled_backend):
+@pytest.mark.slow(but_on=("numpy", "gpu"))
+def test_tori_of_any_number_of_boxes(period, dtype, backend):
     positions = np.random.default_rng(3).uniform(-22, 22, (SIZE, 3)) % period - 7
     check_against_all_pairs(positions, dtype, period, bounds="torus", lo=-7, hi=period - 7)
 
 
 @pytest.mark.parametrize("n", [0, 1])
-def test_hardly_any_cells(n, one_backend):
+def test_hardly_any_cells(n, quick_backend):
     simulation = made([(1, 2, 3)] * n, 1, "float64")
     simulation.step(9)
     assert simulation.positions.tolist() == [[1, 2, 3]] * n and simulation.steps == 9
 
 
-def test_a_run_gives_the_same_bits_however_it_is_cut_up(quick_backend, early_recording):
+@pytest.mark.slow(but_on=("cpu", "gpu"))
+def test_a_run_gives_the_same_bits_however_it_is_cut_up(backend, early_recording):
     def after(*batches):
         simulation = cells.Simulation(oracle.clouds(300)["coincident"], 10, mass=0.1, tractor=0)
         for steps in batches:
@@ -177,7 +182,8 @@ def sticky(cells, i, j, distance):
     return -cells.fields.glue[i] * cells.fields.glue[j] * distance if cells.type[i] == cells.type[j] else 0
 
 
-def test_a_force_law_of_ones_own(uncompiled_backend):
+@pytest.mark.slow(but_on=("numpy", "gpu"))
+def test_a_force_law_of_ones_own(backend):
     positions, types, glue = oracle.clouds(SIZE)["random"], np.arange(SIZE) % 2, np.linspace(0, 1, SIZE)
     simulation = cells.Simulation(positions, 10, types=types, force=sticky, **BY_FORCE)
     simulation.add_field("glue", glue)

@@ -6,7 +6,8 @@ import pytest
 from accel.algorithms import cells
 
 
-def test_the_growth_demo_divides_in_step_93(quick_backend):
+@pytest.mark.slow(but_on=("cpu", "gpu"))
+def test_the_growth_demo_divides_in_step_93(backend):
     simulation = cells.model("growth")
     sizes = [simulation.step(steps) or len(simulation) for steps in (92, 1, 18)]
     assert sizes == [64, 128, 128]
@@ -41,7 +42,8 @@ def test_soma_cells_sort_themselves(dtype):
     assert 1000 <= count <= 16000 and mixed / (mixed + same + 1) <= 0.1 and same / count >= 5
 
 
-def test_the_tumour_grows_and_the_tissue_does_not(quick_backend):
+@pytest.mark.slow(but_on=("cpu", "gpu"))
+def test_the_tumour_grows_and_the_tissue_does_not(backend):
     # The first cell passes a diameter of 8 in step 39, and each daughter some 34 steps after her birth.
     simulation = cells.model("tumour")
     simulation.step(39)

@@ -4,10 +4,7 @@ from pathlib import Path
 from tests.sat.formulas import dimacs, is_model, ksat
 
 
-def test_sat_gives_the_known_answers(mpiexec, ranks, request):
-    if not request.config.getoption("slow"):
-        # PoCL takes many seconds to build the search.
-        ranks = [backend.replace("opencl", "cpu") for backend in ranks]
+def test_sat_gives_the_known_answers(mpiexec, ranks):
     assert mpiexec(ranks, Path(__file__).parent / "on_ranks_sat.py").stdout == "all is well\n"
 
 

@@ -5,12 +5,10 @@ import json
 import math
 import os
 import signal
-import sys
 
 import numpy as np
 import pytest
 
-from accel._cli import main
 from accel.algorithms import frechet
 from accel.algorithms.frechet import _api, _command, _paths, _plot
 from tests.frechet.answers import KINDS, N, U, known
@@ -23,17 +21,13 @@ def wkt(kind, points):
 
 
 @pytest.fixture
-def run(quick, tmp_path, monkeypatch, capsys):
-    """Takes files by keyword, and gives the exit code or message, and the two outputs."""
-    monkeypatch.chdir(tmp_path)
+def run(quick_backend, tmp_path, run_accel):
+    """Takes files by keyword."""
 
     def run(*arguments, **files):
         for name, text in files.items():
             (tmp_path / name).write_text(text)
-        monkeypatch.setattr(sys, "argv", ["accel", "frechet", *files, *map(str, arguments)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return end.value.code, *capsys.readouterr()
+        return run_accel("frechet", *files, *arguments)
 
     return run
 
@@ -121,7 +115,8 @@ def test_plots(run, kind, eps):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_path_is_monotone_and_free(anywhere, kind):
+@pytest.mark.slow(but_on="cpu")
+def test_the_path_is_monotone_and_free(backend, kind):
     rng = np.random.default_rng(3)
     pairs = known(kind)[0] + [[simple_polygon(rng, n) for n in rng.integers(3, 14, 2)] for _ in range(12)]
     closed = kind not in ("discrete", "continuous")

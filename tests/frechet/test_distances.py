@@ -40,29 +40,33 @@ def assert_least(decide, pairs, distances):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_known_answers(anywhere, kind):
+@pytest.mark.slow(but_on="cpu")
+def test_known_answers(backend, kind):
     pairs, expected = known(kind)
     # One answer is given to ten digits.
     assert frechet.distances(pairs, kind) == pytest.approx(expected, rel=1e-9, abs=0)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_known_decisions(backend, kind, request):
-    if backend.name in ("jax", "opencl") and kind.endswith("closed") and not request.config.getoption("slow"):
-        pytest.skip("slow, and the other kinds compile nearly the same kernels; run with --slow")
+# The closed kinds compile nearly the same kernels as the others.
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(kind, marks=[pytest.mark.slow(on=("jax", "opencl"))] * kind.endswith("closed")) for kind in KINDS],
+)
+def test_known_decisions(backend, kind):
     pairs, expected = known(kind)
     found = frechet.within_each(pairs * 2, np.outer([1 + 1e-6, 1 - 1e-6], expected).ravel(), kind)
     assert found.tolist() == [True] * len(pairs) + [d == 0 for d in expected]
 
 
-def test_known_answer_in_space(anywhere):
+@pytest.mark.slow(but_on="cpu")
+def test_known_answer_in_space(backend):
     p, q, discrete, continuous = IN_SPACE
     assert frechet.distance(p, q, "discrete") == pytest.approx(discrete, rel=1e-15)
     assert frechet.distance(p, q) == pytest.approx(continuous, rel=1e-9)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_single_pairs_and_exact_ties(quick, kind):
+def test_single_pairs_and_exact_ties(quick_backend, kind):
     for (p, q), expected in zip(*known(kind), strict=True):
         found = frechet.distance(q, p, kind)
         assert type(found) is float and found == pytest.approx(expected, rel=1e-9, abs=0)
@@ -71,9 +75,10 @@ def test_single_pairs_and_exact_ties(quick, kind):
             assert found == expected
 
 
-def test_discrete_tables_of_many_tiles(anywhere, rng):
+@pytest.mark.slow(but_on="cpu")
+def test_discrete_tables_of_many_tiles(backend, rng):
     # A GPU's tile is 512 columns wide.
-    wide = 2 if anywhere.device.supports("subgroups") or anywhere.device.supports("simd") else 0
+    wide = 2 if backend.device.supports("subgroups") or backend.device.supports("simd") else 0
     sizes = [(1, 1), (1, 40), (9, 1), (130, 70), (12, 1100), *[(2100, 1100), (513, 1025)][:wide]]
     pairs = [(walk(rng, n), walk(rng, m)) for n, m in sizes]
     expected = np.array([oracles.discrete(*pair) for pair in pairs])
@@ -82,7 +87,8 @@ def test_discrete_tables_of_many_tiles(anywhere, rng):
     assert (frechet.within_each(pairs, expected * (1 + 1e-9 * sides), "discrete") == (sides > 0)).all()
 
 
-def test_random_open_curves(anywhere, rng):
+@pytest.mark.slow(but_on="cpu")
+def test_random_open_curves(backend, rng):
     pairs = random_pairs(rng, 24, 8)
     assert_least(oracles.continuous_within, pairs, frechet.distances(pairs))
 
@@ -101,6 +107,7 @@ def check_long_open_curves(rng, sizes):
         assert frechet.distance(p, q, "discrete") == pytest.approx(oracles.discrete(p, q), rel=1e-14)
 
 
+@pytest.mark.slow(but_on="cpu")
 def test_continuous_tables_of_many_tiles(fast_device, rng, monkeypatch):
     check_long_open_curves(rng, [(1100, 150), (1200, 1100)])
     monkeypatch.setattr(_open, "_LARGE_TABLE", 1)
@@ -117,7 +124,8 @@ def test_other_dimensions(rng, dims):
         assert frechet.distance(p, np.roll(p, 1, 0) + shift, "closed") == pytest.approx(0.25 * dims**0.5, rel=1e-9)
 
 
-def test_random_closed_curves(anywhere, rng):
+@pytest.mark.slow(but_on="cpu")
+def test_random_closed_curves(backend, rng):
     pairs = random_pairs(rng, 40, 7)
     found = frechet.distances(pairs, "closed")
     assert_least(oracles.closed_within, pairs, found)
@@ -125,7 +133,8 @@ def test_random_closed_curves(anywhere, rng):
     assert discrete == pytest.approx([oracles.discrete_closed(*pair) for pair in pairs], rel=1e-14)
 
 
-def test_random_polygons(anywhere, rng):
+@pytest.mark.slow(but_on="cpu")
+def test_random_polygons(backend, rng):
     shapely = pytest.importorskip("shapely", "2.1")
     pytest.importorskip("scipy")
     pairs = polygon_pairs(rng, 16)
@@ -139,7 +148,7 @@ def test_random_polygons(anywhere, rng):
     assert (excess > 0.25).sum() >= 3
 
 
-def test_refined_discrete_distances_bound_the_continuous_ones(quick, rng):
+def test_refined_discrete_distances_bound_the_continuous_ones(quick_backend, rng):
     h = 0.1
     for p, q in random_pairs(rng, 3, 5):
         assert -1e-8 <= oracles.discrete(oracles.refined(p, h), oracles.refined(q, h)) - frechet.distance(p, q) <= h
@@ -147,6 +156,7 @@ def test_refined_discrete_distances_bound_the_continuous_ones(quick, rng):
         assert -1e-8 <= frechet.distance(*fine, "discrete-closed") - frechet.distance(p, q, "closed") <= h
 
 
+@pytest.mark.slow(but_on="cpu")
 def test_graphs_of_many_nodes(fast_device, rng, monkeypatch):
     p, q = walk(rng, 5), walk(rng, 6)
     fine = [oracles.refined(oracles.shut(ring), 0.06) for ring in (p, q)]
@@ -161,14 +171,14 @@ def test_graphs_of_many_nodes(fast_device, rng, monkeypatch):
     assert frechet.within_each([(u, n)] * 2, [4.7725, 4.7727], "polygon").tolist() == [False, True]
 
 
-def test_polygons_do_not_depend_on_order_start_or_winding(quick, rng):
+def test_polygons_do_not_depend_on_order_start_or_winding(quick_backend, rng):
     pairs = [(simple_polygon(rng, 14, (1, 6)), simple_polygon(rng, 14, (1, 6))) for _ in range(6)]
     others = [(np.roll(q, 5, axis=0)[::-1], np.roll(p, 3, axis=0)) for p, q in pairs]
     assert frechet.distances(others, "polygon") == pytest.approx(frechet.distances(pairs, "polygon"), rel=1e-9)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_copy_is_as_far_as_it_was_moved(quick, rng, kind):
+def test_a_copy_is_as_far_as_it_was_moved(quick_backend, rng, kind):
     p = simple_polygon(rng, 12)
     assert frechet.distance(p, p.copy(), kind) == 0
     assert frechet.distance(p, p + np.array([0.03, 0.04]), kind) == pytest.approx(0.05, rel=1e-9)
@@ -176,20 +186,22 @@ def test_a_copy_is_as_far_as_it_was_moved(quick, rng, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS[:4])
-def test_curves_of_one_point(quick, kind):
+def test_curves_of_one_point(quick_backend, kind):
     assert frechet.distances([([(1, 1)], [(4, 5)]), ([(1, 1)] * 3, S), ([(0, 0)], [(0, 0)])], kind) == pytest.approx(
         [5, math.sqrt(18), 0], rel=1e-9, abs=0
     )
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_map_coordinates(anywhere, kind):
+@pytest.mark.slow(but_on="cpu")
+def test_map_coordinates(backend, kind):
     pairs, expected = known(kind)
     moved = [[np.divide(curve, 64) + MAP for curve in pair] for pair in pairs]
     for dtype, error in ((np.float64, 1e-9), (np.float32, 1e-5)):
         assert 64 * frechet.distances(moved, kind, dtype=dtype) == pytest.approx(expected, rel=error, abs=0)
 
 
+@pytest.mark.slow(but_on="cpu")
 def test_100_000_vertices(fast_device):
     line = np.column_stack([np.arange(100_000.0), np.zeros(100_000)])
     # This one runs 12 to the side, and half way it goes back by 10.
@@ -207,7 +219,8 @@ def test_rings_of_100_000_vertices(fast_device):
         assert frechet.distance(ring, np.roll(ring, 777, axis=0) + np.array([3, 4]), kind) == pytest.approx(5, rel=1e-9)
 
 
-def test_stacks_are_used_where_they_lie(anywhere, rng):
+@pytest.mark.slow(but_on="cpu")
+def test_stacks_are_used_where_they_lie(backend, rng):
     stack = np.array([[walk(rng, 12), walk(rng, 12)] for _ in range(37)], np.float32)
     expected = [oracles.discrete(*pair) for pair in stack]
     assert frechet.distances(accel.asarray(stack), "discrete", dtype="float32") == pytest.approx(expected, rel=1e-6)
@@ -222,7 +235,7 @@ def test_stacks_are_used_where_they_lie(anywhere, rng):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_all_pairs(quick, rng, kind, monkeypatch):
+def test_all_pairs(quick_backend, rng, kind, monkeypatch):
     monkeypatch.setattr(_sweep, "_BORDER_VALUES", 40)
     curves = [simple_polygon(rng, n) for n in (3, 11, 5, 6)]
     matrix = frechet.distance_matrix(curves, kind)
@@ -231,6 +244,6 @@ def test_all_pairs(quick, rng, kind, monkeypatch):
     assert matrix.ravel() == pytest.approx(expected, rel=1e-9, abs=0)
 
 
-def test_a_wider_tolerance_still_gives_an_upper_bound(quick):
+def test_a_wider_tolerance_still_gives_an_upper_bound(quick_backend):
     exact = math.sqrt(205) / 3
     assert exact + 1e-6 < frechet.distance(U, N, "polygon", tolerance=0.01) < exact * 1.01

@@ -12,7 +12,7 @@ from accel.algorithms.frechet import _polygons
 from tests.frechet.answers import KINDS, N, S, U
 from tests.frechet.oracles import simple_polygon
 
-pytestmark = pytest.mark.usefixtures("quick")
+pytestmark = pytest.mark.usefixtures("quick_backend")
 
 
 def test_arrays_lists_and_generators():
@@ -110,17 +110,17 @@ def test_bad_arguments(call, message):
         call()
 
 
-def test_work_that_cannot_fit_is_refused_with_the_estimate(quick, monkeypatch):
+def test_work_that_cannot_fit_is_refused_with_the_estimate(quick_backend, monkeypatch):
     with pytest.raises(accel.OutOfMemoryError, match=r"40,000 curves needs 11\.9 GiB"):
         frechet.distance_matrix([S] * 40_000)
-    monkeypatch.setattr(quick, "device", dataclasses.replace(quick.device, memory=1 << 28))
+    monkeypatch.setattr(quick_backend, "device", dataclasses.replace(quick_backend.device, memory=1 << 28))
     circle = np.exp(2j * np.pi * np.arange(2000) / 2000).view(float).reshape(-1, 2)
     with pytest.raises(accel.OutOfMemoryError, match=r"2,000 reachability graphs of [\d,]+ nodes needs [\d.]+ GiB"):
         frechet.within(circle, circle, 1.5, "closed")
 
 
-def test_a_device_without_float64_is_not_used_in_silence(quick, monkeypatch):
-    monkeypatch.setattr(quick, "device", dataclasses.replace(quick.device, capabilities=frozenset()))
+def test_a_device_without_float64_is_not_used_in_silence(quick_backend, monkeypatch):
+    monkeypatch.setattr(quick_backend, "device", dataclasses.replace(quick_backend.device, capabilities=frozenset()))
     with pytest.raises(accel.InputError, match="has no float64: ask for float32"):
         frechet.distance(S, S)
 

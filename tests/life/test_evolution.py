@@ -84,14 +84,16 @@ PUBLIC = [
 ]
 
 
-@pytest.mark.parametrize("name", PUBLIC)
-def test_public_patterns(backend, name, public_data, request):
+# This one runs for 435,374 generations.
+LONGEST = pytest.param("ice-nine.rle", marks=pytest.mark.slow(on=("numpy", "jax")))
+
+
+@pytest.mark.parametrize("name", [LONGEST if name in LONGEST.values else name for name in PUBLIC])
+def test_public_patterns(backend, name, public_data):
     with open(public_data / "life" / "expected.tsv") as table:
         rows = list(csv.DictReader(table, delimiter="\t"))
     assert {row["file"] for row in rows} == set(PUBLIC)
     rows = [row for row in rows if row["file"] == name]
-    if int(rows[-1]["generation"]) > 100_000 and not backend.dialect and not request.config.getoption("slow"):
-        pytest.skip("slow in lockstep; run with --slow")
     size = int(rows[0]["width"]), int(rows[0]["height"])
     simulation = life.Simulation.load(public_data / "life" / name, size=size, edge=rows[0]["edge"])
     assert simulation.rule == rows[0]["rule"]

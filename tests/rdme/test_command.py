@@ -9,7 +9,6 @@ import time
 
 import pytest
 
-from accel import _cli
 from accel.algorithms import rdme
 from tests.rdme.cases import TOML
 
@@ -17,18 +16,9 @@ h5py = pytest.importorskip("h5py")
 
 
 @pytest.fixture
-def command(quick, tmp_path, monkeypatch, capsys):
-    """Gives the exit status or message, standard output and standard error."""
-    monkeypatch.chdir(tmp_path)
+def command(quick_backend, tmp_path, run_accel):
     (tmp_path / "model.toml").write_text(TOML)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["accel", "rdme", *line.split()])
-        with pytest.raises(SystemExit) as end:
-            _cli.main()
-        return end.value.code, *capsys.readouterr()
-
-    return run
+    return lambda line: run_accel("rdme", *line.split())
 
 
 def datasets(path):
@@ -116,14 +106,14 @@ def test_a_missing_extra_is_named(command, monkeypatch):
 
 
 @pytest.mark.slow
-def test_kill_9_while_writing(command, quick):
+def test_kill_9_while_writing(command, quick_backend):
     """A frame at every step keeps the run writing nearly all the time."""
     line = "model.toml --time 0.4 --replicates 3 --lattice-every 1 --every 1"
     assert command(f"{line} --out whole.lm")[0] == 0
     arguments = [sys.executable, "-m", "accel", "rdme", *line.split(), "--out", "run.lm", "--resume"]
     for _ in range(4):
         goal = 30000 + (os.path.getsize("run.lm") if os.path.exists("run.lm") else 100000)
-        with subprocess.Popen([*arguments, "--backend", quick.name]) as process:
+        with subprocess.Popen([*arguments, "--backend", quick_backend.name]) as process:
             while process.poll() is None and not (os.path.exists("run.lm") and os.path.getsize("run.lm") > goal):
                 time.sleep(0.0005)
             process.kill()

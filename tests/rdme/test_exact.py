@@ -59,7 +59,7 @@ def test_the_first_case_on_an_int_lattice():
     check_1("int", "numpy")
 
 
-def test_the_second_case_from_its_additions_to_its_histogram(quick):
+def test_the_second_case_from_its_additions_to_its_histogram(quick_backend):
     check_2("byte")
 
 

@@ -22,7 +22,7 @@ def loaded(tmp_path, text, **changes):
 
 
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
-def test_a_toml_model_is_the_same_as_one_from_python(quick, tmp_path, saved):
+def test_a_toml_model_is_the_same_as_one_from_python(quick_backend, tmp_path, saved):
     model = rdme.Model((6, 5, 4), 1e-7, 1e-3, slots=5, capacity=7, boundary=["periodic", "reflecting", "periodic"])
     model.region("cell", cell := model.box((1, 1, 1), (3, 3, 2)))
     model.region("wall", model.dilate(cell) & ~cell, capacity=3)
@@ -69,7 +69,7 @@ def test_the_shipped_models_load():
         rdme.load_model("crowded_cell")
 
 
-def test_the_layout_is_that_of_lattice_microbes(quick, tmp_path):
+def test_the_layout_is_that_of_lattice_microbes(quick_backend, tmp_path):
     oracle = scattered(exact_2(), 2, replicate=2)
     simulation, start = simulation_like([oracle]), oracle.slots
     simulation.save(tmp_path / "run.lm")
@@ -98,7 +98,7 @@ def test_the_layout_is_that_of_lattice_microbes(quick, tmp_path):
             assert (first[x, y, z] == start[site]).all() and (last[x, y, z] == oracle.slots[site]).all()
 
 
-def test_a_restart_keeps_the_bits_and_what_hooks_have_changed(quick, tmp_path):
+def test_a_restart_keeps_the_bits_and_what_hooks_have_changed(quick_backend, tmp_path):
     case, path = random_case(5, (4, 3, 5), 5, 4, regions=3), tmp_path / "run.lm"
     oracles = [scattered(case, 2, 2**64 - 1, replicate) for replicate in (3, 4)]
     simulation = simulation_like(oracles)
@@ -151,7 +151,7 @@ def foreign(tmp_path):
     return tmp_path / "foreign.lm"
 
 
-def test_a_file_of_lattice_microbes_runs_as_it_says(quick, foreign):
+def test_a_file_of_lattice_microbes_runs_as_it_says(quick_backend, foreign):
     q = [[[1 / 4, 1 / 8], [1 / 8, 0]], [[0, 0], [1 / 4, 1 / 8]]]
     oracle = Oracle(Case((3, 2, 2), [1, 1], q, [((1, 2), (2, 2), 1 / 8, [1])], 5, (5, 5), types=[0, 0, 1] * 4))
     oracle.cells[8], oracle.cells[3] = [1, 2, 1], [1]
@@ -203,7 +203,7 @@ class Killed(BaseException):
     pass
 
 
-def test_a_write_cut_at_any_page_leaves_the_old_frame_or_the_new(quick, tmp_path, monkeypatch):
+def test_a_write_cut_at_any_page_leaves_the_old_frame_or_the_new(quick_backend, tmp_path, monkeypatch):
     path, simulation = tmp_path / "run.lm", simulation_like([scattered(exact_2(), 2, replicate=k) for k in range(3)])
     simulation.save(path)
     original, frames = path.read_bytes(), {0: simulation.slots}

@@ -37,7 +37,7 @@ def small(capacity=6, **options):
 
 @properties
 @given(cases, st.floats(0, 5), st.integers(0, 2**64 - 1), st.integers(0, 2**40))
-def test_steps_follow_the_rules(quick, case, density, seed, step):
+def test_steps_follow_the_rules(quick_backend, case, density, seed, step):
     oracles = [scattered(case, density, seed, replicate, step) for replicate in (7, 8)]
     simulation = simulation_like(oracles)
     simulation.step(3)
@@ -48,7 +48,7 @@ def test_steps_follow_the_rules(quick, case, density, seed, step):
 
 @properties
 @given(cases, st.floats(0, 5), st.integers(0, 2**64 - 1))
-def test_mass_is_conserved_and_no_site_overfills(quick, case, density, seed):
+def test_mass_is_conserved_and_no_site_overfills(quick_backend, case, density, seed):
     # Each species weighs its id, which these reactions conserve whatever the sizes.
     pairs = [(a, b) for a in (1, 2, 3) for b in range(a, 4) if a + b <= len(case.sizes)]
     reactions = [each for a, b in pairs for each in (((a, b), (a + b,), 0.03, None), ((a + b,), (a, b), 0.1, None))]
@@ -88,7 +88,7 @@ def check_edits(case, density, seed):
 
 @properties
 @given(cases, st.floats(0, 5), st.integers(0, 2**32))
-def test_edits_are_as_if_one_by_one(quick, case, density, seed):
+def test_edits_are_as_if_one_by_one(quick_backend, case, density, seed):
     check_edits(case, density, seed)
 
 
@@ -99,7 +99,7 @@ def test_edits_on_each_backend_and_width(backend, species):
 
 
 @pytest.mark.parametrize("form", ["tables", "direct"])
-def test_the_parts_of_a_step_make_a_step(quick, form):
+def test_the_parts_of_a_step_make_a_step(quick_backend, form):
     oracle = scattered(exact_2(), 2)
     simulation = simulation_like([oracle])
     for axis, sweep in enumerate((simulation.diffuse_x, simulation.diffuse_y, simulation.diffuse_z)):
@@ -116,7 +116,7 @@ def test_the_parts_of_a_step_make_a_step(quick, form):
     assert simulation.steps == 11
 
 
-def test_a_batch_is_its_replicates(quick):
+def test_a_batch_is_its_replicates(quick_backend):
     model = small()
     model.place("A", 30)
     batch, alone = (
@@ -143,7 +143,7 @@ def test_a_batch_is_its_replicates(quick):
         ([0], ["a"], "did you mean 'A'"),
     ],
 )
-def test_a_bad_batch_changes_nothing(quick, operation, sites, ids, cause):
+def test_a_bad_batch_changes_nothing(quick_backend, operation, sites, ids, cause):
     simulation = rdme.Simulation(small())
     simulation.add([0], "A")
     with pytest.raises(accel.InputError, match=cause):
@@ -152,7 +152,7 @@ def test_a_bad_batch_changes_nothing(quick, operation, sites, ids, cause):
     assert simulation.counts() == {"A": 1, "B": 0}
 
 
-def test_validate_flags_each_fault_and_nothing_runs_meanwhile(quick):
+def test_validate_flags_each_fault_and_nothing_runs_meanwhile(quick_backend):
     simulation, slots = rdme.Simulation(small()), np.zeros((24, 5), int)
     slots[1, :2], slots[2, 0], slots[3, 1], slots[4, 0] = 2, 9, 1, 1
     occupancy = np.zeros(24, int)
@@ -167,7 +167,7 @@ def test_validate_flags_each_fault_and_nothing_runs_meanwhile(quick):
     assert (simulation.slots == slots).all()
 
 
-def test_sizes_need_64_bits_and_have_no_cut_off(quick):
+def test_sizes_need_64_bits_and_have_no_cut_off(quick_backend):
     most = 2**31 - 1
     case = Case((3, 1, 1), [most, most - 1, 1], [[[0.5] * 3]], [((3,), (1, 1, 3, 3), 0.1, None)], 5, (most,))
     oracle = scattered(case, 3)
@@ -183,7 +183,7 @@ def test_sizes_need_64_bits_and_have_no_cut_off(quick):
     assert rdme.Simulation(model).size_of([0, 256, "S300"]).tolist() == [0, 256, 300]
 
 
-def test_changes_that_would_overfill_a_site_are_refused(quick):
+def test_changes_that_would_overfill_a_site_are_refused(quick_backend):
     model = small()
     model.region("tight", capacity=2)
     simulation = rdme.Simulation(model)
@@ -199,7 +199,7 @@ def test_changes_that_would_overfill_a_site_are_refused(quick):
     assert simulation.occupancy[5] == 6 and simulation.can_add([5, 0, 0], [1, 1, 2]).tolist() == [False, True, False]
 
 
-def test_a_hook_can_edit_particles_rates_and_diffusion(quick):
+def test_a_hook_can_edit_particles_rates_and_diffusion(quick_backend):
     oracle, called = scattered(exact_2(), 1), []
     simulation = simulation_like([oracle])
 
@@ -220,7 +220,7 @@ def test_a_hook_can_edit_particles_rates_and_diffusion(quick):
     assert_agree(simulation, [oracle])
 
 
-def test_distribute_is_exact_uniform_and_repeats(quick):
+def test_distribute_is_exact_uniform_and_repeats(quick_backend):
     model = rdme.Model((10, 10, 4), 1e-7, 1.0, slots=5, capacity=9)
     model.species("A")
     model.species("B", size=4)
@@ -243,7 +243,7 @@ def test_distribute_is_exact_uniform_and_repeats(quick):
     assert again.validate()[1] == 0
 
 
-def test_saturation_is_counted_and_warned_of_once(quick):
+def test_saturation_is_counted_and_warned_of_once(quick_backend):
     model = small()
     model.reaction("-> A", propensity=1.5)
     simulation = rdme.Simulation(model)

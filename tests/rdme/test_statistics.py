@@ -128,7 +128,7 @@ LONG = [
 
 
 @pytest.mark.parametrize("case", QUICK)
-def test_the_quick_cases(quick, case):
+def test_the_quick_cases(quick_backend, case):
     def start(model):
         simulation = rdme.Simulation(model)
         # This form compiles once for all shapes.

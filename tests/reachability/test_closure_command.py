@@ -3,14 +3,12 @@
 import gzip
 import json
 import signal
-import sys
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import accel
-from accel import _cli
 from accel.algorithms.reachability import BitMatrix, _closure, _command, _market
 
 BANNER = "%%MatrixMarket matrix coordinate pattern general\n"
@@ -84,16 +82,12 @@ def test_a_bad_file_is_refused_with_its_line(read, content, line, message):
 
 
 @pytest.fixture
-def closure(tmp_path, monkeypatch, capsys):
+def closure(tmp_path, run_accel):
     """Runs the command on a file's text, and gives its exit status and output."""
-    monkeypatch.chdir(tmp_path)
 
     def run(text, *options):
         (tmp_path / "in.mtx").write_text(text)
-        monkeypatch.setattr(sys, "argv", ["accel", "closure", "in.mtx", *options])
-        with pytest.raises(SystemExit) as caught:
-            _cli.main()
-        return caught.value.code, capsys.readouterr().out
+        return run_accel("closure", "in.mtx", *options)[:2]
 
     return run
 
@@ -115,7 +109,8 @@ def shuffled_chain(nodes):
     return text, np.argsort(order)[:, None] < np.argsort(order)
 
 
-def test_a_closure_in_bands_is_read_by_scipy(quick_backend, closure, monkeypatch):
+@pytest.mark.slow(on=("jax", "opencl"))
+def test_a_closure_in_bands_is_read_by_scipy(backend, closure, monkeypatch):
     scipy = pytest.importorskip("scipy")
     monkeypatch.setattr(_command, "_BAND", 16)
     monkeypatch.setattr(_market, "_ENTRIES_AT_ONCE", 1000)

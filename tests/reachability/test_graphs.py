@@ -47,7 +47,8 @@ def test_a_whole_decision_agrees_with_dense_products_and_never_waits(backend):
     assert query.result() == query.result() == 100 + np.flatnonzero(hh.diagonal())[0] and query.done()
 
 
-def test_merges_can_be_recorded_and_replayed(quick_backend):
+@pytest.mark.slow(on=("jax", "opencl"))
+def test_merges_can_be_recorded_and_replayed(backend):
     first, second = Graph((0, 1), V, vv=upper(1)), Graph((1, 2), V, vv=upper(2))
     merged = []
     recording = accel.record(lambda: merged.append(first.merge2(second)))

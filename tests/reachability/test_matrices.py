@@ -52,11 +52,13 @@ def test_each_operation(backend):
 
 
 @pytest.mark.parametrize("shape", [(0, 0), (0, 4), (4, 0), (1, 1), (32, 128), (129, 31), (0, 3, 3), (40, 2, 2)])
-def test_each_operation_on_odd_shapes(quick_backend, shape):
+@pytest.mark.slow(on=("jax", "opencl"))
+def test_each_operation_on_odd_shapes(backend, shape):
     check_operations(shape)
 
 
-def test_parts_of_a_stack_share_its_memory(quick_backend):
+@pytest.mark.slow(on=("jax", "opencl"))
+def test_parts_of_a_stack_share_its_memory(backend):
     a, b = random((4, 5, 6)), random((2, 5, 6), seed=1)
     stack, other = BitMatrix.from_dense(a), BitMatrix.from_dense(b)
     for target, source in ((stack, other), (a, b)):
@@ -98,7 +100,8 @@ def test_the_closure_of_a_chain(backend):
 
 
 @pytest.mark.parametrize("nodes", [0, 1, 2, 33, 150])
-def test_closures_agree_with_a_search(quick_backend, nodes):
+@pytest.mark.slow(on=("jax", "opencl"))
+def test_closures_agree_with_a_search(backend, nodes):
     graphs = np.stack([random((nodes, nodes), degree / max(nodes, 1), degree) for degree in range(3)])
     expected = np.stack([reachable(graph) for graph in graphs])
     assert_array_equal(BitMatrix.from_dense(graphs).closure().to_dense(), expected)

@@ -53,19 +53,22 @@ SHAPES = [(0, 0, 0), (0, 5, 3), (3, 0, 5), (3, 5, 0), (1, 1, 1), (31, 32, 33), (
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, (900, 70, 2100)])
-def test_products_of_any_shape_overwrite_dirty_memory(quick_backend, shape):
+@pytest.mark.slow(on=("jax", "opencl"))
+def test_products_of_any_shape_overwrite_dirty_memory(backend, shape):
     a, b = operands(shape)
     out = dirty((shape[0], shape[2]))
     assert matmul(BitMatrix.from_dense(a), BitMatrix.from_dense(b), out=out) is out
     assert_holds(out, product(a, b))
 
 
-def test_many_common_bits_do_not_wrap(quick_backend):
+@pytest.mark.slow(on=("jax", "opencl"))
+def test_many_common_bits_do_not_wrap(backend):
     a = BitMatrix.from_dense(np.ones((1, 512)))
     assert (a @ a.T).count() == 1
 
 
-def test_stacks_multiply_item_by_item_and_a_single_matrix_multiplies_all(quick_backend):
+@pytest.mark.slow(on=("jax", "opencl"))
+def test_stacks_multiply_item_by_item_and_a_single_matrix_multiplies_all(backend):
     a, b = operands((9, 40, 35), items=[3])
     left, right = BitMatrix.from_dense(a), BitMatrix.from_dense(b)
     assert_holds(left @ right, product(a, b))
@@ -74,7 +77,8 @@ def test_stacks_multiply_item_by_item_and_a_single_matrix_multiplies_all(quick_b
     assert matmul(left, right, pairs=[]).shape == (left[:0] @ right[:0]).shape == (0, 9, 35)
 
 
-def test_pairs_on_the_device_that_are_outside_a_stack_give_zeros(quick_backend):
+@pytest.mark.slow(on=("jax", "opencl"))
+def test_pairs_on_the_device_that_are_outside_a_stack_give_zeros(backend):
     a, b = operands((9, 40, 35), items=[2])
     result = matmul(BitMatrix.from_dense(a), BitMatrix.from_dense(b), pairs=accel.asarray([[1, 0], [2, 0], [0, -7]]))
     assert_holds(result, np.stack([product(a[1], b[0]), *np.zeros((2, 9, 35), bool)]))

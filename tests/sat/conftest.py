@@ -1,14 +1,8 @@
 import pytest
 
-import accel
-
 
 @pytest.fixture
-def quick():
-    """The backend that compiles fastest, for tests that want breadth."""
-    try:
-        backend = accel.get_backend("cpu")
-    except accel.BackendUnavailableError as error:
-        pytest.skip(str(error))
-    with accel.use(backend):
-        yield backend
+def quick_backend(quick_backend):
+    if quick_backend.name == "numpy":
+        pytest.skip("these searches take too long without a C compiler")
+    return quick_backend

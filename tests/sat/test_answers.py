@@ -44,9 +44,8 @@ def test_each_complete_engine(backend, engine):
     assert sat.solve(ksat(20, 150, 3, 1), engine=engine) == sat.Result("UNSAT", None)
 
 
-def test_local_search(backend, request):
-    if backend.name == "jax" and not request.config.getoption("slow"):
-        pytest.skip("XLA is slow to build the walkers; run with --slow")
+@pytest.mark.slow(on="jax")
+def test_local_search(backend):
     clauses = ksat(30, 100, 3, 1)
     assert is_model(clauses, sat.solve(clauses, engine="walk").model)
 
@@ -76,7 +75,7 @@ def check_statuses(n, m, satisfiable, unsatisfiable):
         assert sat.solve(ksat(n, m, 3, key)).status == "UNSAT"
 
 
-def test_known_answers(quick):
+def test_known_answers(quick_backend):
     check_counts()
     check_statuses(200, 852, (1,), (5,))
 
@@ -118,7 +117,7 @@ def check_files(public_data, large):
         assert bits(sat.solve(sat.read(folder / name), first=True).model) == first
 
 
-def test_public_files(quick, public_data):
+def test_public_files(quick_backend, public_data):
     check_files(public_data, large=False)
 
 
@@ -152,7 +151,7 @@ def check_random_formulas(seeds):
         assert first.status != "SAT" or int(bits(first.model), 2) == models[-1], seed
 
 
-def test_random_formulas(quick):
+def test_random_formulas(quick_backend):
     check_random_formulas(range(250))
 
 
@@ -173,7 +172,7 @@ def check_large_formulas():
     assert sat.count([list(range(1, 601))], engine="search") == 2**600 - 1
 
 
-def test_formulas_beyond_shared_memory(quick):
+def test_formulas_beyond_shared_memory(quick_backend):
     check_large_formulas()
 
 
@@ -183,13 +182,13 @@ def test_formulas_beyond_shared_memory_everywhere(backend):
     check_large_formulas()
 
 
-def test_nodes_that_run_out_of_passes_lose_nothing(quick):
+def test_nodes_that_run_out_of_passes_lose_nothing(quick_backend):
     with mock.patch.object(_search, "_MOST_PASSES", 1):
         check_counts()
         check_random_formulas(range(100))
 
 
-def test_enumeration_crosses_pages(quick):
+def test_enumeration_crosses_pages(quick_backend):
     # Variable 1 chooses the page, so the models are all on the second.
     clauses = [[-1], *([v if v % 3 else -v] for v in range(2, 31)), [31, 32]]
     assert sat.count(clauses, engine="enumerate") == 3

@@ -18,7 +18,7 @@ COMMAND = [sys.executable, "-m", "accel", "sat"]
 
 
 @pytest.fixture
-def run(quick):
+def run(quick_backend):
     app = typer.Typer()
     app.command()(command)
     return lambda text, *options: CliRunner().invoke(app, ["-", *map(str, options)], input=text)
@@ -85,10 +85,10 @@ def test_repairs_and_errors():
     )
 
 
-def test_ctrl_c_under_the_progress_bar_gives_unknown(quick, tmp_path):
+def test_ctrl_c_under_the_progress_bar_gives_unknown(quick_backend, tmp_path):
     (tmp_path / "hard.cnf").write_text(dimacs(pigeons(15), 240))
     screen, terminal = pty.openpty()
-    arguments = [*COMMAND, tmp_path / "hard.cnf", "--backend", quick.name, "--timeout", "60"]
+    arguments = [*COMMAND, tmp_path / "hard.cnf", "--backend", quick_backend.name, "--timeout", "60"]
     with subprocess.Popen(
         arguments, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}
     ) as child:

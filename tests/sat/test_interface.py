@@ -17,7 +17,7 @@ from accel.algorithms.sat._solver import Outcome, Solver
 from tests.sat.formulas import all_models, declared, is_model, ksat, pigeons, random_formula
 
 
-def test_a_time_limit_gives_no_answer_and_no_count(quick):
+def test_a_time_limit_gives_no_answer_and_no_count(quick_backend):
     for engine in ("auto", "enumerate", "walk"):
         assert sat.solve(pigeons(15), timeout=0.05, engine=engine) == sat.Result("UNKNOWN", None)
     # This has models in plenty, so a short count would be there to give.
@@ -26,19 +26,19 @@ def test_a_time_limit_gives_no_answer_and_no_count(quick):
     assert isinstance(caught.value, accel.AccelError)
 
 
-def test_local_search_gives_up(quick):
+def test_local_search_gives_up(quick_backend):
     with mock.patch.object(_solver, "_WALK_ALONE_SECONDS", 0.01):
         assert Solver(engine="walk").run(as_formula(pigeons(3)), Goal.ANY).reason == "local search gave up"
 
 
-def test_walkers_help_a_search_that_gets_nowhere(quick):
+def test_walkers_help_a_search_that_gets_nowhere(quick_backend):
     clauses, solver = ksat(2000, 7000, 3, 1), Solver(timeout=60)
     assert is_model(clauses, solver.run(as_formula(clauses), Goal.ANY).model)
     assert solver.engine == "walk"
 
 
 @pytest.mark.parametrize(("length", "ratio"), [(4, 7), (5, 14), (7, 40)])
-def test_walkers_with_longer_clauses(quick, length, ratio):
+def test_walkers_with_longer_clauses(quick_backend, length, ratio):
     clauses = ksat(100, 100 * ratio, length, 1)
     assert is_model(clauses, sat.solve(clauses, engine="walk").model)
 
@@ -49,7 +49,7 @@ def test_a_full_pool_narrows_the_search_or_gives_no_answer(backend):
     assert Solver(engine="search", capacity=1).run(formula, Goal.COUNT) == Outcome("UNKNOWN", reason="pool full")
 
 
-def test_a_wrong_model_is_never_returned(quick):
+def test_a_wrong_model_is_never_returned(quick_backend):
     spoiled = mock.patch.object(_search.Search, "_greatest", lambda self, node: np.ones(2, bool))
     with spoiled, pytest.raises(accel.AccelError, match="leaves a clause false"):
         sat.solve([[-1, -2]], engine="search")
@@ -64,8 +64,8 @@ def test_the_check_of_models_on_the_host():
             assert as_formula(clauses[:size])._is_satisfied_by(values) == is_model(clauses[:size], model)
 
 
-def test_the_closed_share_grows_to_one(quick):
-    search, shares = _search.Search(as_formula(pigeons(6)), Goal.ANY, Meter(quick), width=8), []
+def test_the_closed_share_grows_to_one(quick_backend):
+    search, shares = _search.Search(as_formula(pigeons(6)), Goal.ANY, Meter(quick_backend), width=8), []
     search.restart()
     while search.waiting:
         search.advance(0.05)
@@ -74,20 +74,20 @@ def test_the_closed_share_grows_to_one(quick):
 
 
 @pytest.mark.parametrize("kind", [_search.Search, Enumeration])
-def test_parcels_divide_the_models(quick, kind):
+def test_parcels_divide_the_models(quick_backend, kind):
     clauses = ksat(20, 40, 3, 2)
     formula, models = as_formula(clauses), all_models(clauses, 20)
     middle = np.array([bit == "1" for bit in format(models[len(models) // 2], "020b")])
 
     def count(parcel):
-        engine = kind(formula, Goal.COUNT, Meter(quick))
+        engine = kind(formula, Goal.COUNT, Meter(quick_backend))
         engine.restart(parcel)
         while engine.waiting:
             engine.advance(0.05)
         return engine.count
 
     # The search is left with nodes both on its stack and among the last round's children.
-    engine = kind(formula, Goal.COUNT, Meter(quick), *[3] * (kind is _search.Search))
+    engine = kind(formula, Goal.COUNT, Meter(quick_backend), *[3] * (kind is _search.Search))
     engine.restart()
     for _ in range(4 * (kind is _search.Search)):
         engine.advance(0)
@@ -124,7 +124,7 @@ def test_bad_assignments(assignment, message):
         sat.check([[1, 2]], assignment, backend="numpy")
 
 
-def test_other_kinds_of_formula(quick):
+def test_other_kinds_of_formula(quick_backend):
     assert sat.count(np.array([[1, 2], [-1, -2]], np.int8)) == sat.count(iter([{1, 2}, range(-2, 0)])) == 2
     cnf = pytest.importorskip("pysat.formula").CNF(from_clauses=[[1, 2], [-1, 4]])
     assert sat.count(cnf) == 8
