@@ -11,6 +11,7 @@ from ._array import WIDE
 from ._errors import LaunchError
 from ._layout import Shape
 
+# For a kernel that can see its groups. Any other gets as many threads, in a shape that fits its grid.
 _DEFAULT_GROUPS: dict[int, Shape] = {1: (256,), 2: (8, 32), 3: (2, 4, 32)}
 # CUDA's limit on its two slower axes.
 MOST_GROUPS = 65535
@@ -33,8 +34,26 @@ def c_order(extents: tuple[Any, ...]) -> Any:
     return (*extents[::-1], 1, 1)[:3]
 
 
+def _fitted_group(threads: Shape, count: int, widest: int) -> Shape:
+    """Powers of two that multiply to `count`, the last as large as leaves few threads outside the grid."""
+    group: list[int] = []
+    for axis in reversed(range(1, len(threads))):
+        extent, left = threads[axis], count // math.prod(group)
+        # An axis gets more than `widest` only if the slower ones have no use for the threads.
+        size = min(left, _power_of_two(extent), max(widest, left // math.prod(map(_power_of_two, threads[:axis]))))
+        # A row of 32 threads reads whole cache lines.
+        while size * math.prod(group) > 32 and -extent % size > extent // 8:
+            size //= 2
+        group.append(size)
+    return count // math.prod(group), *reversed(group)
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
 class Grid:
-    __slots__ = ("explicit_group", "group", "groups", "pieces", "threads", "wide")
+    __slots__ = ("explicit_group", "fitted", "group", "groups", "pieces", "shifts", "threads", "wide")
 
     def __init__(self, threads: Any, group: Any, groups: Any) -> None:
         if (threads is None) == (groups is None) or (groups is not None and group is None):
@@ -56,3 +75,11 @@ class Grid:
         self.pieces = [
             (c_order(tuple(map(min, map(operator.sub, self.groups, start), limits))), start) for start in starts
         ]
+        self.fitted: dict[int, Grid] = {}
+        # In groups of powers of two, where each axis's id starts among the bits of a thread's index.
+        self.shifts = tuple(math.prod(self.group[axis + 1 :]).bit_length() - 1 for axis in range(len(counted)))
+
+    def fit(self, widest: int) -> Grid:
+        """The same threads, in groups of a shape that suits them."""
+        group = _fitted_group(self.threads, math.prod(self.group), widest)
+        return self.fitted.setdefault(widest, Grid(self.threads, group, None))

@@ -83,6 +83,8 @@ class _Writer:
         self.require(f"{expression} is {self.keep(value)} or {self.keep(same)}({expression})")
 
     def match_arguments(self, row_multiples: dict[int, int]) -> None:
+        last_extents = {memory.leaf: memory.shape[-1] for memory in self._kernel.row_lengths}
+        row_lengths = {leaf: extent.value for leaf, extent in last_extents.items() if isinstance(extent, ir.Constant)}
         checks = f"{self.keep(_checking.scoped.get)}({self.keep(_checking)}.default)"
         self.require(f"{checks} is {self.keep(self._arguments.checks)}")
         self.require(f"len(args) == {len(self._arguments.values)}")
@@ -91,7 +93,9 @@ class _Writer:
             self.lines.append(f"{name} = {'' if parent is None else f'a{parent}'}{step}")
             if isinstance(leaf, ArrayLeaf):
                 self.require(f"type({name}) is Array and {name}._kind is {self.keep(value._kind)}")
-                if (width := row_multiples.get(number)) and value.shape[-1] % width == 0:
+                if number in row_lengths:
+                    self.require(f"{name}._shape[-1] == {row_lengths[number]}")
+                elif (width := row_multiples.get(number)) and value.shape[-1] % width == 0:
                     self.require(f"{name}._shape[-1] % {width} == 0")
                 elif width:
                     self.require(f"{name}._shape[-1] % {width}")
@@ -155,6 +159,8 @@ class _Writer:
             "grid": f"grid.threads[{parameter.axis}]",
             "groups": f"grid.groups[{parameter.axis}]",
             "first_group": f"first[{parameter.axis}]",
+            "group": f"grid.group[{parameter.axis}]",
+            "shift": f"grid.shifts[{parameter.axis}]",
         }[parameter.role]
 
     def launch(self, parameters: list[ir.Memory | ir.Input], compiled: Any, report: Report | None) -> None:
@@ -163,6 +169,8 @@ class _Writer:
         call = f"{self.keep(backend)}.launch({self.keep(compiled)}, groups, ({listed}))"
         if backend.dialect and not backend.dialect.lanes:
             lines = [f"for groups, first in grid.pieces: {call}"]
+            if widest := self._kernel.widest_group:
+                lines.insert(0, f"grid = grid.fitted.get({widest}) or grid.fit({widest})")
         else:
             # Here there is no limit to split for, and a kernel that cannot see its groups may have been given others.
             counts = [f"-(-grid.threads[{axis}] // {size})" for axis, size in enumerate(self._kernel.group)]

@@ -46,6 +46,7 @@ def _variant(kernel: Kernel, grid: Grid, arguments: Arguments) -> Variant:
     return Variant(
         arguments.trees,
         grid.group,
+        grid.explicit_group,
         INT64 if grid.wide or any(array._kind[4] for array in arrays) else INT32,
         float_dtype if kernel._float is None else kernel._float,
         kernel._math,
@@ -83,6 +84,10 @@ def _translate(
     if ragged := {leaf for leaf, width in multiples.items() if arguments.nodes[leaf].value.shape[-1] % width}:
         variant = dataclasses.replace(variant, arguments=_as_strided(variant.arguments, ragged))
         result = specialise(arguments.source, variant, target)
+    # The kernel has said how long these rows are. As constants, they spare a product in every address.
+    for memory, length in result.kernel.row_lengths.items() if dialect else ():
+        if arguments.nodes[memory.leaf].value.shape[-1] == length:
+            memory.shape = (*memory.shape[:-1], ir.Constant(variant.index_dtype, variant.index_dtype.type(length)))
     return result, multiples
 
 

@@ -27,7 +27,7 @@ def multiply_tiles(a: Array, b: Array, out: Array) -> None:
             a_tile[y + k, x] = a[top + k, start + x] if top + k < rows and start + x < depth else 0
             b_tile[y, x + k] = b[start + y, left + k] if start + y < depth and left + k < columns else 0
         accel.barrier()
-        for k in range(SIDE):
+        for k in unroll(range(SIDE), by=SIDE):
             for i in unroll(range(PATCH)):
                 for j in unroll(range(PATCH)):
                     sums[i, j] += a_tile[y + i * SIDE, k] * b_tile[k, x + j * SIDE]

@@ -137,3 +137,51 @@ def test_names_cannot_break_the_generated_code(backend):
     out = xp.zeros(1, dtype=xp.int32)
     größe.over(1)(out, 1, 2, 3)
     assert int(out) == 12
+
+
+@accel.kernel
+def number_threads(out: accel.Array, trips: accel.Const[int]) -> None:
+    place = accel.global_id()
+    number = 1 + sum(index * 1000**axis for axis, index in enumerate(place))
+    if trips:
+        for _ in range(trips):
+            out[place] += number
+    else:
+        out[place] += number
+
+
+@pytest.mark.parametrize("trips", [0, 1], ids=["streaming", "looping"])
+@pytest.mark.parametrize(
+    "grids",
+    [[(1, 700), (700, 3), (9, 33), (5, 300), (70_000, 129)], [(3, 5, 70), (90, 3, 3), (2, 1, 600), (2, 300, 1)]],
+    ids=["two axes", "three axes"],
+)
+def test_groups_that_are_fitted_to_the_grid_cover_it_once(backend, grids, trips):
+    if not backend.dialect:
+        pytest.skip("runs all threads at once")
+    with accel.profile() as spent:
+        for grid in grids:
+            expected = np.zeros([extent + 1 for extent in grid], np.int32)
+            out = accel.asarray(expected)
+            number_threads.over(grid)(out, trips)
+            expected[(slice(-1),) * len(grid)] = 1 + sum(
+                k * 1000**axis for axis, k in enumerate(np.indices(grid, sparse=True))
+            )
+            np.testing.assert_array_equal(out.to_numpy(), expected)
+    assert spent.compilation.calls <= 1
+
+
+def test_rows_of_another_length_do_not_get_the_code_for_unpacked_ones(backend):
+    @accel.kernel
+    def ends(rows: accel.Array, out: accel.Array) -> None:
+        i = accel.global_id(0)
+        if rows.shape[1] == 4:
+            first, _, _, last = rows[i]
+            out[i] = last, first
+        else:
+            out[i] = rows[i, -1], rows[i, 0]
+
+    for length in (4, 8, 3, 4):
+        rows, out = np.arange(5 * length).reshape(5, length), accel.asarray(np.zeros((5, 2), np.int64))
+        ends.over(5)(accel.asarray(rows), out)
+        np.testing.assert_array_equal(out.to_numpy(), rows[:, [-1, 0]])

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class _Emitter:
         self._texts: dict[object, str] = {}
         self._taken: Counter[str] = Counter()
         self._inputs: list[ir.Input] = []
-        self._first_groups: dict[int, ir.Input] = {}
+        self._launch_inputs: dict[tuple[str, int], ir.Input] = {}
         self._uses = Counter(value for node in ir.walk(kernel.body) for value in ir.operands(node))
         self._tables_of_bits: set[ir.Memory] = set()
         self._lines: list[str] = []
@@ -217,19 +217,26 @@ class _Emitter:
         else:
             self._line(f"const {type_} {self._name(op, op.hint)} = {_bare(text)};")
 
+    def _of_launch(self, role: Literal["first_group", "group", "shift"], axis: int) -> str:
+        new = ir.Input(self._kernel.index_dtype, role, axis=axis, name=f"{role}{axis}")
+        return self._text(self._launch_inputs.setdefault((role, axis), new))
+
     def _thread_id(self, name: str, axis: int) -> str:
-        group = self._kernel.group
+        group, fitted = self._kernel.group, self._kernel.widest_group
         if name == "global_id":
-            return f"({self._thread_id('group_id', axis)} * {group[axis]} + {self._thread_id('local_id', axis)})"
+            size = self._of_launch("group", axis) if fitted else group[axis]
+            return f"({self._thread_id('group_id', axis)} * {size} + {self._thread_id('local_id', axis)})"
         if name == "group_id":
             text = f"({self._index}){self._dialect.operations[f'group_id.{len(group) - 1 - axis}']}"
             if self._dialect.lanes or (axis == len(group) - 1 and self._kernel.index_dtype == INT32):
                 return text
             # A grid past the device's limits is launched in pieces.
-            first = ir.Input(self._kernel.index_dtype, "first_group", axis=axis, name=f"first_group{axis}")
-            return f"({self._text(self._first_groups.setdefault(axis, first))} + {text})"
+            return f"({self._of_launch('first_group', axis)} + {text})"
         text = f"(u32){self._dialect.operations['local_index']}"
-        if name == "local_id":
+        if name == "local_id" and fitted:
+            text += f" >> {self._of_launch('shift', axis)}" if axis < len(group) - 1 else ""
+            text += f" & ({self._of_launch('group', axis)} - 1)" if axis else ""
+        elif name == "local_id":
             if group[axis] == 1:
                 return f"({self._index})0"
             text += f" / {math.prod(group[axis + 1 :])}u" * (math.prod(group[axis + 1 :]) > 1)

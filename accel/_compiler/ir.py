@@ -54,7 +54,7 @@ class Input:
     """A number that the launch supplies: `role` of the argument leaf `leaf`, or of the grid."""
 
     dtype: DType
-    role: Literal["value", "shape", "stride", "offset", "grid", "groups", "first_group"]
+    role: Literal["value", "shape", "stride", "offset", "grid", "groups", "first_group", "group", "shift"]
     leaf: int = 0
     axis: int = 0
     name: str = ""
@@ -167,6 +167,8 @@ class Loop:
     unroll: int | None = None
     # Whether the trips may run at once, as the lanes of a vector.
     independent: bool = False
+    # Whether neighbouring threads take neighbouring elements, and each trip goes on by some step.
+    strided: bool = False
 
 
 Statement: TypeAlias = Op | Declare | Assign | Jump | If | Block | Loop
@@ -187,6 +189,10 @@ class Kernel:
     # Why the kernel needs whole groups, if it does.
     cooperation: Location | None = None
     uses_subgroups: bool = False
+    # If not 0, each launch shapes the groups to fit its grid, with rows of up to so many threads.
+    widest_group: int = 0
+    # For arguments whose rows are unpacked or assigned whole, the number of values.
+    row_lengths: dict[Memory, int] = field(default_factory=dict)
 
     def ops(self) -> Iterator[Op]:
         return (node for node in walk(self.body) if isinstance(node, Op))

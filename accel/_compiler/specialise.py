@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -50,6 +51,7 @@ class Variant:
     # One for each parameter: a leaf, or a record of leaves.
     arguments: tuple[Any, ...]
     group: tuple[int, ...]
+    explicit_group: bool
     index_dtype: DType
     float_dtype: DType
     math: str
@@ -99,12 +101,22 @@ def _argument(cx: Translator, tree: Any) -> Any:
 def _guard(cx: Translator) -> ir.Body:
     """End the threads that only fill up the last groups."""
     with cx.into([]) as body:
-        for axis, size in enumerate(cx.kernel.group):
-            if size > 1:
-                thread = cx.emit("global_id", cx.kernel.index_dtype, attribute=axis)
-                outside = cx.emit("ge", BOOL, thread, cx.grid_input("grid", axis))
-                body.append(ir.If(outside, [ir.Jump(cx.kernel.label)], []))
+        outside = [
+            cx.emit(
+                "ge", BOOL, cx.emit("global_id", cx.kernel.index_dtype, attribute=axis), cx.grid_input("grid", axis)
+            )
+            for axis, size in enumerate(cx.kernel.group)
+            if size > 1
+        ]
+        if outside:
+            either = functools.reduce(functools.partial(cx.emit, "or", BOOL), outside)
+            body.append(ir.If(either, [ir.Jump(cx.kernel.label)], []))
     return body
+
+
+def _widest_group(kernel: ir.Kernel) -> int:
+    """Memory streams fastest along long rows. Threads that loop gain more by sharing data, and fate, in a patch."""
+    return 32 if any(isinstance(node, ir.Loop) for node in ir.walk(kernel.body)) else 256
 
 
 def specialise(source: Source, variant: Variant, target: Target) -> Specialised:
@@ -140,5 +152,7 @@ def specialise(source: Source, variant: Variant, target: Target) -> Specialised:
     if report := add_report(kernel, Checks.OFF if target.finds_faults else kernel.checks):
         passes.remove_unused_labels(kernel)
         passes.remove_dead_code(kernel)
+    elif len(kernel.group) > 1 and not (target.lockstep or target.lanes or variant.explicit_group or cx.sees_groups):
+        kernel.widest_group = _widest_group(kernel)
     verify(kernel)
     return Specialised(kernel, cx.captures.all(), report)

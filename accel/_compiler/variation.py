@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
+from .._dtypes import INT32, INT64
 from . import ir
 
 
@@ -90,6 +91,6 @@ class Variation:
         if op.dtype.kind in "iu":
             if op.name in ("add", "sub", "neg") or (op.name == "mul" and min(levels) < Level.AFFINE):
                 return highest
-            if op.name == "between":
+            if op.name == "between" or (op.name == "cast" and {op.dtype, op.args[0].dtype} == {INT32, INT64}):
                 return levels[0]
         return _nonlinear(highest)

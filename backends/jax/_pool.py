@@ -50,8 +50,9 @@ class Pool:
 
     def keep(self, size: Size, value: Any, address: int) -> None:
         with self._lock:
-            if _bytes(size) <= self._room:
-                self._room -= _bytes(size)
+            # Not _bytes: while Python shuts down, this module's names may be gone.
+            if (taken := size[0] * size[1].itemsize) <= self._room:
+                self._room -= taken
                 self._idle.setdefault(size, []).append((value, address))
 
     def release(self, above: int = 0) -> None:

@@ -65,12 +65,21 @@ extern "C" __global__ void __launch_bounds__(256) matmul(
             if (top + 16 * i < rows && left + 16 * j < columns) out[(top + 16 * i) * columns + left + 16 * j] = sums[i][j];
 }
 
+// A thread's elements. The usual `for (i = first; i < n; i += step)` is not unrolled, and is slower.
+struct Share {
+    int first, step, count;
+    __device__ Share(int n)
+        : first(blockIdx.x * 256 + threadIdx.x), step(gridDim.x * 256), count(first < n ? (n - first - 1) / step + 1 : 0) {}
+};
+
 // Blocks of 256, eight for each multiprocessor.
 extern "C" __global__ void __launch_bounds__(256) reduction(const float* __restrict__ x, float* total, int n)
 {
     __shared__ float partial[8];
     float value = 0;
-    for (int i = blockIdx.x * 256 + threadIdx.x; i < n; i += gridDim.x * 256) value += x[i];
+    const Share share(n);
+#pragma unroll 16
+    for (int k = 0; k < share.count; k++) value += x[share.first + k * share.step];
     for (int distance = 16; distance; distance /= 2) value += __shfl_down_sync(0xffffffffu, value, distance);
     if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = value;
     __syncthreads();
@@ -86,7 +95,9 @@ extern "C" __global__ void __launch_bounds__(256) histogram(const unsigned char*
     __shared__ int partial[256];
     partial[threadIdx.x] = 0;
     __syncthreads();
-    for (int i = blockIdx.x * 256 + threadIdx.x; i < n; i += gridDim.x * 256) atomicAdd(&partial[data[i]], 1);
+    const Share share(n);
+#pragma unroll 4
+    for (int k = 0; k < share.count; k++) atomicAdd(&partial[data[share.first + k * share.step]], 1);
     __syncthreads();
     atomicAdd(&counts[threadIdx.x], partial[threadIdx.x]);
 }

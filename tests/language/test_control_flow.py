@@ -248,3 +248,23 @@ def test_constant_branches_are_dropped_before_they_are_typed(backend):
     assert out.to_numpy().tolist() == [1, 7, 44]
     by_rank.over(3)(accel.asarray(np.array([[0, -1], [0, 2], [0, 10]], np.int32)), out, accel.int32, scaled)
     assert out.to_numpy().tolist() == [1, 28, 1061]
+
+
+@accel.kernel
+def stride_over(x, sums, visits, start: int, stop: int, step: int):
+    thread, total = accel.global_id(0), 0
+    for i in range(start + thread, stop, step):
+        total += x[i]
+    for i in range(start + thread, stop, step):
+        accel.atomic_add(visits, i, x[i])
+    sums[thread] = total
+
+
+def test_loops_that_stride_over_the_grid(backend):
+    x = np.arange(1, 1001, dtype=np.int32)
+    for start, stop, step in [(0, 1000, 100), (7, 50, 100), (900, -1, -100), (0, 1000, 2**31 - 1), (5, 990, 3)]:
+        sums, visits = accel.asarray(np.zeros(100, np.int32)), accel.asarray(np.zeros_like(x))
+        stride_over.over(100)(accel.asarray(x), sums, visits, start, stop, step)
+        spans = [list(range(start + thread, stop, step)) for thread in range(100)]
+        assert sums.to_numpy().tolist() == [x[span].sum() for span in spans]
+        assert (visits.to_numpy() == x * np.bincount([i for span in spans for i in span], minlength=1000)).all()

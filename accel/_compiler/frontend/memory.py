@@ -195,6 +195,8 @@ def _require_length(cx: Builder, row: ArrayRef, length: int) -> None:
     actual = shape_of(row)[0]
     if is_constant_number(actual) and actual != length:
         raise Refusal(f"This row of '{row.memory.name}' has {actual} elements, not {length}.")
+    if row.ndim == 1 and row.indices and row.memory.space == "global" and row.memory.strides is None:
+        cx.kernel.row_lengths[row.memory] = length
     cx.check(arithmetic.compare(cx, "eq", actual, length), f"a row of {{}} elements meets {length} values", actual)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..._dtypes import INT64, fits, unsigned
+from ..._dtypes import INT32, INT64, fits, unsigned
 from .. import ir
 from ..source import assigned_names, interpret
 from . import arithmetic, debugging, memory, standard
@@ -185,7 +185,12 @@ def _for_range(cx: Translator, node: ast.For, span: Range) -> None:
 
     def enter(counter: ir.Op, leave: Callable[[], None]) -> None:
         value: Any = Scalar(counter, type_.weak and plain)
-        if span.backwards or not plain:
+        if cx.target.lanes and type_.dtype == INT32 and not plain and cx.type_of(span.step).dtype.itemsize <= 4:
+            # In 64 bits nothing wraps, so a C compiler can see that neighbouring lanes get neighbouring values.
+            exact = Type(INT64, weak=True)
+            value = cx.apply("add", exact, span.start, cx.apply("mul", exact, value, span.step))
+            value = cx.apply("between", type_, value, span.start, span.stop)
+        elif span.backwards or not plain:
             binary, wrapping = partial(arithmetic.binary, cx), Type(unsigned(type_.dtype))
             start, stop, step, value = (cx.cast(x, wrapping) for x in (span.start, span.stop, span.step, value))
             if span.backwards:

@@ -51,16 +51,25 @@ def settle_flat_axes(kernel: ir.Kernel) -> None:
 def widen_indices(kernel: ir.Kernel) -> None:
     """Work out affine indices in 64 bits. A 32-bit one might wrap, so a compiler cannot take it for consecutive."""
     variation = Variation(kernel)
+    loops = {op: loop for loop in ir.walk(kernel.body) if isinstance(loop, ir.Loop) for op in loop.body}
 
     def widened(body: ir.Body, value: ir.Value, known: dict[ir.Value, ir.Value]) -> ir.Value:
-        if value not in known:
-            affine = isinstance(value, ir.Op) and variation.of(value) == Level.AFFINE
-            if isinstance(value, ir.Op) and affine and (value.name in IDS or (value.name in LINEAR and value.weak)):
-                args = [widened(body, arg, known) for arg in value.args]
-                known[value] = op = add_op(body, value.name, INT64, *args, attribute=value.attribute)
-                op.weak = True
-            else:
-                known[value] = cast(body, value, INT64)
+        if value in known:
+            return known[value]
+        if not isinstance(value, ir.Op) or variation.of(value) != Level.AFFINE:
+            known[value] = cast(body, value, INT64)
+        elif value.name in IDS or (value.name in LINEAR and value.weak):
+            args = [widened(body, arg, known) for arg in value.args]
+            known[value] = op = add_op(body, value.name, INT64, *args, attribute=value.attribute)
+            op.weak = True
+        elif value.name == "cast" and value.dtype == INT64:
+            known[value] = widened(body, value.args[0], known)
+        elif value.name == "between" and isinstance(inner := value.args[0], ir.Op) and inner.name == "cast":
+            # The variable of a range with a step, which fits its type.
+            known[value] = widened(body, inner.args[0], known)
+            loops[value].strided = True
+        else:
+            known[value] = cast(body, value, INT64)
         return known[value]
 
     def rewrite(body: ir.Body, known: dict[ir.Value, ir.Value]) -> None:
@@ -106,5 +115,6 @@ def leaves_lanes(node: ir.Statement, variation: Variation) -> bool:
     if any(isinstance(inner, ir.Op) and inner.name in ir.COLLECTIVES for inner in ir.walk([node])):
         return True
     if isinstance(node, ir.Loop):
-        return vectorises(node.body, variation)
+        # A lane that ran a strided loop alone would use one element of each cache line.
+        return node.strided or vectorises(node.body, variation)
     return any(leaves_lanes(inner, variation) for body in ir.bodies(node) for inner in body if ir.bodies(inner))
