@@ -6,7 +6,7 @@ import typing as _typing
 
 import numpy as _np
 
-from . import random, testing, xp
+from . import protocol, random, testing, xp
 from ._array import Array
 from ._checking import checked
 from ._creation import asarray
@@ -116,6 +116,7 @@ __all__ = [
     "bitcast",
     "bool",
     "checked",
+    "dialects",
     "distributed",
     "float32",
     "float64",
@@ -144,6 +145,7 @@ __all__ = [
     "primitives",
     "private",
     "profile",
+    "protocol",
     "random",
     "raw_kernel",
     "record",
@@ -169,12 +171,12 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
-    from . import distributed, primitives
+    from . import dialects, distributed, primitives
 else:
 
     def __getattr__(name):
-        # Most programs need neither, and importing accel should be quick.
-        if name in ("distributed", "primitives"):
+        # Most programs need none of these, and importing accel should be quick.
+        if name in ("dialects", "distributed", "primitives"):
             return _importlib.import_module(f"accel.{name}")
         raise AttributeError(f"module 'accel' has no attribute {name!r}")
 

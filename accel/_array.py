@@ -3,51 +3,24 @@
 from __future__ import annotations
 
 import functools
-import gc
 import math
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from . import _layout
+from ._download import Download
 from ._dtypes import DType, array_dtype, part_dtype
-from ._errors import LaunchError, OutOfMemoryError
+from ._errors import LaunchError
 from ._layout import Shape
 from ._operators import Operators
-from .protocol import Backend, Event
+from .protocol import Backend
 
 WIDE = 2**31
 _BASIC_INDICES = frozenset({int, slice, type(None), type(...)})
 _kinds: dict[tuple[Any, ...], tuple[Any, ...]] = {}
-
-
-class Download:
-    """A snapshot of an array that is on its way to the host."""
-
-    def __init__(self, data: NDArray[Any], event: Event | None, backend: Backend) -> None:
-        self._data, self._event, self._backend, self._process = data, event, backend, os.getpid()
-
-    def _pending(self) -> Event | None:
-        if self._event is not None and self._process != os.getpid():
-            # The event would never end in a forked child. A backend that did not survive the fork raises here.
-            self._backend.synchronize()
-        return self._event
-
-    def done(self) -> bool:
-        """Whether `result` would return at once."""
-        event = self._pending()
-        return event is None or event.done()
-
-    def result(self) -> NDArray[Any]:
-        """Wait for it, but not for work that was queued later."""
-        if (event := self._pending()) is not None:
-            event.wait()
-            self._event = None
-        return self._data
 
 
 class Array(Operators):
@@ -335,38 +308,6 @@ def device_dtype(backend: Backend, dtype: Any) -> DType:
     return found
 
 
-def size_text(count: int) -> str:
-    power = min(max(count.bit_length() - 1, 0) // 10, 5)
-    return f"{count / 1024**power:,.1f} {' KMGTP'[power]}iB" if power else f"{count} bytes"
-
-
-def allocate(backend: Backend, shape: Shape, dtype: DType) -> Array:
-    count, unit, device = math.prod(shape) or 1, dtype, backend.device
-    if dtype.kind == "c":
-        count, unit = 2 * count, part_dtype(dtype)
-    try:
-        if count * unit.itemsize > device.max_allocation:
-            raise MemoryError
-        try:
-            buffer = backend.allocate(count, unit)
-        except MemoryError:
-            # Arrays that only a reference cycle or queued work still holds may make the room.
-            gc.collect()
-            backend.synchronize()
-            buffer = backend.allocate(count, unit)
-    except MemoryError:
-        raise no_room(backend, shape, dtype) from None
-    return over_buffer(backend, buffer, 0, shape, _layout.row_strides(shape), dtype)
-
-
-def no_room(backend: Backend, shape: Shape, dtype: DType) -> OutOfMemoryError:
-    device = backend.device
-    return OutOfMemoryError(
-        f"No room for {size_text(math.prod(shape) * dtype.itemsize)} ({dtype}, shape {shape}) on {device.name}, which "
-        f"has {size_text(device.memory)} in all and allows {size_text(device.max_allocation)} in one array."
-    )
-
-
 def buffer_at_start(array: Array) -> Any:
     """A buffer that begins with the array's first element."""
     if not array._offset or not array.size:
@@ -375,23 +316,3 @@ def buffer_at_start(array: Array) -> Any:
         raise LaunchError(f"On {array.backend.name}, C source takes only arrays that start where their buffer does.")
     size = array.dtype.itemsize
     return array.backend.offset_buffer(array._buffer, array._offset * size, array.size * size)
-
-
-def overlap(a: Array, b: Array) -> bool:
-    """Whether two arrays of one backend have a byte in common. Interleaved views, such as two columns, do not."""
-    if not (a._low < b._high and b._low < a._high and a.size and b.size):
-        return False
-    if a._contiguous and b._contiguous:
-        return True
-    # NumPy solves this exactly from addresses and strides, and never touches the memory.
-    origin, anchor = min(a._low, b._low), np.zeros(8, np.uint8)
-
-    def phantom(array: Array) -> NDArray[Any]:
-        size = array._dtype.itemsize
-        start = as_strided(anchor, (2,), (array._address + array._offset * size - origin,))[1:]
-        return as_strided(start, (*array._shape, size), (*(stride * size for stride in array._strides), 1))
-
-    try:
-        return bool(np.shares_memory(phantom(a), phantom(b), max_work=100_000))  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from . import _capture, _layout, _library, _views
-from ._array import Array, allocate, flat_parts, overlap
+from ._allocation import allocate
+from ._array import Array, flat_parts
 from ._dtypes import UINT64, DType, part_dtype, unsigned
 from ._errors import LaunchError
 from ._function import function
 from ._kernel import kernel
 from ._language import global_id, unroll
 from ._layout import Shape
+from ._overlap import overlap
 from .protocol import Backend
 
 # Up to this many elements, compiling is the only cost that counts, so arrays share a few general kernels.

@@ -7,7 +7,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ._array import Array, _assemble, allocate, device_dtype, over_buffer
+from ._allocation import allocate
+from ._array import Array, _assemble, device_dtype, over_buffer
 from ._copying import assign, duplicate
 from ._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
 from ._errors import BackendUnavailableError

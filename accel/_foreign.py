@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _records
-from ._array import Array, allocate, device_dtype, over_buffer
+from ._allocation import allocate
+from ._array import Array, device_dtype, over_buffer
 from ._compiler.source import Annotation, field_annotations
 from ._errors import LaunchError
 from ._selection import get_backend

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _layout, _views, xp
-from ._array import Array, allocate, overlap
+from ._allocation import allocate
+from ._array import Array
 from ._copying import assign, converted, duplicate, require_same_backend, require_writable, reshaped
 from ._creation import asarray
 from ._dtypes import INT64
 from ._layout import Shape
+from ._overlap import overlap
 from .xp._applying import apply
 from .xp._operands import checked_indices, refuse_while_recording, run
 

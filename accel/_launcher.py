@@ -14,14 +14,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _checking, _records
+from ._allocation import allocate
 from ._arguments import Arguments, check_number, overlap_error, to_float32
-from ._array import Array, allocate, buffer_at_start, overlap
+from ._array import Array, buffer_at_start
 from ._compiler import ir
 from ._compiler.reporting import Report
 from ._compiler.specialise import ArrayLeaf, ConstLeaf, ScalarLeaf, Specialised
 from ._dtypes import FLOAT32, LIMITS
 from ._errors import LaunchError
 from ._grid import Grid, c_order
+from ._overlap import overlap
 from ._recording import run_on_host
 from ._selection import get_backend
 from .protocol import Backend

@@ -1,6 +1,6 @@
 """Asks a backend's own array library for an operation. What it declines is done by the core's kernels.
 
-`backend.array_library()` is optional. Its result has two methods, each of which returns a function or None:
+`backend._array_library()` is optional. Its result has two methods, each of which returns a function or None:
 
 - `elementwise(name, dtype)` gives `run(shape, operands, out)`. The operands are arrays that broadcast to the shape and
   NumPy scalars, all of the dtype, but for the condition of `where`. `out` is None or the first operand, and is only an
@@ -49,7 +49,7 @@ _found = table()
 
 def _ask(backend: Backend, method: str, name: str, dtype: DType) -> Operation | None:
     if id(backend) not in _libraries:
-        _libraries[id(backend)] = backend, backend.array_library() if hasattr(backend, "array_library") else None
+        _libraries[id(backend)] = backend, backend._array_library() if hasattr(backend, "_array_library") else None
     library = _libraries[id(backend)][1]
     if (operation := library and getattr(library, method)(name, dtype)) is None:
         return None

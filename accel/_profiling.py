@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _capture
-from ._array import Array, size_text
+from ._allocation import size_text
+from ._array import Array
 from .protocol import Backend, Event
 
 

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _capture
-from ._array import Array, buffer_at_start, overlap
+from ._array import Array, buffer_at_start
 from ._dtypes import DType
 from ._errors import CompileError, LaunchError
 from ._grid import MOST_GROUPS, Grid, c_order
 from ._kernel import Kernel
+from ._overlap import overlap
 from .protocol import Argument, Backend, Program
 
 _INTEGERS = {"char": 8, "short": 16, "int": 32, "long": 64, "long long": 64}

@@ -54,7 +54,7 @@ def _after_fork() -> None:
     _lost_in_fork.update(name for name, library in _LIBRARIES.items() if sys.modules.get(library))
     for backend in _opened.values():
         if not isinstance(backend, str) and not getattr(backend, "survives_fork", False):
-            for method in (*_capture.METHODS, "compile", "array_library"):
+            for method in (*_capture.METHODS, "compile", "_array_library"):
                 if hasattr(backend, method):
                     setattr(backend, method, _refuse_after_fork)
 

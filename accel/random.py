@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,19 +19,20 @@ _uint64: Any = np.uint64
 _LEFT, _BLOCK = 4, 5
 
 
-class Stream(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Stream:
     """A sequence of random words. Drawing from it advances it, also inside a helper that it was passed to."""
 
-    key: Any
-    place: Any
-    state: Any
+    _key: Any
+    _place: Any
+    _state: Any
 
     @function
     def bits(self) -> Any:
         """The next word, as a uint32."""
-        state = self.state
+        state = self._state
         if state[_LEFT] == 0:
-            state[0], state[1], state[2], state[3] = philox((state[_BLOCK], *self.place), self.key)
+            state[0], state[1], state[2], state[3] = philox((state[_BLOCK], *self._place), self._key)
             state[_LEFT] = 4
             state[_BLOCK] += 1
         word = state[0]

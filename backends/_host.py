@@ -115,7 +115,7 @@ class HostMemory:
     def synchronize(self) -> None:
         pass
 
-    def array_library(self) -> Any:
+    def _array_library(self) -> Any:
         from ._libraries.numpy import Library
 
         return Library(self)

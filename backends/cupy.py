@@ -146,7 +146,7 @@ class CupyBackend:
         with cupy.cuda.Device(self._ordinal):
             self.native_queue.synchronize()
 
-    def array_library(self) -> Any:
+    def _array_library(self) -> Any:
         from ._libraries.cupy import Library
 
         return Library(self)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from .. import _cache
-from .._array import size_text
+from .._allocation import size_text
 from .._errors import AccelError
 
 

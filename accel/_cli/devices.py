@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from .. import _selection
-from .._array import size_text
+from .._allocation import size_text
 from .._errors import BackendUnavailableError
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._allocation import allocate
 from .._arguments import common_backend
-from .._array import WIDE, Array, allocate, overlap
+from .._array import WIDE, Array
 from .._copying import assign, duplicate
 from .._dtypes import INT32, INT64, DType, unsigned
+from .._overlap import overlap
 from ..protocol import Backend
 
 _KINDS = {"b": "bools", "i": "integers", "u": "integers", "f": "real floats", "c": "complex numbers"}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._array import Array, allocate
+from .._allocation import allocate
+from .._array import Array
 from .._kernel import kernel
 from .._language import global_id
 from . import _arguments

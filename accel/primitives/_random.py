@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, allocate, device_dtype
+from .._allocation import allocate
+from .._array import Array, device_dtype
 from .._creation import default_float
 from .._dtypes import INT64, LIMITS
 from .._kernel import kernel

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from .._array import Array, allocate
+from .._allocation import allocate
+from .._array import Array
 from .._function import function
 from .._kernel import kernel
 from .._language import Const, barrier, global_id, group_id, load, local_id, shared, shuffle, store, unroll

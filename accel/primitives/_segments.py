@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._array import Array, allocate
+from .._allocation import allocate
+from .._array import Array
 from .._function import function
 from .._kernel import kernel
 from .._language import Const, global_id, load, unroll

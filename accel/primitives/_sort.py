@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array import Array, allocate, overlap
+from .._allocation import allocate
+from .._array import Array
+from .._overlap import overlap
 from . import _arguments, _radix
 from ._arguments import as_bits
 from ._radix import DIGIT_BITS, DIGITS, THREADS, Digit, Pairs

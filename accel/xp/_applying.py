@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _capture, _layout, _library
-from .._array import Array, allocate
+from .._allocation import allocate
+from .._array import Array
 from .._copying import assign, converted, duplicate, filled, require_writable
 from .._creation import default_float
 from .._dtypes import BOOL, DType

@@ -10,7 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _creation, _views
-from .._array import Array, allocate, device_dtype
+from .._allocation import allocate
+from .._array import Array, device_dtype
 from .._copying import duplicate, filled
 from .._dtypes import INT64, DType, fits, part_dtype
 from .._layout import as_shape

@@ -114,12 +114,15 @@ class __array_namespace_info__:
     """What the namespace can do, and on which devices."""
 
     def capabilities(self) -> dict[str, Any]:
+        """What the standard leaves optional."""
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": _MOST_AXES}
 
     def default_device(self) -> Backend:
+        """The default backend."""
         return get_backend()
 
     def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
+        """The dtypes that arrays get on a backend when none is asked for, by kind."""
         backend = get_backend(device)
         floats = {"real floating": default_float(backend), "complex floating": default_complex(backend)}
         return floats | {"integral": INT64, "indexing": INT64}
@@ -130,6 +133,7 @@ class __array_namespace_info__:
         return tuple({id(backend): backend for backend in backends}.values())
 
     def dtypes(self, *, device: Any = None, kind: str | tuple[str, ...] | None = None) -> dict[str, DType]:
+        """The dtypes that a backend has, by name; with `kind`, those that `isdtype` accepts."""
         lacking = "" if get_backend(device).device.supports("float64") else "dD"
         present = (dtype for dtype in ARRAY_DTYPES if dtype.char not in lacking)
         return {dtype.name: dtype for dtype in present if kind is None or isdtype(dtype, kind)}

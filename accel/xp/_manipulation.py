@@ -8,7 +8,8 @@ import operator
 from collections.abc import Sequence
 
 from .. import _layout, _views
-from .._array import Array, allocate
+from .._allocation import allocate
+from .._array import Array
 from .._copying import assign, converted, duplicate, reshaped
 from .._dtypes import INT64
 from .._layout import Shape

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from .. import _views
-from .._array import Array, allocate
+from .._allocation import allocate
+from .._array import Array
 from .._copying import filled, reshaped
 from .._dtypes import BOOL, INT64
 from ._applying import apply

@@ -12,8 +12,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from .. import _capture, _library
-from .._array import Array, allocate, maker_like, overlap
+from .._allocation import allocate
+from .._array import Array, maker_like
 from .._dtypes import DType
+from .._overlap import overlap
 from ..protocol import Backend
 
 F = TypeVar("F", bound=Callable[..., Any])

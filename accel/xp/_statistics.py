@@ -7,7 +7,8 @@ import operator
 from typing import Any
 
 from .. import _views
-from .._array import Array, allocate, device_dtype
+from .._allocation import allocate
+from .._array import Array, device_dtype
 from .._copying import converted, duplicate, filled, reshaped
 from .._creation import default_float
 from .._dtypes import BOOL, INT64, UINT64, DType

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from accel._array import Array, allocate, over_buffer
+from accel._allocation import allocate
+from accel._array import Array, over_buffer
 from accel._layout import is_contiguous, row_strides
 
 from ..jax._buffers import Buffer, positions, restored, selected, viewed

@@ -216,7 +216,7 @@ class JaxBackend:
         with self._working():
             self._token.block_until_ready()
 
-    def array_library(self) -> Any:
+    def _array_library(self) -> Any:
         from .._libraries.jax import Library
 
         return Library(self)

@@ -158,7 +158,7 @@ class DirectBackend(JaxBackend):
     def synchronize(self) -> None:
         self._gpu.wait_for(self._handle)
 
-    def array_library(self) -> Any:
+    def _array_library(self) -> Any:
         from .._libraries.jax import ProductsOnly
 
         return ProductsOnly(self)

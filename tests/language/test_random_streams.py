@@ -106,8 +106,8 @@ def floats(forced, out):
     rng = accel.random.stream(SEED, i)
     if i < len(forced):
         # The rest of a block, as if Philox had given these words.
-        rng.state[0] = rng.state[1] = rng.state[2] = rng.state[3] = forced[i]
-        rng.state[4] = 4
+        rng._state[0] = rng._state[1] = rng._state[2] = rng._state[3] = forced[i]
+        rng._state[4] = 4
     out[i] = rng.uniform(out.dtype), rng.normal(out.dtype)
 
 

@@ -14,13 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _views
-from ..._array import Array, allocate, overlap
+from ..._allocation import allocate
+from ..._array import Array
 from ..._copying import dense, duplicate, is_same_view, is_small, simplified, unravel
 from ..._dtypes import DType, part_dtype, unsigned
 from ..._function import function
 from ..._kernel import Kernel, kernel
 from ..._language import Const, bitcast, global_id, load, store
 from ..._layout import Shape
+from ..._overlap import overlap
 from ...protocol import Backend
 from .._shortcuts import stand_in
 from . import complex_algebra, real

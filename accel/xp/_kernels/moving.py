@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import _layout, _views
-from ..._array import Array, allocate, overlap
+from ..._allocation import allocate
+from ..._array import Array
 from ..._copying import duplicate, is_small, unravel
 from ..._dtypes import INT64, DType
 from ..._kernel import kernel
 from ..._language import Const, global_id
 from ..._layout import Shape
+from ..._overlap import overlap
 from ...protocol import Backend
 
 

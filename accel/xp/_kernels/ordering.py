@@ -6,7 +6,8 @@ import functools
 from typing import Any
 
 from ... import _views
-from ..._array import Array, allocate
+from ..._allocation import allocate
+from ..._array import Array
 from ..._copying import converted, dense, duplicate, is_small, reshaped
 from ..._dtypes import INT64
 from ..._function import function

@@ -6,7 +6,8 @@ import math
 from typing import Any
 
 from ... import _layout, _views
-from ..._array import Array, allocate
+from ..._allocation import allocate
+from ..._array import Array
 from ..._copying import converted, is_small, reshaped
 from ..._dtypes import INT32
 from ..._function import function

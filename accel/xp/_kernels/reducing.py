@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _views
-from ..._array import Array, allocate
+from ..._allocation import allocate
+from ..._array import Array
 from ..._copying import converted, dense, is_small, reshaped
 from ..._dtypes import INT64, DType, part_dtype
 from ..._function import function
