@@ -6,6 +6,10 @@ import functools
 from pathlib import Path
 from typing import Any
 
+import accel
+
+from ._measure import Bench
+
 BASELINES = Path(__file__).parent / "baselines"
 
 
@@ -33,3 +37,28 @@ def synchronize() -> None:
     import cupy
 
     cupy.cuda.runtime.deviceSynchronize()
+
+
+def raw_kernel(file: str, name: str, *options: str) -> Any:
+    """As CuPy's users build a kernel, with subnormals flushed to zero."""
+    import cupy
+
+    return cupy.RawKernel((BASELINES / file).read_text(), name, options=("-std=c++17", *options))
+
+
+def used_bytes() -> int:
+    """All that the driver has handed out, to any backend and any process."""
+    import cupy
+
+    free, total = cupy.cuda.runtime.memGetInfo()
+    return int(total - free)
+
+
+def is_here(bench: Bench) -> bool:
+    """If not, the benchmark goes on without its baseline, and says so."""
+    try:
+        accel.get_backend("cupy")
+    except accel.BackendUnavailableError:
+        bench.skip("whatever is timed or weighed through CuPy", "needs the cupy backend")
+        return False
+    return True

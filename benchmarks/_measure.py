@@ -6,12 +6,13 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
 Call = Callable[[], object]
+Mode = Literal["full", "quick", "rehearsal"]
 PER_SECOND = {"s": 1.0, "ms": 1e3, "µs": 1e6}
 
 
@@ -94,19 +95,35 @@ def sample(call: Call, sync: Call = no_wait, runs: int = 7, calls: int = 1, warm
     return times
 
 
-class Bench:
-    """What a benchmark is given: the backends to time, whether to use tiny sizes, and where its figures go."""
+def for_backend(name: str, cupy: Sequence[Target], others: Sequence[Target] = ()) -> Sequence[Target]:
+    """The targets of cupy, or those of opencl and jax. No other backend has any on a GPU's work."""
+    return {"cupy": cupy, "opencl": others, "jax": others}.get(name, ())
 
-    def __init__(self, backends: Sequence[str], quick: bool, emit: Callable[[dict[str, Any]], None]) -> None:
-        self.backends, self.quick, self._emit = list(backends), quick, emit
+
+class Bench:
+    """What a benchmark is given: the backends to time, whether to use tiny sizes, and where its figures go.
+
+    A rehearsal has the full sizes and one run of everything. It only fills the caches of compiled kernels.
+    """
+
+    def __init__(self, backends: Sequence[str], mode: Mode, emit: Callable[[dict[str, Any]], None]) -> None:
+        self.backends, self.quick, self._mode, self._emit = list(backends), mode == "quick", mode, emit
         self._found: dict[tuple[str, str], Measurement] = {}
 
     def size(self, full: T, quick: T) -> T:
         return quick if self.quick else full
 
+    def repeats(self, count: int) -> int:
+        return count if self._mode == "full" else 1
+
     def skip(self, part: str, reason: str) -> None:
         """Say that this machine cannot run a part of the benchmark."""
         self._emit({"skipped": f"{part}: {reason}"})
+
+    def sample(
+        self, call: Call, sync: Call = no_wait, runs: int = 7, calls: int = 1, warm: bool = False
+    ) -> list[float]:
+        return sample(call, sync, self.repeats(runs), self.repeats(calls), warm)
 
     def time(
         self,
@@ -127,7 +144,7 @@ class Bench:
 
         A call does `count` things. The unit is the time for one ("s", "ms", "µs"), or a rate such as "cells/s".
         """
-        times = sample(call, sync, self.size(runs, min(runs, 2)), self.size(calls, min(calls, 2)), warm)
+        times = self.sample(call, sync, runs, calls, warm)
         values = [count / each if more_is_better(unit) else each / count * PER_SECOND[unit] for each in times]
         return self.record(work, who, values, unit, baseline=baseline, targets=targets)
 

@@ -2,22 +2,45 @@
 
 from __future__ import annotations
 
-import importlib
 import json
+import pkgutil
 import sys
 from typing import Any
 
-from ._measure import Bench
+from ._measure import Bench, Mode, WrongResult
+
+# The name to show, by module.
+LIBRARIES = {
+    "numpy": "NumPy",
+    "cupy": "CuPy",
+    "pyopencl": "PyOpenCL",
+    "jax": "JAX",
+    "numba": "Numba",
+    "warp": "Warp",
+    "taichi": "Taichi",
+    "pysat": "python-sat",
+    "ecell4_base": "E-Cell4",
+}
 
 
-def main(function: str, backends: str, size: str, output: str = "/dev/stdout") -> None:
-    module, _, name = function.partition(":")
+def versions() -> dict[str, str]:
+    """Of the libraries that this process has used."""
+    found = {name: getattr(sys.modules.get(module), "__version__", None) for module, name in LIBRARIES.items()}
+    return {name: each if isinstance(each, str) else ".".join(map(str, each)) for name, each in found.items() if each}
+
+
+def main(function: str, backends: str, mode: Mode, output: str = "/dev/stdout") -> None:
     with open(output, "a", encoding="utf-8") as file:
 
         def emit(event: dict[str, Any]) -> None:
             print(json.dumps(event), file=file, flush=True)
 
-        getattr(importlib.import_module(module), name)(Bench(backends.split(","), size == "quick", emit))
+        try:
+            pkgutil.resolve_name(function)(Bench(backends.split(","), mode, emit))
+        except WrongResult as error:
+            emit({"wrong": str(error)})
+            raise
+        emit({"versions": versions()})
 
 
 if __name__ == "__main__":

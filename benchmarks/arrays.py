@@ -1,54 +1,72 @@
-"""accel.xp beside CuPy on one GPU: python benchmarks/arrays.py [--backends cupy,opencl] [--size 1e8] [--more]
-
-Without CuPy, or with --peer numpy, the peer is NumPy.
-"""
+"""accel.xp and accel.primitives beside CuPy's own routines; or, without CuPy, beside NumPy's."""
 
 from __future__ import annotations
 
-import argparse
 import importlib
-import importlib.util
-import time
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from _timing import median_seconds, print_table
 
 import accel
-from accel import xp
+from accel import primitives, xp
 
-# Each takes a namespace and its arrays.
-WORK: dict[str, Callable[[Any, Any], Any]] = {
-    "add": lambda ns, d: ns.add(d.x, d.y),
-    "sum": lambda ns, d: ns.sum(d.x),
-    "cumulative sum": lambda ns, d: (xp.cumulative_sum if ns is xp else ns.cumsum)(d.x),
-    "matmul": lambda ns, d: d.a @ d.b,
+from . import _cuda
+from ._measure import Added, Bench, Share, Target, check_close, no_wait
+
+BINS, SEGMENT = 256, 1000
+# It takes a namespace and that namespace's arrays.
+Routine = Callable[[Any, Any], Any]
+
+
+class Work(NamedTuple):
+    theirs: Routine
+    # Where accel spells it differently.
+    ours: Routine | None = None
+    on_opencl: Share | None = None
+
+
+OPERATIONS = {
+    "`x + y`": Work(lambda ns, d: ns.add(d.x, d.y), on_opencl=Share(0.7, 1.0)),
+    "`x * 2.0`": Work(lambda ns, d: d.x * 2.0),
+    "`exp`": Work(lambda ns, d: ns.exp(d.x)),
+    "`table + table[0]`": Work(lambda ns, d: d.table + d.table[0]),
+    "`sum`": Work(lambda ns, d: ns.sum(d.x), on_opencl=Share(0.7, 1.0)),
+    "`sum` of each row": Work(lambda ns, d: ns.sum(d.table, axis=1)),
+    "`sum` of each column": Work(lambda ns, d: ns.sum(d.table, axis=0)),
+    "`max`": Work(lambda ns, d: ns.max(d.x)),
+    "`argmax`": Work(lambda ns, d: ns.argmax(d.x)),
+    "`cumulative_sum`": Work(lambda ns, d: ns.cumsum(d.x), lambda ns, d: ns.cumulative_sum(d.x), Share(0.7, 1.0)),
+    "`x[x > 0.5]`": Work(lambda ns, d: d.x[d.x > 0.5]),
+    "`sort`": Work(lambda ns, d: ns.sort(d.x)),
+    "`matmul`": Work(lambda ns, d: d.a @ d.b, on_opencl=Share(0.3, 0.6)),
 }
-MORE: dict[str, Callable[[Any, Any], Any]] = {
-    "times a number": lambda ns, d: d.x * 2.0,
-    "exp": lambda ns, d: ns.exp(d.x),
-    "add a row": lambda ns, d: d.table + d.table[0],
-    "max": lambda ns, d: ns.max(d.x),
-    "argmax": lambda ns, d: ns.argmax(d.x),
-    "sum of each row": lambda ns, d: ns.sum(d.table, axis=1),
-    "sum of each column": lambda ns, d: ns.sum(d.table, axis=0),
-    "mask": lambda ns, d: d.x[d.x > 0.5],
-    "sort": lambda ns, d: ns.sort(d.x),
+PRIMITIVES = {
+    "sort by key, float32": Work(
+        lambda ns, d: ns.argsort(d.x, kind="stable"), lambda _, d: primitives.sort_by_key(d.x)[1], Share(0.3, 0.7)
+    ),
+    "sort by key, int32 with `bits=8`": Work(
+        lambda ns, d: ns.argsort(d.small, kind="stable"), lambda _, d: primitives.sort_by_key(d.small, bits=8)[1]
+    ),
+    "exclusive scan": Work(lambda ns, d: ns.cumsum(d.x[:-1]), lambda _, d: primitives.exclusive_scan(d.x)[1:]),
+    "compaction, half kept": Work(
+        lambda _, d: d.x[d.flags], lambda _, d: primitives.compact(d.x, d.flags)[0][: d.kept]
+    ),
+    f"histogram, {BINS} bins": Work(
+        lambda ns, d: ns.bincount(d.small, minlength=BINS), lambda _, d: primitives.histogram(d.small, BINS)
+    ),
+    f"sums of segments of {SEGMENT:,}": Work(
+        lambda _, d: d.x.reshape(-1, SEGMENT).sum(axis=1), lambda _, d: primitives.reduce_segments(d.x, d.offsets)
+    ),
 }
-
-
-def inputs(size: int, side: int, dtype: str) -> dict[str, Any]:
-    rng = np.random.default_rng(0)
-    x, y = rng.random((2, size), np.float32).astype(dtype, copy=False)
-    a, b = rng.random((2, side, side), np.float32).astype(dtype, copy=False)
-    return {"x": x, "y": y, "a": a, "b": b}
 
 
 def placed(host: dict[str, Any], namespace: Any) -> Any:
-    arrays = {name: namespace.asarray(data) for name, data in host.items()}
-    side = int(arrays["x"].size ** 0.5)
+    arrays = {name: namespace.asarray(data) if isinstance(data, np.ndarray) else data for name, data in host.items()}
+    side = math.isqrt(host["x"].size)
     return SimpleNamespace(**arrays, table=namespace.reshape(arrays["x"][: side * side], (side, side)))
 
 
@@ -56,60 +74,50 @@ def sample(result: Any) -> Any:
     """Evenly spaced elements, on the host."""
     flat = xp.reshape(result, (-1,)) if isinstance(result, accel.Array) else result.reshape(-1)
     part = flat[:: max(flat.size // 1000, 1)]
-    return part.get() if hasattr(part, "get") else np.asarray(part)
+    return part.to_numpy() if isinstance(part, accel.Array) else part.get() if hasattr(part, "get") else part
 
 
-def seconds(work: Callable[[], Any], sync: Callable[[], Any], calls: int = 10) -> float:
-    def repeat() -> None:
-        for _ in range(calls):
-            work()
-
-    return median_seconds(repeat, sync, runs=5)[0] / calls
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backends", default="cupy,opencl")
-    parser.add_argument("--peer", default="cupy" if importlib.util.find_spec("cupy") else "numpy")
-    parser.add_argument("--size", type=float, default=1e8)
-    parser.add_argument("--side", type=int, default=4096, help="of the matrices")
-    parser.add_argument("--dtype", default="float32")
-    parser.add_argument("--more", action="store_true", help="also time other operations")
-    options = parser.parse_args()
-    peer, backends = importlib.import_module(options.peer), list(map(accel.get_backend, options.backends.split(",")))
-    peer_sync = peer.cuda.Device().synchronize if options.peer == "cupy" else time.perf_counter
-    print(f"{backends[0].device.name}; {options.peer} {peer.__version__}; {options.dtype}")
-
-    def rows(
-        host: dict[str, Any], works: dict[str, Any], calls: int, show: Callable[[float, float], str]
-    ) -> Iterator[list[str]]:
-        theirs, ours = placed(host, peer), []
-        for backend in backends:
-            with accel.use(backend):
-                ours.append(placed(host, xp))
-        for name, work in works.items():
-            expected = sample(work(peer, theirs))
-            base = seconds(lambda: work(peer, theirs), peer_sync, calls)  # noqa: B023
-            row = [name, show(base, 0)]
-            for backend, arrays in zip(backends, ours, strict=True):
-                np.testing.assert_allclose(sample(work(xp, arrays)), expected, rtol=1e-3)
-                row.append(show(seconds(lambda: work(xp, arrays), backend.synchronize, calls), base))  # noqa: B023
-            yield row
-
-    def speed(taken: float, base: float) -> str:
-        return f"{taken * 1e3:.3f} ms" + (f" ({base / taken:.2f})" if base else "")
-
-    def cost(taken: float, base: float) -> str:
-        return f"{taken * 1e6:.1f} µs" + (f" ({(taken - base) * 1e6:+.1f})" if base else "")
-
-    names, works = [options.peer, *(backend.name for backend in backends)], WORK | (MORE if options.more else {})
-    print_table(
-        [f"{options.size:.0e} elements", *names],
-        rows(inputs(int(options.size), options.side, options.dtype), works, 10, speed),
-    )
-    print()
-    print_table(["A call on 1,024 elements", *names], rows(inputs(1024, 32, options.dtype), works, 200, cost))
+def compare(
+    bench: Bench, works: dict[str, Work], host: dict[str, Any], on_cupy: Sequence[Target], **timing: Any
+) -> None:
+    who, sync = ("CuPy", _cuda.synchronize) if _cuda.is_here(bench) else ("NumPy", no_wait)
+    peer = importlib.import_module(who.lower())
+    theirs = reference = placed(host, peer)
+    if peer is np:
+        # Its running sum in float32 stops growing at 2**24.
+        reference = placed(host | {"x": host["x"].astype(float)}, np)
+    expected = {title: sample(work.theirs(peer, reference)) for title, work in works.items()}
+    for title, work in works.items():
+        bench.time(title, who, partial(work.theirs, peer, theirs), sync, runs=5, **timing)
+    for name in bench.backends:
+        with accel.use(name) as backend:
+            ours = placed(host, xp)
+            for title, work in works.items():
+                call, is_float = partial(work.ours or work.theirs, xp, ours), expected[title].dtype.kind == "f"
+                check_close(sample(call()), expected[title], f"{title} on {name}", rtol=1e-3 * is_float)
+                targets = {"cupy": on_cupy, "opencl": list(filter(None, [work.on_opencl]))}.get(name, ())
+                targets = targets if who == "CuPy" else ()
+                bench.time(title, name, call, backend.synchronize, runs=5, baseline=who, targets=targets, **timing)
 
 
-if __name__ == "__main__":
-    main()
+def operands(size: int, side: int) -> dict[str, Any]:
+    rng = np.random.default_rng(0)
+    (x, y), (a, b) = rng.random((2, size), np.float32), rng.random((2, side, side), np.float32)
+    return {"x": x, "y": y, "a": a, "b": b}
+
+
+def large(bench: Bench) -> None:
+    compare(bench, OPERATIONS, operands(*bench.size((10**8, 4096), (10**4, 64))), [Share(0.95)], calls=10)
+
+
+def small(bench: Bench) -> None:
+    works = {title: work._replace(on_opencl=None) for title, work in OPERATIONS.items()}
+    compare(bench, works, operands(1024, 32), [Added(3)], calls=100, unit="µs")
+
+
+def of_primitives(bench: Bench) -> None:
+    size, rng = bench.size(10**8, 10**4), np.random.default_rng(0)
+    x, keys = rng.random(size, np.float32), rng.integers(0, BINS, size, np.int32)
+    flags, offsets = x < 0.5, np.arange(0, size + 1, SEGMENT)
+    host = {"x": x, "small": keys, "flags": flags, "kept": int(np.count_nonzero(flags)), "offsets": offsets}
+    compare(bench, PRIMITIVES, host, [])

@@ -1,21 +1,20 @@
-"""Cell mechanics on an NVIDIA GPU beside hand-written CUDA, or with `cpu` beside Warp."""
+"""Cell mechanics: on a GPU beside hand-written CUDA, and on the CPU beside Warp."""
 
 from __future__ import annotations
 
-import argparse
-import subprocess
-import sys
 import time
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
-from _timing import median_seconds, print_table
 
 import accel
 from accel.algorithms import cells
 
-GPU_BACKENDS = ("cupy", "opencl", "jax")
+from . import _cuda
+from ._measure import Bench, Bound, Measurement, Share, check, check_close, for_backend
+
+BY_HAND = "forces.cu"
 STEPS = 20
 # So short that the cells stay as random as the baseline finds them. Cells that have spread out are quicker.
 DT = 1e-5
@@ -35,24 +34,30 @@ def simulation(positions: Any, diameters: Any, backend: str, **options: Any) -> 
     return cells.Simulation(positions, diameters, additional_radius=0, backend=backend, **options)
 
 
-def seconds_a_step(running: Any, steps: int = STEPS) -> tuple[float, float]:
+def time_step(bench: Bench, work: str, who: str, running: Any, steps: int = STEPS, **options: Any) -> Measurement:
     """`step` waits for the device, and the warm-up puts the cells in box order."""
-    seconds, spread = median_seconds(lambda: running.step(steps), lambda: None, 5)
-    return seconds / steps, spread
+    return bench.time(work, who, partial(running.step, steps), count=steps, runs=5, **options)
 
 
-def check(name: str, running: Any, expected: Any) -> None:
-    running.step()
-    if not np.allclose(running.positions, expected, rtol=0, atol=2e-3):
-        sys.exit(f"{name} and the baseline disagree")
+def moved_by_all_pairs(positions: Any, diameters: Any, chosen: Any) -> Any:
+    """Where one step BY_FORCE takes the chosen cells."""
+    moved = []
+    for i in chosen:
+        near = np.flatnonzero(abs(positions[:, 0] - positions[i, 0]) < 1)
+        gap, own, radii = positions[i] - positions[near].astype(float), diameters[i] / 2, diameters[near] / 2
+        distance = np.where(near == i, np.inf, np.linalg.norm(gap, axis=1))
+        overlap = np.maximum(own + radii - distance, 0)
+        moved.append(positions[i] + (2 * overlap - np.sqrt(own * radii / (own + radii) * overlap)) / distance @ gap)
+    return np.array(moved)
 
 
-def by_hand(positions: Any, diameters: Any, side: int) -> tuple[Any, float, float]:
-    """The forces, and the seconds for forces.cu and for its grid."""
+def by_hand(bench: Bench, work: str, positions: Any, diameters: Any, side: int) -> Any:
+    """Times forces.cu, with and without making its grid, and gives the forces."""
     import cupy
 
-    kernel = cupy.RawKernel((Path(__file__).parent / "baselines" / "forces.cu").read_text(), "forces")
-    spheres, n = cupy.column_stack([cupy.asarray(positions), cupy.asarray(diameters / 2)]), len(positions)
+    kernel, n = _cuda.raw_kernel("forces.cu", "forces"), len(positions)
+    spheres = cupy.column_stack([cupy.asarray(positions), cupy.asarray(diameters / 2)])
+    out = cupy.empty_like(spheres)
 
     def grid() -> Any:
         x, y, z = spheres[:, :3].astype(cupy.int32).T
@@ -61,100 +66,84 @@ def by_hand(positions: Any, diameters: Any, side: int) -> tuple[Any, float, floa
         starts = cupy.searchsorted(key[order], cupy.arange(side**3 + 1, dtype=cupy.int32)).astype(cupy.int32)
         return order, spheres[order], key[order], starts
 
-    (order, *arrays), out, sync = grid(), cupy.empty_like(spheres), cupy.cuda.Device().synchronize
-    forces, _ = median_seconds(lambda: kernel((-(-n // 128),), (128,), (*arrays, out, *np.int32([n, side]))), sync)
-    return out[cupy.argsort(order), :3].get(), forces, median_seconds(grid, sync)[0]
+    def forces(order: Any, *arrays: Any) -> None:
+        kernel((-(-n // 128),), (128,), (*arrays, out, *np.int32([n, side])))
+
+    bench.time(work, BY_HAND, lambda: forces(*grid()), _cuda.synchronize)
+    made = grid()
+    bench.time("the forces alone", BY_HAND, partial(forces, *made), _cuda.synchronize)
+    return out[cupy.argsort(made[0]), :3].get()
 
 
-def time_steps(n: int, backends: list[str]) -> None:
-    positions, diameters, side = scattered(n)
-    forces, kernel, grid = by_hand(positions, diameters, side)
-    times = [("forces.cu alone", n, kernel, None), ("forces.cu and a grid by CuPy", n, kernel + grid, None)]
-    for name in backends:
-        check(name, simulation(positions, diameters, name, **BY_FORCE), positions + forces)
-        times.append((name, n, *seconds_a_step(simulation(positions, diameters, name))))
-    for label, options in (("dt 0.01", {"dt": 0.01}), ("float64", {"dtype": accel.float64})):
-        running = simulation(positions, diameters, backends[0], **options)
-        times.append((f"{backends[0]}, {label}", n, *seconds_a_step(running)))
-    times.append((backends[0], n // 10, *seconds_a_step(simulation(*scattered(n // 10)[:2], backends[0]))))
-    rows = [
-        (name, f"{size:,}", f"{seconds * 1e3:.3f}", f"{size / seconds:.3g}", "" if spread is None else f"{spread:.1%}")
-        for name, size, seconds, spread in times
-    ]
-    print_table(("code", "cells", "ms a step", "cell updates/s", "spread"), rows)
+def weigh(name: str, inputs: list[Any]) -> list[int]:
+    """The growth of device memory for each input but the first, which loads the kernels."""
+    kept, used = [], []
+    for positions, diameters, _ in inputs:
+        kept.append(simulation(positions, diameters, name))
+        kept[-1].step(STEPS)
+        used.append(_cuda.used_bytes())
+    return np.diff(used).tolist()
 
 
-def time_soma(backends: list[str], steps: int) -> None:
-    rows = []
-    for name in backends:
-        for dtype in ("float64", "float32"):
-            cells.model("soma", dtype=dtype, backend=name).step(10)
-            soma = cells.model("soma", dtype=dtype, backend=name)
-            start = time.perf_counter()
-            soma.step(steps)
-            rows.append((name, dtype, f"{time.perf_counter() - start:.3f}"))
-    print_table((f"soma, {steps} steps", "dtype", "seconds"), rows)
+def run(bench: Bench) -> None:
+    n, has_cuda = bench.size(10**7, 10**5), _cuda.is_here(bench)
+    inputs, work = [scattered(size) for size in (1000, n // 10, n)], f"cells, a step of {n:,}"
+    positions, diameters, side = inputs[-1]
+    # Memory comes first, while the pools are empty.
+    grown = {b: weigh(b, inputs) for b in bench.backends if has_cuda and accel.get_backend(b).device.supports("gpu")}
+    if has_cuda:
+        chosen, expected = slice(None), positions + by_hand(bench, work, positions, diameters, side)
+    else:
+        expected = moved_by_all_pairs(positions, diameters, chosen := np.arange(0, n, n // 50))
+    times = {}
+    for name in bench.backends:
+        (pushed := simulation(positions, diameters, name, **BY_FORCE)).step()
+        check_close(pushed.positions[chosen], expected, f"a step on {name}", atol=2e-3)
+        targets = for_backend(name, [Bound(3.4, 2.3)], [Share(0.6, 0.9, of="cupy")])
+        running = simulation(positions, diameters, name)
+        times[name] = time_step(bench, work, name, running, baseline=BY_HAND, targets=targets).median
+    for name, sizes in grown.items():
+        bench.record("device memory", name, [sizes[1] / n], "bytes a cell", targets=[Bound(150, 100)])
+    if "cupy" in grown:
+        time_step(bench, "a step in float64", "cupy", simulation(positions, diameters, "cupy", dtype=accel.float64))
+        tenth = time_step(bench, f"a step of {n // 10:,}", "cupy", simulation(*inputs[1][:2], "cupy")).median
+        # The driver hands out pages of 2 MiB, of which a quick run may need none.
+        growths = {"time": times["cupy"] / tenth, "memory": grown["cupy"][1] / max(grown["cupy"][0], 1)}
+        for what, growth in growths.items():
+            bench.record(f"{what}, for ten times the cells", "cupy", [growth], "ratio", targets=[Bound(12)])
 
 
-def print_memory(n: int, name: str) -> None:
-    """The growth of all that the driver has handed out. XLA's arena grows in powers of two."""
-    import cupy
-
-    def work(size: int) -> tuple[Any, int]:
-        running = simulation(*scattered(size)[:2], name)
-        running.step(STEPS)
-        free, total = cupy.cuda.runtime.memGetInfo()
-        return running, total - free
-
-    kept = [work(1000)]
-    for size in (n // 10, n):
-        kept.append(work(size))
-        text = f"{name}, {size:,} cells: {(kept[-1][1] - kept[-2][1]) / size:.1f} bytes a cell"
-        if name == "jax":
-            import jax
-
-            peak = jax.devices()[0].memory_stats()["peak_bytes_in_use"]
-            text += f", at most {peak / sum(len(running) for running, _ in kept):.1f} in use"
-        print(text, flush=True)
+def mixed_share(model: cells.Simulation) -> float:
+    """The share of unlike pairs among the neighbours of every hundredth cell."""
+    positions, types = model.positions, model.types
+    near = [(i, np.linalg.norm(positions - positions[i], axis=1) < 15) for i in range(0, len(types), 100)]
+    return sum((types[close] != types[i]).sum() for i, close in near) / sum(close.sum() - 1 for _, close in near)
 
 
-def beside_warp(n: int) -> None:
-    from baselines.forces_warp import Cells
+def soma(bench: Bench) -> None:
+    steps = bench.size(6000, 10)
+    for name in bench.backends:
+        # The first run is the check and the warm-up.
+        (model := cells.model("soma", backend=name)).step(steps)
+        share, (least, most) = mixed_share(model), bench.size((0, 0.1), (0.4, 0.6))
+        check(least <= share <= most, f"{share:.0%} of the neighbours are unlike on {name}")
+        times = []
+        for _ in range(bench.repeats(3)):
+            model, start = cells.model("soma", backend=name), time.perf_counter()
+            model.step(steps)
+            times.append(time.perf_counter() - start)
+        bench.record(f"the soma model, {steps:,} steps", name, times, "s", targets=[Bound(2, 0.7)])
 
-    positions, diameters, side = scattered(n)
-    peer = Cells(positions, diameters, side, 1)
-    peer.step()
-    check("cpu", simulation(positions, diameters, "cpu", **BY_FORCE), peer.positions)
+
+def on_cpu(bench: Bench) -> None:
+    from .baselines.forces_warp import Cells
+
+    n = bench.size(10**5, 1000)
+    (positions, diameters, side), work = scattered(n), f"cells, a step of {n:,}"
+    peer, ours = Cells(positions, diameters, side, 1), simulation(positions, diameters, "cpu", **BY_FORCE)
+    peer.step(), ours.step()
+    check_close(ours.positions, peer.positions, "a step on cpu", atol=2e-3)
     # Warp reorders only its indices, so it is given the cells in box order.
     order = np.lexsort(positions.astype(int).T)
-    warp, _ = seconds_a_step(Cells(positions[order], diameters[order], side, DT), 3)
-    ours, spread = seconds_a_step(simulation(positions, diameters, "cpu"), 10)
-    device = accel.get_backend("cpu").device
-    print(f"{device.name}, {device.compute_units} threads")
-    row = (f"{n:,}", f"{ours * 1e3:.1f}", f"{spread:.1%}", f"{warp * 1e3:.1f}", f"{warp / ours:.1f}")
-    print_table(("cells", "accel, ms a step", "spread", "Warp, ms a step", "times Warp"), [row])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["gpu", "steps", "soma", "memory", "cpu"], default="gpu")
-    parser.add_argument("--backends", type=lambda text: text.split(","), default=list(GPU_BACKENDS))
-    parser.add_argument("--cells", type=int, help="default: 1e7, or 1e5 for cpu")
-    options = parser.parse_args()
-    if options.part == "cpu":
-        return beside_warp(options.cells or 100_000)
-    n = options.cells or 10_000_000
-    if options.part == "memory":
-        return print_memory(n, options.backends[0])
-    print(accel.get_backend(options.backends[0]).device.name)
-    if options.part != "soma":
-        time_steps(n, options.backends)
-    if options.part != "steps":
-        time_soma(options.backends, 6000)
-    for name in options.backends if options.part == "gpu" else ():
-        # In a process of its own, whose pools are empty.
-        subprocess.run([sys.executable, __file__, "memory", "--backends", name, "--cells", str(n)], check=True)
-
-
-if __name__ == "__main__":
-    main()
+    time_step(bench, work, "Warp", Cells(positions[order], diameters[order], side, DT), 3)
+    time_step(bench, work, "cpu", simulation(positions, diameters, "cpu"), 10, baseline="Warp", targets=[Share(2)])

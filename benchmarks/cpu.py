@@ -1,31 +1,32 @@
-"""The cpu backend beside plain C, Numba on as many threads, and Warp's CPU path. Needs Numba; Warp is optional."""
+"""The cpu backend beside Numba, Taichi and Warp's CPU path; and, by its number of threads, beside plain C."""
 
 from __future__ import annotations
 
-import argparse
-import math
+import importlib
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
-from _timing import median_seconds, print_table
 
 import accel
 from accel.algorithms import life
+from examples import gravity, mandelbrot, saxpy
 
+from . import _child
+from ._cuda import BASELINES
+from ._measure import Bench, Bound, Call, Share, check, sample
+from .life import check_against_the_rule
+
+PEERS = "Numba", "Taichi", "Warp"
+# As in life.c.
 LIFE_SIDE, LIFE_GENERATIONS = 8192, 200
-
-
-@accel.kernel
-def saxpy(a: float, x: accel.Array, y: accel.Array) -> None:
-    i = accel.global_id(0)
-    y[i] += a * x[i]
 
 
 @accel.kernel
@@ -34,119 +35,111 @@ def stencil(u: accel.Array, out: accel.Array) -> None:
     out[i, j] = 0.2 * (u[i, j] + u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
 
 
-@accel.kernel(float=accel.float32)
-def mandelbrot(step: float, limit: int, counts: accel.Array) -> None:
-    i, j = accel.global_id()
-    real, imaginary = j * step - 2, i * step - 1.5
-    x, y, n = 0.0, 0.0, 0
-    while n < limit and x * x + y * y <= 4:
-        x, y = x * x - y * y + real, 2 * x * y + imaginary
-        n += 1
-    counts[i, j] = n
+# Each with its title, its full size and its target against Numba.
+KERNELS = {
+    "saxpy": (saxpy.saxpy, "saxpy, {:,} elements", 10**7, Share(0.9, 1.0)),
+    "stencil": (stencil, "5-point stencil, {}²", 4096, Share(0.9, 1.0)),
+    "mandelbrot": (mandelbrot.escape, "Mandelbrot, {}², 256 iterations", 2048, Share(1.5, 4.0)),
+    "gravity": (gravity.attract, "gravity, {:,} bodies", 8192, Share(1.5, 4.0)),
+}
 
 
-@accel.kernel
-def gravity(bodies: accel.Array, out: accel.Array) -> None:
-    i = accel.global_id(0)
-    own, total = accel.vec(bodies[k, i] for k in range(3)), accel.vec(0.0, 0.0, 0.0)
-    for j in range(bodies.shape[1]):
-        gap = accel.vec(bodies[k, j] for k in range(3)) - own
-        squared = gap.dot(gap) + 0.01
-        total += gap * (bodies[3, j] / (squared * math.sqrt(squared)))
-    out[0, i], out[1, i], out[2, i] = total
-
-
-def case(name: str) -> tuple[Any, Any, tuple[Any, ...]]:
-    """The kernel, its grid and fresh arguments, of which the last is the result."""
+def case(name: str, n: int) -> tuple[Any, tuple[Any, ...]]:
+    """The grid and fresh arguments, of which the last is the result."""
     noise = partial(np.random.default_rng(0).random, dtype=np.float32)
     if name == "saxpy":
-        return saxpy, 10**7, (2.0, noise(10**7), noise(10**7))
+        return n, (2.0, noise(n), noise(n))
     if name == "stencil":
-        return stencil, (4094, 4094), (noise((4096, 4096)), noise((4096, 4096)))
+        return (n - 2, n - 2), (noise((n, n)), noise((n, n)))
     if name == "mandelbrot":
-        return mandelbrot, (2048, 2048), (3 / 2048, 256, np.zeros((2048, 2048), np.int32))
-    return gravity, 8192, (noise((4, 8192)), noise((3, 8192)))
+        return (n, n), (3 / n, 256, np.zeros((n, n), np.int32))
+    return n, (noise((n, 4)), noise((n, 3)))
 
 
-def on_accel(kernel: Any, grid: Any, args: tuple[Any, ...], backend: str = "cpu") -> Any:
-    shared = [accel.asarray(arg, backend=backend, copy=False) if isinstance(arg, np.ndarray) else arg for arg in args]
-    return partial(kernel.over(grid), *shared)
+def launcher(name: str, grid: Any, arguments: tuple[Any, ...]) -> Call:
+    """Each peer's module has the same function."""
+    share = partial(accel.asarray, backend="cpu", copy=False)
+    return partial(KERNELS[name][0].over(grid), *(share(x) if isinstance(x, np.ndarray) else x for x in arguments))
 
 
-def seconds(work: Any, runs: int = 9) -> float:
-    return median_seconds(work, lambda: None, runs)[0]
-
-
-def compare(name: str) -> list[str]:
-    import _cpu_peers as peers
-
-    makers = {"numba": lambda kernel, grid, args: partial(peers.NUMBA[name], *args), "accel": on_accel}
-    if peers.WARP:
-        makers["warp"] = lambda kernel, grid, args: peers.launch_warp(name, grid, args)
-    works, expected = {}, None
-    for code, make in makers.items():
-        kernel, grid, args = case(name)
-        (work := make(kernel, grid, args))()
-        expected = args[-1].copy() if expected is None else expected
+def checked_calls(launchers: dict[str, Any], name: str, size: int) -> dict[str, Call]:
+    calls, expected = {}, None
+    for who, make in launchers.items():
+        grid, arguments = case(name, size)
+        calls[who] = make(name, grid, arguments)
+        calls[who]()
+        expected = arguments[-1].copy() if expected is None else expected
+        agreeing = np.isclose(arguments[-1], expected, rtol=1e-4, atol=1e-5 * abs(expected).max()).mean()
         # Fused multiply-add moves a few of Mandelbrot's counts.
-        agreeing = np.isclose(args[-1], expected, rtol=1e-4, atol=1e-5 * abs(expected).max()).mean()
-        if agreeing < (0.995 if name == "mandelbrot" else 1):
-            sys.exit(f"{code} agrees with Numba on only {agreeing:.4%} of {name}")
-        works[code] = work
-    times = {"warp": seconds(works.pop("warp"), 3)} if peers.WARP else {}
-    # In turns, so that a change in the machine's load falls on both; the pause lets the other's threads go to sleep.
-    rounds = [{code: time.sleep(0.05) or seconds(work, 3) for code, work in works.items()} for _ in range(7)]
-    times |= {code: float(np.median([each[code] for each in rounds])) for code in works}
-    ours, warp = times["accel"], times.get("warp")
-    beside_warp = [f"{warp * 1e3:.1f}", f"{warp / ours:.1f}"] if warp else ["", ""]
-    return [name, f"{ours * 1e3:.2f}", f"{times['numba'] * 1e3:.2f}", f"{times['numba'] / ours:.2f}", *beside_warp]
+        check(agreeing >= (0.995 if name == "mandelbrot" else 1), f"{who} agrees on only {agreeing:.4%} of {name}")
+    return calls
 
 
-def life_rate() -> float:
-    corner = life.Simulation.random(LIFE_SIDE, 64, backend="cpu")
-    expected = life.run(corner.cells, 5, backend="numpy")
-    corner.step(5)
-    if (corner.cells != expected).any():
-        sys.exit("Life differs between cpu and numpy")
-    simulation = life.Simulation.random(LIFE_SIDE, LIFE_SIDE, backend="cpu")
-    return LIFE_SIDE**2 * LIFE_GENERATIONS / seconds(lambda: simulation.step(LIFE_GENERATIONS), 5)
+def beside_peers(bench: Bench) -> None:
+    os.environ["NUMBA_NUM_THREADS"] = str(accel.get_backend("cpu").device.compute_units)
+    launchers = {}
+    for who in PEERS:
+        if find_spec(who.lower()):
+            launchers[who] = importlib.import_module(f"benchmarks.baselines.cpu_{who.lower()}").launcher
+        else:
+            bench.skip(who, "is not installed")
+    for name, (_, title, size, target) in KERNELS.items():
+        size = bench.size(size, 200)
+        calls = checked_calls(launchers | {"cpu": launcher}, name, size)
+        times: dict[str, list[float]] = {who: [] for who in calls}
+        # In turns, so that a change in the machine's load falls on all.
+        for _ in range(bench.repeats(5)):
+            for who, call in calls.items():
+                # The threads of the one before must go to sleep, and those of this one wake up.
+                time.sleep(0.05)
+                (first,) = sample(call, runs=1, warm=True)
+                times[who].append(1e3 * (first if first > 0.1 else median(sample(call, runs=3, warm=True))))
+        for who, values in times.items():
+            targets = [target, Share(1, of="Warp")] if who == "cpu" else []
+            bench.record(title.format(size), who, values, "ms", baseline="Numba", targets=targets)
 
 
-def life_in_c() -> float:
+def life_rates(side: int, runs: int) -> list[float]:
+    check_against_the_rule("cpu")
+    step = partial(life.Simulation.random(side, side, backend="cpu").step, LIFE_GENERATIONS)
+    return [side**2 * LIFE_GENERATIONS / seconds for seconds in sample(step, runs=runs)]
+
+
+def mandelbrot_seconds(size: int) -> float:
+    grid, arguments = case("mandelbrot", size)
+    seconds = median(sample(launcher("mandelbrot", grid, arguments), runs=5))
+    # Of the square's area of 9, the set has 1.51, and points that take long to escape a little more.
+    check(1.5 < 9 * (arguments[-1] == 256).mean() < 1.6, "the Mandelbrot set has the wrong area")
+    return seconds
+
+
+def life_in_c(runs: int) -> list[float]:
     """With the compiler's own vector width and with the widest, whichever is faster."""
-    rates = []
+    found = []
     with tempfile.TemporaryDirectory() as folder:
         for width in ([], ["-mprefer-vector-width=512"]):
-            source, program = Path(__file__).parent / "baselines" / "life.c", Path(folder, "life")
-            if not subprocess.run(["cc", "-O3", "-march=native", *width, source, "-o", program]).returncode:
-                rates.append(np.median([float(subprocess.check_output([program]).split()[0]) for _ in range(3)]))
-    return float(max(rates))
+            program = Path(folder, "life")
+            build = ["cc", "-O3", "-march=native", *width, BASELINES / "life.c", "-o", program]
+            # Only x86 has the second option.
+            if not subprocess.run(build, check=not width).returncode:
+                lines = [subprocess.check_output([program]).split() for _ in range(runs)]
+                check(all(0.06 < float(line[-1]) < 0.09 for line in lines), "life.c's soup ends at a wrong density")
+                found.append([float(line[0]) for line in lines])
+    return max(found, key=median)
 
 
-def on_threads(count: int, what: str) -> float:
-    """The size of the pool is fixed for a process."""
-    environment = os.environ | {"ACCEL_NUM_THREADS": str(count)}
-    return float(subprocess.check_output([sys.executable, __file__, "--only", what], env=environment))
+def threads(bench: Bench) -> None:
+    def on(count: int, function: str, *arguments: int) -> Any:
+        return _child.call(f"{__name__}:{function}", *arguments, ACCEL_NUM_THREADS=str(count))
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["life", "mandelbrot"], help="print just this rate")
-    if only := parser.parse_args().only:
-        return print(life_rate() if only == "life" else 1 / seconds(on_accel(*case(only))))
-    device = accel.get_backend("cpu").device
-    os.environ["NUMBA_NUM_THREADS"] = str(device.compute_units)
-    print(f"{device.name}, {device.compute_units} threads, {device.platform}")
-    rows = [compare(name) for name in ("saxpy", "stencil", "mandelbrot", "gravity")]
-    print_table(("work", "accel, ms", "Numba, ms", "times Numba", "Warp, ms", "times Warp"), rows)
-    by_hand, counts = life_in_c(), [1 << k for k in range(device.compute_units.bit_length())]
-    rates = {count: on_threads(count, "life") for count in counts}
-    rows = [[str(count), f"{rate:.3g}", f"{rate / count / by_hand:.2f}"] for count, rate in rates.items()]
-    print_table(("Life, threads", "updates/s", f"of life.c ({by_hand:.3g}), per core"), rows)
-    ratios = [on_threads(2, "mandelbrot") / on_threads(1, "mandelbrot") for _ in range(5)]
-    print(f"Mandelbrot, two threads against one: {np.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
-    print(f"Mandelbrot on the numpy backend: {seconds(on_accel(*case('mandelbrot'), 'numpy'), 1) * 1e3:.0f} ms")
-
-
-if __name__ == "__main__":
-    main()
+    cores, side = accel.get_backend("cpu").device.compute_units, bench.size(LIFE_SIDE, 512)
+    work, unit = f"Life, {side}², for each thread", "updates/s"
+    bench.record(work, "life.c", life_in_c(bench.repeats(3)), unit)
+    for count in [1 << power for power in range(cores.bit_length())]:
+        rates = [rate / count for rate in on(count, "life_rates", side, bench.repeats(3))]
+        who, targets = f"{count} thread{'s' * (count > 1)}", [Share(0.5, 1.0)] * (count <= 2)
+        bench.record(work, who, rates, unit, baseline="life.c", targets=targets)
+    if cores > 1:
+        size = bench.size(2048, 200)
+        gains = [on(1, "mandelbrot_seconds", size) / on(2, "mandelbrot_seconds", size) for _ in range(bench.repeats(3))]
+        bench.record("Mandelbrot, against one thread", "2 threads", gains, "times", targets=[Bound(1.7, 1.95)])

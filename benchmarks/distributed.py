@@ -1,32 +1,22 @@
-"""Weak scaling on the CPU, with one thread a rank, beside as many independent runs; and the cost of a halo exchange.
-
-python benchmarks/distributed.py               starts mpiexec for each number of ranks
-python benchmarks/distributed.py --halos cupy  times exchanges between two ranks on that backend
-"""
+"""Weak scaling on the CPU, with one thread a rank, beside as many independent runs; and the cost of a halo exchange."""
 
 from __future__ import annotations
 
-import argparse
-import json
-import os
-import statistics
-import subprocess
-import sys
 import time
 import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from _timing import print_table
-
 import accel
 from accel import distributed, xp
 from accel.algorithms import life, rdme
 
-LIFE_SIDE, GENERATIONS = 8192, 112
-LATTICE_SIDE, STEPS = 128, 8
-HALO_BYTES = 1 << 10, 1 << 16, 1 << 18, 1 << 20, 1 << 22
-RUNS = 5
+from . import _child
+from ._measure import Bench, Share, check
+
+GENERATIONS, STEPS = 112, 8
+HALO_KIB = 64, 256, 1024, 4096
+EXCHANGES = 20
 
 
 class Work(NamedTuple):
@@ -35,17 +25,17 @@ class Work(NamedTuple):
     result: Callable[[], Any]
 
 
-def life_work(shares: int, comm: Any) -> Work:
-    simulation = life.Simulation.random(LIFE_SIDE, LIFE_SIDE * shares, backend="cpu", comm=comm)
+def life_work(side: int, shares: int, comm: Any) -> Work:
+    simulation = life.Simulation.random(side, side * shares, backend="cpu", comm=comm)
     return Work(lambda: simulation.step(GENERATIONS), lambda: simulation.population)
 
 
-def rdme_work(shares: int, comm: Any) -> Work:
+def rdme_work(side: int, shares: int, comm: Any) -> Work:
     """A + B ⇌ C with a hop probability of 1/6, at 0.06 particles a site."""
-    model = rdme.Model((LATTICE_SIDE, LATTICE_SIDE, LATTICE_SIDE * shares), 1.0, 1.0)
+    model = rdme.Model((side, side, side * shares), 1.0, 1.0)
     for name in "ABC":
         model.species(name, diffusion=1 / 6)
-        model.place(name, LATTICE_SIDE**3 // 50 * shares)
+        model.place(name, side**3 // 50 * shares)
     model.reaction("A + B -> C", propensity=0.001)
     model.reaction("C -> A + B", propensity=0.00002)
     simulation = rdme.Simulation(model, backend="cpu", comm=comm)
@@ -55,78 +45,61 @@ def rdme_work(shares: int, comm: Any) -> Work:
 WORKS = {"Life": life_work, "Reaction-diffusion": rdme_work}
 
 
-def slowest_seconds(work: Callable[[], None], comm: Any) -> float:
-    """The median of the times that the slowest rank takes, when all start together."""
+def slowest_seconds(work: Callable[[], None], comm: Any, runs: int) -> list[float]:
+    """The times that the slowest rank takes, when all start together."""
     times = []
-    for _ in range(RUNS):
+    for _ in range(runs):
         comm.Barrier()
         start = time.perf_counter()
         work()
         times.append(max(comm.allgather(time.perf_counter() - start)))
-    return statistics.median(times)
+    return times
 
 
-def scale(comm: Any) -> dict[str, list[float]]:
-    results = {}
-    for name, make in WORKS.items():
-        split, alone = make(comm.size, comm), make(1, None)
+def scale(sides: list[int], runs: int) -> dict[str, Any] | None:
+    """On each rank. The first gives the times of each work, split and as independent runs."""
+    comm, results = distributed.world(), {}
+    for (name, make), side in zip(WORKS.items(), sides, strict=True):
+        split, alone = make(side, comm.size, comm), make(side, 1, None)
         split.step(), alone.step()
         found = split.result()
         if comm.size == 2:
-            (whole := make(comm.size, None)).step()
-            assert found == whole.result(), f"{name} differs from a single process's"
-        results[name] = [slowest_seconds(work.step, comm) for work in (split, alone)]
-    return results
+            (whole := make(side, comm.size, None)).step()
+            check(found == whole.result(), f"{name} differs from a single process's")
+        results[name] = [slowest_seconds(work.step, comm, runs) for work in (split, alone)]
+    return None if comm.rank else results
 
 
-def exchange(comm: Any, spec: str) -> dict[str, list[float]]:
-    backend, slabs, times = distributed.rank_backend(spec), distributed.Slabs(8, periodic=True), []
-    for size in HALO_BYTES:
-        slab = xp.full((slabs.rows, size), comm.rank, dtype=xp.uint8, device=backend)
-        slabs.exchange(slab)
-        assert (slab[0].to_numpy() == 1 - comm.rank).all()
-
-        def twenty(slab: accel.Array = slab) -> None:
-            for _ in range(20):
-                slabs.exchange(slab)
-            backend.synchronize()
-
-        twenty()
-        times.append(slowest_seconds(twenty, comm) / 20)
-    return {f"{backend.name} on {backend.device.name}": times}
+def ranks(bench: Bench) -> None:
+    cores, sides = accel.get_backend("cpu").device.compute_units, bench.size((8192, 128), (256, 32))
+    for count in [count for count in bench.size((1, 2, 4, 8), (1, 2)) if count <= cores]:
+        found = _child.call(f"{__name__}:scale", sides, bench.repeats(5), ranks=count, ACCEL_NUM_THREADS="1")
+        for name, (split, alone) in found.items():
+            if count == 1:
+                bench.record(f"{name}, split", "1 process", alone, "s")
+            else:
+                bench.record(f"{name}, split", f"{count} ranks", split, "s", baseline="1 process", targets=[Share(0.8)])
+                bench.record(f"{name}, independent runs", f"{count} ranks", alone, "s")
 
 
-def job(ranks: int, task: str) -> dict[str, list[float]]:
-    command = ["mpiexec", "-n", str(ranks), sys.executable, __file__, "--task", task]
-    return json.loads(subprocess.check_output(command, env=os.environ | {"ACCEL_NUM_THREADS": "1"}))
+def exchange(names: list[str], runs: int) -> list[tuple[str, int, list[float]]] | None:
+    """On each of two ranks. The first gives the times of EXCHANGES exchanges, by backend and size."""
+    comm, slabs, results = distributed.world(), distributed.Slabs(8, periodic=True), []
+    for name in names:
+        for size in HALO_KIB:
+            slab = xp.full((slabs.rows, size << 10), comm.rank, dtype=xp.uint8, device=distributed.rank_backend(name))
+
+            def several(slab: accel.Array = slab) -> None:
+                for _ in range(EXCHANGES):
+                    slabs.exchange(slab)
+                slab.backend.synchronize()
+
+            several()
+            check((slab[0].to_numpy() == 1 - comm.rank).all(), f"a halo is wrong on {name}")
+            results.append((name, size, slowest_seconds(several, comm, runs)))
+    return None if comm.rank else results
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--ranks", default="1,2,4,8")
-    parser.add_argument("--halos", metavar="BACKENDS")
-    parser.add_argument("--task", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.task:
-        comm = distributed.world()
-        results = scale(comm) if options.task == "scale" else exchange(comm, options.task)
-        if comm.rank == 0:
-            print(json.dumps(results))
-    elif options.halos:
-        found = [row for spec in options.halos.split(",") for row in job(2, spec).items()]
-        rows = [[name, *(f"{seconds * 1e6:.0f} µs" for seconds in times)] for name, times in found]
-        print_table(["Each halo", *(f"{size >> 10} KiB" for size in HALO_BYTES)], rows)
-    else:
-        results, rows = {ranks: job(int(ranks), "scale") for ranks in options.ranks.split(",")}, []
-        for name in WORKS:
-            one = next(iter(results.values()))[name][1]
-            for ranks, found in results.items():
-                split, alone = found[name]
-                rows.append(
-                    [name, ranks, f"{split:.3f} s", f"{alone:.3f} s", f"{one / split:.2f}", f"{alone / split:.2f}"]
-                )
-        print_table(["Work", "Ranks", "Split", "Independent", "Of one rank", "Of independent runs"], rows)
-
-
-if __name__ == "__main__":
-    main()
+def halos(bench: Bench) -> None:
+    for name, size, times in _child.call(f"{__name__}:exchange", bench.backends, bench.repeats(5), ranks=2):
+        bench.record(f"two halos of {size:,} KiB", name, [1e6 * each / EXCHANGES for each in times], "µs")

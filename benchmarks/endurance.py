@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import argparse
 import gc
 import os
 import resource
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
 import accel
 from accel import Array, xp
+
+from ._measure import Bench, check
 
 MIB = 1 << 20
 LENGTH = 256
@@ -46,35 +46,23 @@ def device_bytes(backend: Any) -> int:
     return 0
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--launches", type=int, default=1_000_000, help="(default: %(default)s)")
-    accel.add_backend_argument(parser)
-    options = parser.parse_args()
-    if options.launches < 10:
-        parser.error("--launches must be at least 10")
-    backend = accel.get_backend()
-    print(
-        f"{backend.name} on {backend.device.name}\n{'launches':>10} {'seconds':>8} {'host MiB':>9} {'device MiB':>11}"
-    )
-    values, done, samples, start = xp.zeros(LENGTH, dtype=xp.int64), 0, [], time.perf_counter()
-    for tenth in range(1, 11):
-        while done < options.launches * tenth // 10:
+def growth(backend: Any, launches: int) -> tuple[int, int]:
+    """The bytes by which the host's and the device's memory grow. Pools and queues fill during the first fifth."""
+    values, samples = xp.zeros(LENGTH, dtype=xp.int64, device=backend), []
+    for stop, count in ((launches // 5, launches // 5), (launches, launches - launches // 5)):
+        for _ in range(count):
             values, source = xp.empty_like(values), values
             successor.over(LENGTH)(source, values)
-            done += 1
-        if (values.to_numpy() != done).any():
-            sys.exit(f"The values are wrong after {done} launches.")
+        check((values.to_numpy() == stop).all(), f"{backend.name} has wrong values after {stop} launches")
         gc.collect()
-        host, device = host_bytes(), device_bytes(backend)
-        samples.append((host, device))
-        print(f"{done:10} {time.perf_counter() - start:8.1f} {host / MIB:9.1f} {device / MIB:11.3f}", flush=True)
-    # Pools and queues reach their size during the first fifth.
-    host, device = (last - early for last, early in zip(samples[-1], samples[1], strict=True))
-    print(f"Since the first fifth, the host grew by {host / MIB:.1f} MiB and the device by {device / MIB:.3f} MiB.")
-    if host > HOST_SLACK or device > DEVICE_SLACK:
-        sys.exit("Memory is not flat.")
+        samples.append((host_bytes(), device_bytes(backend)))
+    return samples[1][0] - samples[0][0], samples[1][1] - samples[0][1]
 
 
-if __name__ == "__main__":
-    main()
+def run(bench: Bench) -> None:
+    launches = bench.size(1_000_000, 500)
+    for name in bench.backends:
+        grown = growth(accel.get_backend(name), launches)
+        for place, size, slack in zip(("host", "device"), grown, (HOST_SLACK, DEVICE_SLACK), strict=True):
+            check(size <= slack, f"the {place}'s memory grows by {size / MIB:.1f} MiB on {name}")
+            bench.record(f"the {place}'s growth, over {launches:,} launches", name, [size / MIB], "MiB")

@@ -1,53 +1,27 @@
-"""Fréchet distances. The part `batch` needs an NVIDIA GPU and CuPy, and the part `numba` needs Numba."""
+"""Fréchet distances: a batch beside hand-written CUDA, whole calls of each kind, and one pair beside Numba."""
 
 from __future__ import annotations
 
-import argparse
-import sys
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _timing import median_seconds, print_table
 
 import accel
 from accel.algorithms import frechet
 
-PAIRS, POINTS = 8192, 1024
+from . import _cuda
+from ._measure import Bench, Bound, Share, check_close
+
+BY_HAND = "frechet.cu"
+POINTS = 1024
 
 
 def walks(*shape: int, dtype: Any = np.float64) -> Any:
     """Pulled back towards their start, so that the end points seldom decide the distance."""
     points = np.random.default_rng(1).standard_normal((*shape, 2), dtype).cumsum(axis=-2)
     return points - 0.9 * points[..., -1:, :] * np.linspace(0, 1, shape[-1], dtype=dtype)[:, None]
-
-
-def batch(backends: list[str]) -> None:
-    """Both start from points on the device, and end with distances on the host."""
-    import cupy
-
-    host = walks(PAIRS, 2, POINTS, dtype=np.float32)
-    source = (Path(__file__).parent / "baselines" / "frechet.cu").read_text()
-    kernel = cupy.RawKernel(source, "frechet", options=("-std=c++17", "-DSTRIP=32"))
-    p, q, out = cupy.asarray(host[:, 0]), cupy.asarray(host[:, 1]), cupy.empty(PAIRS, np.float32)
-    launch = partial(kernel, (PAIRS,), (32,), (p, q, out, np.int32(POINTS), np.int32(POINTS)))
-    by_hand, spread = median_seconds(lambda: (launch(), out.get()), cupy.cuda.Device().synchronize, 15)
-    rows = [("frechet.cu", f"{by_hand * 1e3:.2f}", f"{spread:.0%}", "1.00", "")]
-    for name in backends:
-        stack = accel.asarray(host, backend=name)
-        work, sync = (
-            partial(frechet.distances, kind="discrete", dtype=np.float32, backend=name),
-            stack.backend.synchronize,
-        )
-        if not np.allclose(work(stack), out.get(), rtol=1e-6, atol=0):
-            sys.exit(f"{name} and frechet.cu disagree")
-        seconds, spread = median_seconds(partial(work, stack), sync, 15)
-        uploading = median_seconds(partial(work, host), sync, 3)[0]
-        rows.append(
-            (name, f"{seconds * 1e3:.2f}", f"{spread:.0%}", f"{by_hand / seconds:.2f}", f"{uploading * 1e3:.0f}")
-        )
-    print_table(("code", "ms", "spread", "of frechet.cu", "ms from a NumPy array"), rows)
 
 
 def plain_loop(p: Any, q: Any) -> float:
@@ -61,18 +35,27 @@ def plain_loop(p: Any, q: Any) -> float:
     return np.sqrt(row[-1])
 
 
-def numba(backends: list[str]) -> None:
-    from numba import njit
+def by_hand(bench: Bench, work: str, pairs: Any) -> Any:
+    import cupy
 
-    p, q = walks(2, 1000)
-    codes = {"Numba": njit(plain_loop)} | {b: partial(frechet.distance, kind="discrete", backend=b) for b in backends}
-    rows = []
-    for name, code in codes.items():
-        if not np.isclose(code(p, q), codes["Numba"](p, q), rtol=1e-14, atol=0):
-            sys.exit(f"{name} and Numba disagree")
-        seconds, spread = median_seconds(partial(code, p, q), lambda: None, 51)
-        rows.append((name, f"{seconds * 1e3:.2f}", f"{spread:.0%}"))
-    print_table(("code", "ms", "spread"), rows)
+    kernel = _cuda.raw_kernel("frechet.cu", "frechet", "-DSTRIP=32")
+    p, q, out = cupy.asarray(pairs[:, 0]), cupy.asarray(pairs[:, 1]), cupy.empty(len(pairs), np.float32)
+    launch = partial(kernel, (len(pairs),), (32,), (p, q, out, np.int32(POINTS), np.int32(POINTS)))
+    bench.time(work, BY_HAND, lambda: (launch(), out.get()), _cuda.synchronize, runs=15)
+    return out.get()
+
+
+def batch(bench: Bench) -> None:
+    """Both sides start from points on the device, and end with distances on the host."""
+    pairs = walks(bench.size(8192, 16), 2, POINTS, dtype=np.float32)
+    work = f"discrete Fréchet, {len(pairs):,} pairs of {POINTS:,} points"
+    expected = by_hand(bench, work, pairs) if _cuda.is_here(bench) else [plain_loop(*pairs[0])]
+    for name in bench.backends:
+        stack = accel.asarray(pairs, backend=name)
+        solve = partial(frechet.distances, kind="discrete", dtype=np.float32, backend=name)
+        check_close(solve(stack)[: len(expected)], expected, f"the distances of {name}", rtol=1e-6)
+        bench.time(work, name, partial(solve, stack), runs=15, baseline=BY_HAND, targets=[Share(0.65, 1.0)])
+        bench.time("the same from a NumPy array", name, partial(solve, pairs), runs=3)
 
 
 def star(n: int, seed: int) -> Any:
@@ -94,46 +77,41 @@ def combs(n: int) -> Any:
     return comb, comb * [1, -1] + [0.3, 99]
 
 
-def times(cases: dict[str, Any], backends: list[str], runs: int) -> None:
-    rows = []
-    for title, work in cases.items():
-        values = [work(backend=name) for name in backends]
-        if not np.allclose(values, values[0], rtol=1e-6, atol=0):
-            sys.exit(f"the backends disagree on {title}")
-        seconds = [median_seconds(partial(work, backend=name), lambda: None, runs)[0] for name in backends]
-        rows.append((title, f"{np.max(values[0]):.6f}", *(f"{each:.3f}" for each in seconds)))
-    print_table(("seconds", "largest distance", *backends), rows)
+def whole_call(bench: Bench, work: str, solve: Callable[..., Any], **options: Any) -> None:
+    """No other code is at hand for these kinds, so the reference is the cpu backend."""
+    expected = solve(backend="cpu")
+    for name in bench.backends:
+        check_close(solve(backend=name), expected, f"{work} on {name}", rtol=1e-6)
+        bench.time(work, name, partial(solve, backend=name), unit="s", runs=3, warm=True, **options)
 
 
-def polygons(backends: list[str]) -> None:
-    pairs = {"stars": (star(100, 1), star(100, 2)), "spirals": (spiral(100, 3), spiral(100, 2.5)), "combs": combs(100)}
-    work = partial(frechet.distance, kind="polygon", tolerance=1e-6)
-    times({name: partial(work, *pair) for name, pair in pairs.items()}, backends, 3)
+def polygons(bench: Bench) -> None:
+    n = bench.size(100, 12)
+    pairs = {"stars": (star(n, 1), star(n, 2)), "spirals": (spiral(n, n / 33), spiral(n, n / 40)), "combs": combs(n)}
+    for shape, pair in pairs.items():
+        solve = partial(frechet.distance, *pair, kind="polygon", tolerance=1e-6)
+        whole_call(bench, f"`polygon`, two {shape} of {n} vertices", solve, targets=[Bound(2, 0.3)])
 
 
-def large(backends: list[str]) -> None:
-    rng, angles = np.random.default_rng(2), np.linspace(0, 2 * np.pi, 100_000, endpoint=False)
+def large(bench: Bench) -> None:
+    n, tracks, footprints = bench.size((100_000, 200, 50), (200, 4, 3))
+    rng, angles = np.random.default_rng(2), np.linspace(0, 2 * np.pi, n, endpoint=False)
     shore = ((20_000 + 2000 * np.sin(7 * angles)) * np.exp(1j * angles)).view(float).reshape(-1, 2) + 5e6
     pair = shore, shore + rng.normal(0, 1, shore.shape)
-    kinds = "discrete", "continuous", "discrete-closed", "closed"
-    cases = {f"100,000 vertices, {kind}": partial(frechet.distance, *pair, kind) for kind in kinds}
-    cases["all pairs of 200 walks of 100, continuous"] = partial(frechet.distance_matrix, walks(200, 100))
-    footprints = [star(12, seed) for seed in range(50)]
-    cases["all pairs of 50 stars of 12, polygon"] = partial(frechet.distance_matrix, footprints, "polygon")
-    times(cases, backends, 1)
+    for kind in ("discrete", "continuous", "discrete-closed", "closed"):
+        whole_call(bench, f"`{kind}`, {n:,} vertices", partial(frechet.distance, *pair, kind))
+    solve = partial(frechet.distance_matrix, walks(tracks, 100))
+    whole_call(bench, f"`continuous`, all pairs of {tracks} curves of 100", solve)
+    solve = partial(frechet.distance_matrix, [star(12, seed) for seed in range(footprints)], "polygon")
+    whole_call(bench, f"`polygon`, all pairs of {footprints} stars of 12", solve)
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (batch, polygons, large, numba)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["batch", "polygons", "large"], help=", ".join(parts))
-    parser.add_argument("--backends", default="cupy,opencl,jax")
-    options = parser.parse_args()
-    backends = options.backends.split(",")
-    print(accel.get_backend(backends[0]).device.name)
-    for name in options.parts:
-        parts[name](backends)
+def on_cpu(bench: Bench) -> None:
+    from numba import njit
 
-
-if __name__ == "__main__":
-    main()
+    p, q = walks(2, 1000)
+    work = "discrete Fréchet, a pair of 1,000 points"
+    theirs, ours = partial(njit(plain_loop), p, q), partial(frechet.distance, p, q, kind="discrete", backend="cpu")
+    check_close(ours(), theirs(), "the distance on cpu", rtol=1e-14)
+    bench.time(work, "Numba", theirs, runs=51)
+    bench.time(work, "cpu", ours, runs=51, baseline="Numba", targets=[Share(1)])

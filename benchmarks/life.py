@@ -1,104 +1,87 @@
-"""Life on a 65536 x 65536 torus: accel on each backend, beside hand-written CUDA. Needs an NVIDIA GPU and CuPy."""
+"""Life on a large torus: accel on each backend, beside hand-written CUDA."""
 
 from __future__ import annotations
 
-import argparse
-import subprocess
-import sys
-from pathlib import Path
-from typing import Any
+from functools import partial
+from statistics import median
 
-import cupy
 import numpy as np
-from _timing import median_seconds, print_table
 
 import accel
 from accel.algorithms import life
 
+from . import _cuda
+from ._measure import Bench, Bound, Share, check, check_close, for_backend
+
 # A whole number of passes for both codes.
-SIDE, GENERATIONS = 65536, 280
-XLA_SIDE, XLA_GENERATIONS = 16384, 64
+GENERATIONS = 280
 DEPTH = 8
 # The baseline is given the best of these.
 STRIPS = (256, 376, 565, 745, 1130)
+BY_HAND, UNIT = "life.cu", "updates/s"
 
 
-def baseline() -> tuple[float, float, int]:
-    """Seconds, their spread, and the population after GENERATIONS."""
-    source = (Path(__file__).parent / "baselines" / "life.cu").read_text()
-    kernel = cupy.RawKernel(source, "life", options=("-std=c++17", f"-DG={DEPTH}"))
+def check_against_the_rule(name: str) -> None:
+    simulation = life.Simulation.random(1024, 256, backend=name)
+    cells, generations = simulation.cells.astype(np.uint8), 2 * DEPTH + 1
+    for _ in range(generations):
+        block = sum(np.roll(cells, (down, across), (0, 1)) for down in (-1, 0, 1) for across in (-1, 0, 1))
+        cells = (block == 3) | (block == 4) & cells
+    simulation.step(generations)
+    check_close(simulation.cells, cells, f"Life on {name}")
+    check(simulation.population == cells.sum(), f"{name} miscounts the population")
+
+
+def by_hand(bench: Bench, work: str, side: int) -> int:
+    """Times life.cu, and gives its population after GENERATIONS."""
+    import cupy
+
+    kernel = _cuda.raw_kernel("life.cu", "life", f"-DG={DEPTH}")
     # Both pack a board in the same way, so the baseline can start from accel's soup.
-    boards = [life.Simulation.random(SIDE, SIDE, backend="cupy")._boards._front.native.copy()]
+    boards = [life.Simulation.random(side, side, backend="cupy")._boards._front.native.copy()]
     boards.append(cupy.empty_like(boards[0]))
-    quads = SIDE // 128
+    quads = side // 128
 
-    def run(strip: int) -> None:
+    def advance(strip: int) -> None:
         for _ in range(GENERATIONS // DEPTH):
-            kernel((-(-quads // 30), -(-SIDE // strip)), (32,), (*boards, *np.int32([quads, SIDE, strip])))
+            kernel((-(-quads // 30), -(-side // strip)), (32,), (*boards, *np.int32([quads, side, strip])))
             boards.reverse()
 
-    run(STRIPS[0])
+    advance(STRIPS[0])
     population = int(np.bitwise_count(boards[0].get()).sum(dtype=np.int64))
-    sync = cupy.cuda.Device().synchronize
-    return *min(median_seconds(lambda strip=strip: run(strip), sync) for strip in STRIPS), population
+    times = min((bench.sample(partial(advance, strip), _cuda.synchronize) for strip in STRIPS), key=median)
+    bench.record(work, BY_HAND, [side**2 * GENERATIONS / each for each in times], UNIT)
+    return population
 
 
-def measure(name: str, side: int, generations: int, expected: int) -> tuple[float, float]:
-    simulation = life.Simulation.random(side, side, backend=name)
-    if not simulation.backend.device.supports("gpu"):
-        sys.exit(f"{name} is not on a GPU here; see `accel devices`")
-    simulation.step(generations)
-    if simulation.population != expected:
-        sys.exit(f"{name} gives the population {simulation.population}, not {expected}")
-    return median_seconds(lambda: simulation.step(generations), simulation.backend.synchronize)
+def through_xla(bench: Bench) -> None:
+    side, generations = bench.size(16384, 1024), 64
+    ours, other = (life.Simulation.random(side, side, backend=name) for name in ("jax:xla", "jax"))
+    ours.step(generations), other.step(generations)
+    check(ours.population == other.population, "jax:xla and jax give different populations")
+    step, count = partial(ours.step, generations), side**2 * generations
+    bench.time(f"Life, {side}²", "jax:xla", step, ours.backend.synchronize, unit=UNIT, count=count, runs=3, warm=True)
 
 
-def print_memory(name: str) -> None:
-    """The growth of all that the driver has handed out, in packed boards. XLA's arena grows in powers of two."""
-
-    def used() -> int:
-        free, total = cupy.cuda.runtime.memGetInfo()
-        return int(total - free)
-
-    def work(side: int) -> Any:
-        simulation = life.Simulation.random(side, side, backend=name)
-        simulation.step(2 * DEPTH + 1)
-        return simulation, simulation.population
-
-    work(1024)
-    before = used()
-    kept = work(SIDE)
-    board = SIDE * SIDE // 8
-    text = f"{(used() - before) / board:.3f}"
-    if name == "jax":
-        import jax
-
-        text += f" ({jax.devices()[0].memory_stats()['peak_bytes_in_use'] / board:.3f} at most in use)"
-    print(text)
-    del kept
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--memory", metavar="BACKEND", help="print only this backend's use of device memory")
-    if name := parser.parse_args().memory:
-        return print_memory(name)
-    seconds, spread, population = baseline()
-    by_hand = SIDE * SIDE * GENERATIONS / seconds
-    rows = [("life.cu", SIDE, f"{by_hand:.3g}", f"{spread:.1%}", "1.00", "")]
-    small = life.Simulation.random(XLA_SIDE, XLA_SIDE, backend="cupy")
-    small.step(XLA_GENERATIONS)
-    cases = [(name, SIDE, GENERATIONS, population) for name in ("cupy", "opencl", "jax")]
-    for name, side, generations, expected in [*cases, ("jax:xla", XLA_SIDE, XLA_GENERATIONS, small.population)]:
-        seconds, spread = measure(name, side, generations, expected)
-        rate = side * side * generations / seconds
-        # In a process of its own, whose pools are empty.
-        command = [sys.executable, __file__, "--memory", name]
-        memory = subprocess.check_output(command, text=True).strip() if side == SIDE else ""
-        rows.append((name, side, f"{rate:.3g}", f"{spread:.1%}", f"{rate / by_hand:.2f}", memory))
-    print(accel.get_backend("cupy").device.name)
-    print_table(("code", "side", "updates/s", "spread", "of life.cu", "memory, in boards"), rows)
-
-
-if __name__ == "__main__":
-    main()
+def run(bench: Bench) -> None:
+    side, has_cuda = bench.size(65536, 4096), _cuda.is_here(bench)
+    work, simulations, populations, grown = f"Life, {side}²", {}, {}, {}
+    # Memory comes first, while the pools are empty.
+    for name in bench.backends:
+        check_against_the_rule(name)
+        before = has_cuda and _cuda.used_bytes()
+        simulations[name] = life.Simulation.random(side, side, backend=name)
+        simulations[name].step(GENERATIONS)
+        populations[name] = simulations[name].population
+        if has_cuda and accel.get_backend(name).device.supports("gpu"):
+            grown[name] = _cuda.used_bytes() - before
+    expected = by_hand(bench, work, side) if has_cuda else populations[bench.backends[0]]
+    for name, simulation in simulations.items():
+        check(populations[name] == expected, f"{name} gives the population {populations[name]}, not {expected}")
+        step, sync = partial(simulation.step, GENERATIONS), simulation.backend.synchronize
+        targets = for_backend(name, [Share(0.85), Bound(None, 4.5e13)], [Share(0.8, 0.95, of="cupy")])
+        bench.time(work, name, step, sync, unit=UNIT, count=side**2 * GENERATIONS, baseline=BY_HAND, targets=targets)
+    for name, size in grown.items():
+        bench.record("device memory", name, [size / (side**2 / 8)], "boards", targets=[Bound(2.2)])
+    if "jax" in bench.backends and has_cuda:
+        through_xla(bench)

@@ -1,23 +1,34 @@
-"""Reaction-diffusion: accel beside hand-written CUDA on an NVIDIA GPU, or beside E-Cell4 on the CPU."""
+"""Reaction-diffusion: on a GPU beside hand-written CUDA, and on the CPU beside E-Cell4."""
 
 from __future__ import annotations
 
-import argparse
-import statistics
-import subprocess
-import sys
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from _timing import median_seconds, print_table
 
-import accel
 from accel.algorithms import rdme
 
+from . import _cuda
+from ._measure import Bench, Bound, Share, check, check_close, for_backend
+
+BY_HAND = "rdme.cu"
 SEED = 2024
-# Side, particles, species, and the steps of one timed run.
-INPUTS = ((64, 1000, 2, 2048), (256, 10**6, 3, 256), (256, 4 * 256**3, 3, 64))
+
+
+class Input(NamedTuple):
+    side: int
+    particles: int
+    species: int
+    # Of one timed run.
+    steps: int
+
+    def __str__(self) -> str:
+        return f"{self.side}³ with {self.particles:,} particles"
+
+
+FULL = Input(64, 1000, 2, 2048), Input(256, 10**6, 3, 256), Input(256, 4 * 256**3, 3, 64)
+QUICK = Input(64, 1000, 2, 8), Input(64, 4 * 64**3, 3, 4)
 
 
 def same_model(by_hand: Any) -> rdme.Model:
@@ -30,31 +41,67 @@ def same_model(by_hand: Any) -> rdme.Model:
     return model
 
 
-def baseline(model: Any, start: Any, steps: int) -> tuple[float, Any, dict[str, int]]:
-    """The seconds a step by graph replay, and the slots and the counters after `steps`."""
-    import cupy
-    from baselines.rdme_cuda import Lattice
+def baseline(bench: Bench, work: str, given: Input, model: Any, start: Any) -> tuple[Any, dict[str, int]]:
+    """Times a step by graph replay, and gives the slots and the counters after the first run."""
+    from .baselines.rdme_cuda import Lattice
 
-    if model.shape[0] == 64:
-        lattice = Lattice(model, start, (16, 16, 16), 64)
-    elif cupy.count_nonzero(start) < len(start):
-        lattice = Lattice(model, start, (32, 32, 32), 256)
-    else:
+    if given.particles > given.side**3:
         lattice = Lattice(model, start, (1, 2, 2))
-    graph, sync = lattice.graph(steps), cupy.cuda.Device().synchronize
-    sync()
+    elif given.side == 64:
+        lattice = Lattice(model, start, (16, 16, 16), 64)
+    else:
+        lattice = Lattice(model, start, (32, 32, 32), 256)
+    graph = lattice.graph(given.steps)
+    _cuda.synchronize()
     graph.launch()
-    sync()
-    slots, counters = lattice.slots().get(), lattice.counts()
-    return median_seconds(graph.launch, sync)[0] / steps, slots, counters
+    _cuda.synchronize()
+    found = lattice.slots().get(), lattice.counts()
+    bench.time(work, BY_HAND, graph.launch, _cuda.synchronize, unit="µs", count=given.steps)
+    return found
 
 
-def step_seconds(simulation: rdme.Simulation, steps: int) -> tuple[float, float]:
-    seconds, spread = median_seconds(lambda: simulation.step(steps), simulation.backend.synchronize)
-    return seconds / steps, spread
+def time_step(bench: Bench, work: str, name: str, simulation: rdme.Simulation, steps: int, **options: Any) -> None:
+    step, sync = partial(simulation.step, steps), simulation.backend.synchronize
+    bench.time(work, name, step, sync, unit="µs", count=steps, **options)
 
 
-def many_species(side: int, particles: int, backend: str) -> rdme.Simulation:
+def bytes_a_site(side: int) -> float:
+    """The growth of device memory on cupy, through placing, stepping, counting and validating."""
+    kept, used = [], []
+    for each in (32, side):
+        model = rdme.Model((each,) * 3, 1.0, 1.0)
+        model.species("A", 0.25)
+        model.place("A", each**3 // 16)
+        simulation = rdme.Simulation(model, backend="cupy")
+        simulation.step(2)
+        kept.append((simulation, simulation.counts(), simulation.validate()))
+        used.append(_cuda.used_bytes())
+    return (used[1] - used[0]) / side**3
+
+
+def run(bench: Bench) -> None:
+    from .baselines.rdme_cuda import workload
+
+    # Memory comes first, while the pools are empty.
+    memory = bytes_a_site(bench.size(256, 64)) if "cupy" in bench.backends else None
+    for given in bench.size(FULL, QUICK):
+        model, start = workload(given.side, given.particles, given.species)
+        work, on_host = f"reaction-diffusion, {given}", start.get()
+        slots, counters = baseline(bench, work, given, model, start)
+        cupy, others = (Share(0.55, 1.0), []) if given.side == 64 else (Share(0.5, 1.0), [Share(0.6, 0.9, of="cupy")])
+        for name in bench.backends:
+            simulation = rdme.Simulation(same_model(model), seed=SEED, backend=name)
+            simulation.set_slots(on_host)
+            simulation.step(given.steps)
+            check(simulation.counters == counters, f"{name} counts {simulation.counters}, and rdme.cu {counters}")
+            check_close(simulation.slots, slots, f"the lattice of {name}")
+            targets = for_backend(name, [cupy], others)
+            time_step(bench, work, name, simulation, given.steps, baseline=BY_HAND, targets=targets)
+    if memory is not None:
+        bench.record("device memory", "cupy", [memory], "bytes a site", targets=[Bound(48)])
+
+
+def with_many_species(side: int, particles: int, backend: str) -> rdme.Simulation:
     """300 species on an int lattice, with 250 conversions and 250 bindings, each both ways."""
     rng, model = np.random.default_rng(1), rdme.Model((side,) * 3, 1.0, 1.0)
     for number in range(300):
@@ -69,87 +116,32 @@ def many_species(side: int, particles: int, backend: str) -> rdme.Simulation:
     return simulation
 
 
-def on_gpu(backends: list[str]) -> None:
-    from baselines.rdme_cuda import workload
-
-    rows = []
-
-    def add(side: int, particles: int, code: str, seconds: float, spread: str, ratio: str) -> None:
-        rows.append((f"{side}³", particles, code, f"{seconds * 1e6:.1f}", f"{side**3 / seconds:.3g}", spread, ratio))
-        print(*rows[-1], file=sys.stderr, flush=True)
-
-    for side, particles, species, steps in INPUTS:
-        model, start = workload(side, particles, species)
-        by_hand, slots, counters = baseline(model, start, steps)
-        add(side, particles, "rdme.cu", by_hand, "", "1.00")
-        for name in backends:
-            simulation = rdme.Simulation(same_model(model), seed=SEED, backend=name)
-            simulation.set_slots(start.get())
-            simulation.step(steps)
-            if simulation.counters != counters or not np.array_equal(simulation.slots, slots):
-                sys.exit(f"{name} and rdme.cu differ after {steps} steps")
-            seconds, spread = step_seconds(simulation, steps)
-            add(side, particles, name, seconds, f"{spread:.1%}", f"{by_hand / seconds:.2f}")
-    for side, particles, _, steps in INPUTS:
-        seconds, spread = step_seconds(many_species(side, particles, backends[0]), steps)
-        add(side, particles, f"{backends[0]}, 300 species", seconds, f"{spread:.1%}", "")
-    print(accel.get_backend(backends[0]).device.name)
-    print_table(("lattice", "particles", "code", "µs a step", "site updates/s", "spread", "of rdme.cu"), rows)
+def many_species(bench: Bench) -> None:
+    """No baseline can hold this model. It is timed on the first backend alone."""
+    name = bench.backends[0]
+    for given in bench.size(FULL, QUICK[:1]):
+        simulation = with_many_species(given.side, given.particles, name)
+        simulation.step(given.steps)
+        check(not simulation.validate()[1], f"the lattice is unsound on {name}")
+        check(simulation.counters["fired"], f"nothing reacts on {name}")
+        time_step(bench, f"300 species, {given}", name, simulation, given.steps, runs=3)
 
 
-def memory() -> None:
-    """The growth of all that the driver has handed out, through placing, stepping and counting."""
-    import cupy
+def on_cpu(bench: Bench) -> None:
+    from .baselines.rdme_ecell4 import free_diffusion
 
-    def work(side: int) -> Any:
-        model = rdme.Model((side,) * 3, 1.0, 1.0)
-        model.species("A", 0.25)
-        model.place("A", side**3 // 16)
-        simulation = rdme.Simulation(model, backend="cupy")
-        simulation.step(2)
-        return simulation, simulation.counts(), simulation.validate()
-
-    work(32)
-    free = cupy.cuda.runtime.memGetInfo()[0]
-    kept = work(256)
-    print(f"{(free - cupy.cuda.runtime.memGetInfo()[0]) / 256**3:.1f} bytes a site")
-    del kept
-
-
-def on_cpu(python: str) -> None:
-    side, particles, diffusion, spacing, dt, simulated = 64, 10**5, 1e-14, 32e-9, 50e-6, 0.05
-    script = Path(__file__).parent / "baselines" / "rdme_ecell4.py"
-    command = [python, script, *map(str, (side, particles, diffusion, spacing, simulated))]
-    peer = statistics.median(float(line.split()[0]) for line in subprocess.check_output(command).splitlines())
+    side, particles, steps = bench.size((64, 10**5, 500), (32, 1000, 20))
+    diffusion, spacing, dt = 1e-14, 32e-9, 50e-6
     model = rdme.Model((side,) * 3, spacing, dt)
     model.species("A", diffusion)
     model.place("A", particles)
-    simulation = rdme.Simulation(model, backend="cpu")
-    seconds, spread = step_seconds(simulation, 200)
-    device, ratio = simulation.backend.device, peer / simulated / (seconds / dt)
-    print(device.name)
-    print_table(
-        ("solver", "threads", "seconds a simulated second", "spread", "of E-Cell4's speed"),
-        [
-            ("E-Cell4 meso", 1, f"{peer / simulated:.1f}", "", "1.00"),
-            ("cpu", device.compute_units, f"{seconds / dt:.1f}", f"{spread:.1%}", f"{ratio:.2f}"),
-        ],
-    )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("backends", nargs="*", default=["cupy", "opencl", "jax"])
-    parser.add_argument("--memory", action="store_true", help="print only the use of device memory")
-    parser.add_argument("--ecell4", metavar="PYTHON", help="time the CPU beside E-Cell4, which this Python has")
-    options = parser.parse_args()
-    if options.ecell4:
-        on_cpu(options.ecell4)
-    elif options.memory:
-        memory()
-    else:
-        on_gpu(options.backends)
-
-
-if __name__ == "__main__":
-    main()
+    peer, ours = free_diffusion(side, particles, diffusion, spacing), rdme.Simulation(model, backend="cpu")
+    before = ours.occupancy
+    peer.run(steps * dt), ours.step(steps)
+    # A particle hops along each of six directions at the rate D / h².
+    hops = 6 * diffusion / spacing**2 * steps * dt * particles
+    check_close(peer.num_steps(), hops, "E-Cell4's number of hops", rtol=0.25)
+    check(ours.occupancy.sum() == particles and (ours.occupancy != before).any(), "cpu loses particles, or moves none")
+    work, options = f"free diffusion, a simulated second of {side}³", {"unit": "s", "count": steps * dt, "warm": True}
+    bench.time(work, "E-Cell4", partial(peer.run, steps * dt), runs=5, **options)
+    bench.time(work, "cpu", partial(ours.step, steps), runs=5, baseline="E-Cell4", targets=[Share(1)], **options)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import argparse
 import math
 
 import numpy as np
-from _timing import print_table
 
 import accel
 from accel.algorithms import rdme
+
+from ._measure import Bench
 
 CAPACITY, SHAPE = 4, (48, 24, 24)
 HOPS = {"0.01": 0.01, "0.05": 0.05, "1/6": 1 / 6, "0.5": 0.5}
@@ -68,20 +68,13 @@ def two_regions(fast: float, slow: float) -> np.ndarray:
     return np.array([simulation.occupancy[:, simulation.types == region].mean() for region in (0, 1)])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    accel.add_backend_argument(parser)
-    parser.parse_args()
-    columns = []
-    for q in HOPS.values():
+def run(bench: Bench) -> None:
+    accel.use(bench.backends[0])
+    for label, q in bench.size(HOPS, {"0.5": 0.5}).items():
         sparse, dense = (settled(crowd(q), mean, SETTLING / q) for mean in (1, 3))
-        distances = f"{distance(sparse, q, 1):.3f}", f"{distance(dense, q, 3):.3f}"
-        columns.append((*distances, f"{tracer_speed(dense, q):.2f}"))
-    names = "distance from ideal, 25% full", "the same, 75% full", "tracer D / free D, 75% full"
-    print_table(("q", *HOPS), zip(names, *columns, strict=True))
-    for fast, slow in ((0.25, 0.025), (0.05, 0.005)):
-        print(f"regions with q = {fast} and {slow}, 75% full: {two_regions(fast, slow).round(2)} particles a site")
-
-
-if __name__ == "__main__":
-    main()
+        bench.record("25% full", f"q = {label}", [distance(sparse, q, 1)], "distance from ideal")
+        bench.record("75% full", f"q = {label}", [distance(dense, q, 3)], "distance from ideal")
+        bench.record("a tracer, 75% full", f"q = {label}", [tracer_speed(dense, q)], "of free D")
+    for fast, slow in bench.size([(0.25, 0.025), (0.05, 0.005)], []):
+        for region, found in zip(("fast region", "slow region"), two_regions(fast, slow), strict=True):
+            bench.record(f"q = {fast} and {slow}, 75% full", region, [found], "particles a site")

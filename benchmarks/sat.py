@@ -1,22 +1,20 @@
-"""Refuting random 3-SAT: accel beside hand-written CUDA, and beside CaDiCaL on one core.
-
-The default table needs an NVIDIA GPU and CuPy. CaDiCaL comes from python-sat.
-"""
+"""Refuting random 3-SAT: accel beside hand-written CUDA, and beside CaDiCaL on one core."""
 
 from __future__ import annotations
 
-import argparse
-import functools
 import multiprocessing
+import os
 import random
-import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from _timing import median_seconds, print_table
 
 import accel
 from accel.algorithms import sat
@@ -24,8 +22,13 @@ from accel.algorithms.sat._engine import Goal
 from accel.algorithms.sat._formula import as_formula
 from accel.algorithms.sat._solver import Solver
 
+from . import _cuda
+from ._child import ROOT
+from ._measure import Bench, Bound, Share, check, for_backend
+
+BY_HAND = "dpll.cu"
 # For each number of variables, the first keys that give unsatisfiable formulas.
-KEYS = {250: (2, 5, 8, 12, 13), 300: (2, 3, 5, 6, 8), 350: (1, 2, 6, 11, 16)}
+KEYS = {100: (1, 3, 4, 5, 6), 250: (2, 5, 8, 12, 13), 300: (2, 3, 5, 6, 8), 350: (1, 2, 6, 11, 16)}
 Clauses = list[list[int]]
 
 
@@ -41,7 +44,7 @@ class Baseline:
     def __init__(self) -> None:
         import cupy
 
-        self.kernel = cupy.RawKernel((Path(__file__).parent / "baselines" / "dpll.cu").read_text(), "expand")
+        self.kernel = _cuda.raw_kernel("dpll.cu", "expand")
         self.cupy, self.stack = cupy, cupy.empty((self.BATCH * 200, 32), cupy.uint32)
 
     def refute(self, formula: Clauses) -> None:
@@ -56,20 +59,30 @@ class Baseline:
             arguments = clauses, *sizes, nodes, np.int32(count), self.stack, state, state[1:]
             self.kernel((-(-count // 4),), (128,), arguments)
             top, satisfied = state.tolist()
-            if satisfied:
-                sys.exit("dpll.cu finds a model")
+            check(not satisfied, "dpll.cu finds a model")
 
 
 def refute(formula: Clauses, backend: str) -> Solver:
     """What `sat.solve` does, from the list of clauses on; the solver also knows where the time went."""
     solver = Solver(backend)
-    if (status := solver.run(as_formula(formula), Goal.ANY).status) != "UNSAT":
-        sys.exit(f"{backend} says {status}")
+    status = solver.run(as_formula(formula), Goal.ANY).status
+    check(status == "UNSAT", f"{backend} says {status}")
     return solver
 
 
-def seconds(work: object, *arguments: object, runs: int = 3) -> float:
-    return median_seconds(functools.partial(work, *arguments), lambda: None, runs)[0]
+def formulas_of(variables: int, count: int = 5) -> list[Clauses]:
+    return [random_3sat(variables, key) for key in KEYS[variables][:count]]
+
+
+def time_each(bench: Bench, work: str, who: str, solve: Callable[..., Any], formulas: Any, **options: Any) -> None:
+    """Each run solves them all, and counts as the mean for one."""
+    bench.time(work, who, lambda: list(map(solve, formulas)), count=len(formulas), runs=3, **options)
+
+
+def transfers_percent(formulas: list[Clauses], backend: str) -> float:
+    start = time.perf_counter()
+    waited = sum(refute(formula, backend).meter.seconds["transfer"] for formula in formulas)
+    return 100 * waited / (time.perf_counter() - start)
 
 
 def cadical_seconds(formula: Clauses) -> float:
@@ -78,87 +91,71 @@ def cadical_seconds(formula: Clauses) -> float:
 
     with Cadical195(bootstrap_with=formula) as solver:
         start = time.process_time()
-        if solver.solve():
-            sys.exit("CaDiCaL finds a model")
+        check(not solver.solve(), "CaDiCaL finds a model")
         return time.process_time() - start
 
 
-def against_baseline(backends: list[str]) -> None:
-    baseline, rows = Baseline(), []
-    for variables in (300, 350):
-        formulas = [random_3sat(variables, key) for key in KEYS[variables]]
-        by_hand = np.mean([seconds(baseline.refute, formula) for formula in formulas])
-        rows.append((variables, "dpll.cu", f"{1e3 * by_hand:.1f}", "1.00", "", ""))
-        for name in backends:
-            took = np.mean([seconds(refute, formula, name) for formula in formulas])
-            solvers = [refute(formula, name) for formula in formulas]
-            nodes, transfer = np.mean([(each.nodes, each.meter.seconds["transfer"]) for each in solvers], axis=0)
-            rows.append(
-                (
-                    variables,
-                    name,
-                    f"{1e3 * took:.1f}",
-                    f"{by_hand / took:.2f}",
-                    f"{nodes:,.0f}",
-                    f"{transfer / took:.1%}",
-                )
-            )
-    print_table(("variables", "code", "mean ms", "speed, of dpll.cu", "nodes", "transfers"), rows)
+def run(bench: Bench) -> None:
+    baseline = _cuda.is_here(bench) and Baseline()
+    for variables in bench.size((300, 350), (100,)):
+        formulas, work = formulas_of(variables), f"random 3-SAT, {variables} variables"
+        if baseline:
+            time_each(bench, work, BY_HAND, baseline.refute, formulas)
+        for name in bench.backends:
+            targets = for_backend(name, [Share(0.65, 1.5)], [Share(0.5, 0.9, of="cupy")])
+            time_each(bench, work, name, partial(refute, backend=name), formulas, baseline=BY_HAND, targets=targets)
+    for name in bench.backends:
+        shares = [transfers_percent(formulas, name) for _ in range(bench.repeats(3))]
+        bench.record(f"time in transfers, {variables} variables", name, shares, "%", targets=[Bound(5)])
+    on_files(bench, Path(os.environ.get("ACCEL_TEST_DATA") or ROOT / "shared" / "data", "sat"))
 
 
-def against_cadical(backend: str, variables: int, count: int, beside: bool) -> None:
-    keys = KEYS[variables][:count]
-    formulas = [random_3sat(variables, key) for key in keys]
-    with ProcessPoolExecutor(len(keys) if beside else 1, multiprocessing.get_context("spawn")) as pool:
-        theirs = pool.map(cadical_seconds, formulas) if beside else map(cadical_seconds, formulas)
-        ours = [seconds(refute, formula, backend, runs=5 if beside else 1) for formula in formulas]
-        rows = [(key, f"{a:.4f}", f"{b:.2f}", f"{b / a:,.1f}") for key, a, b in zip(keys, ours, theirs, strict=True)]
-    print_table((f"key, {variables} variables", f"{backend}, s", "CaDiCaL, s", "ratio"), rows)
-
-
-def on_files(folder: Path, backends: list[str]) -> None:
+def on_files(bench: Bench, folder: Path) -> None:
+    if not folder.is_dir():
+        return bench.skip("the two public files", "needs ACCEL_TEST_DATA to name their folder")
     table, parity = sat.read(folder / "stamatiou-20-12000-10.txt"), sat.read(folder / "dubois20.cnf")
-    rows = [("dubois20.cnf", "CaDiCaL", f"{1e3 * cadical_seconds(list(parity)):.2f}")]
-    rows.append(("dubois20.cnf", backends[0], f"{1e3 * seconds(refute, parity, backends[0], runs=1):.2f}"))
-    for name in backends:
-        took = seconds(functools.partial(sat.solve, first=True, backend=name), table, runs=21)
-        rows.append(("stamatiou-20-12000-10.txt", name, f"{1e3 * took:.2f}"))
-    print_table(("file", "code", "ms"), rows)
+    if find_spec("pysat"):
+        times = [1e3 * cadical_seconds(list(parity)) for _ in range(bench.repeats(3))]
+        bench.record("`dubois20.cnf`", "CaDiCaL", times, "ms")
+    else:
+        bench.skip("CaDiCaL", "needs python-sat")
+    for name in bench.backends:
+        # A CPU needs many seconds for it.
+        if accel.get_backend(name).device.supports("gpu"):
+            bench.time("`dubois20.cnf`", name, partial(refute, parity, name), runs=3)
+        solve = partial(sat.solve, table, first=True, backend=name)
+        model = set(solve().model or ())
+        check(len(set(map(abs, model))) == len(model) and all(map(model.intersection, table)), f"{name} has no model")
+        bench.time("Stamatiou's example", name, solve, runs=21, targets=for_backend(name, [Bound(10, 1)]))
 
 
-def reading() -> None:
-    variables, clauses = 1_100_000, 4_200_000
+def beside_cadical(bench: Bench, name: str, formulas: list[Clauses], target: Share) -> None:
+    """accel goes first, and then CaDiCaL takes the formulas side by side, a core each."""
+    variables, solve = max(map(max, formulas[0])), partial(refute, backend=name)
+    ours = bench.sample(lambda: list(map(solve, formulas)), runs=3)
+    with ProcessPoolExecutor(len(formulas), multiprocessing.get_context("spawn")) as pool:
+        theirs = sum(pool.map(cadical_seconds, formulas))
+    work, each = f"random 3-SAT, {len(formulas)} formulas of {variables} variables", 1e3 / len(formulas)
+    bench.record(work, "CaDiCaL", [theirs * each], "ms")
+    bench.record(work, name, [seconds * each for seconds in ours], "ms", baseline="CaDiCaL", targets=[target])
+
+
+def cadical(bench: Bench) -> None:
+    beside_cadical(bench, bench.backends[0], formulas_of(bench.size(300, 100), 2), Share(1500, 4000))
+
+
+def on_cpu(bench: Bench) -> None:
+    beside_cadical(bench, "cpu", formulas_of(bench.size(250, 100), 2), Share(1))
+
+
+def reading(bench: Bench) -> None:
+    variables, clauses = bench.size((1_100_000, 4_200_000), (1100, 4200))
     draws = np.random.default_rng(0)
-    literals = draws.integers(1, variables + 1, 3 * clauses) * draws.choice((1, -1), 3 * clauses)
+    literals = (draws.integers(1, variables + 1, 3 * clauses) * draws.choice((1, -1), 3 * clauses)).tolist()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "large.cnf"
-        path.write_text(f"p cnf {variables} {clauses}\n" + "%d %d %d 0\n" * clauses % tuple(literals.tolist()))
-        start = time.perf_counter()
-        sat.read(path)
-        print(f"{path.stat().st_size / 1e6:.0f} MB read in {time.perf_counter() - start:.1f} s")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backends", default="cupy,opencl,jax", help="the first one meets CaDiCaL")
-    parser.add_argument("--cadical", type=int, choices=KEYS, metavar="VARIABLES", help="only compare with CaDiCaL")
-    parser.add_argument("--formulas", type=int, default=2, help="how many CaDiCaL gets")
-    parser.add_argument("--beside", action="store_true", help="run CaDiCaL in processes of its own, while accel works")
-    parser.add_argument("--files", type=Path, help="a folder with stamatiou-20-12000-10.txt and dubois20.cnf")
-    parser.add_argument("--reading", action="store_true", help="only time the reading of a large file")
-    options = parser.parse_args()
-    if options.reading:
-        return reading()
-    backends = options.backends.split(",")
-    for name in backends:
-        device = accel.get_backend(name).device
-        print(f"{name}: {device.name}, {device.compute_units} compute units")
-    if options.cadical:
-        return against_cadical(backends[0], options.cadical, options.formulas, options.beside)
-    against_baseline(backends)
-    if options.files:
-        on_files(options.files, backends)
-
-
-if __name__ == "__main__":
-    main()
+        path.write_text(f"p cnf {variables} {clauses}\n" + "%d %d %d 0\n" * clauses % tuple(literals))
+        formula = sat.read(path)
+        check(len(formula) == clauses and next(iter(formula)) == literals[:3], "the file is misread")
+        work = f"reading DIMACS, {path.stat().st_size / 1e6:.0f} MB"
+        bench.time(work, "cpu", partial(sat.read, path), unit="s", runs=1, warm=True, targets=[Bound(15)])

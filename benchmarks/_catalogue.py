@@ -1,0 +1,59 @@
+"""Every benchmark, the most important first, and what it needs."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+
+class Benchmark(NamedTuple):
+    name: str
+    # As "module:function"; the function takes a Bench.
+    function: str
+    # Its backends: those on a GPU, the one named, or all that work. --backend replaces the first and the last.
+    on: Literal["gpu", "cpu", "numpy", "all"]
+    # Keys of _machine.NEEDS.
+    needs: tuple[str, ...] = ()
+    # Whether compiling is enough of its time to be done beforehand, side by side with the others'.
+    rehearsed: bool = False
+    # It takes minutes, and runs only when it is named.
+    long: bool = False
+
+
+def _on_gpu(name: str, function: str, *needs: str) -> Benchmark:
+    return Benchmark(name, f"benchmarks.{function}", "gpu", needs, rehearsed=True)
+
+
+BENCHMARKS = (
+    _on_gpu("examples", "examples:run", "cupy"),
+    _on_gpu("life", "life:run"),
+    _on_gpu("simulations", "simulations:run"),
+    _on_gpu("cells", "cells:run"),
+    _on_gpu("rdme", "rdme:run", "cupy"),
+    _on_gpu("bit-matrices", "reachability:run"),
+    _on_gpu("frechet", "frechet:batch"),
+    _on_gpu("sat", "sat:run"),
+    Benchmark("first-launch", "benchmarks.startup:first_launch", "gpu"),
+    Benchmark("launching", "benchmarks.launching:run", "all"),
+    _on_gpu("arrays", "arrays:large"),
+    _on_gpu("array-calls", "arrays:small"),
+    _on_gpu("primitives", "arrays:of_primitives"),
+    _on_gpu("soma", "cells:soma"),
+    _on_gpu("polygons", "frechet:polygons", "cpu", "shapely"),
+    Benchmark("ranks", "benchmarks.distributed:ranks", "cpu", ("mpi",), rehearsed=True),
+    Benchmark("command", "benchmarks.startup:command", "cpu"),
+    _on_gpu("rdme-species", "rdme:many_species"),
+    _on_gpu("frechet-large", "frechet:large", "cpu", "shapely"),
+    Benchmark("halos", "benchmarks.distributed:halos", "gpu", ("mpi",)),
+    Benchmark("cpu", "benchmarks.cpu:beside_peers", "cpu", ("numba",)),
+    Benchmark("threads", "benchmarks.cpu:threads", "cpu", ("cc",)),
+    Benchmark("cpu-cells", "benchmarks.cells:on_cpu", "cpu", ("warp",)),
+    Benchmark("cpu-rdme", "benchmarks.rdme:on_cpu", "cpu", ("ecell4_base",)),
+    Benchmark("cpu-bit-matrices", "benchmarks.reachability:on_cpu", "cpu", ("m4ri",)),
+    Benchmark("cpu-frechet", "benchmarks.frechet:on_cpu", "cpu", ("numba",)),
+    Benchmark("cpu-sat", "benchmarks.sat:on_cpu", "cpu", ("pysat",)),
+    Benchmark("sat-reading", "benchmarks.sat:reading", "cpu"),
+    Benchmark("checked-mode", "benchmarks.checked_mode:run", "numpy"),
+    Benchmark("cadical", "benchmarks.sat:cadical", "gpu", ("pysat",), long=True),
+    Benchmark("endurance", "benchmarks.endurance:run", "all", long=True),
+    Benchmark("rdme-bias", "benchmarks.rdme_bias:run", "all", long=True),
+)

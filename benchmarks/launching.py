@@ -1,0 +1,91 @@
+"""What a launch costs, beside the raw CuPy and PyOpenCL calls; and what a replayed one does."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import accel
+from accel import xp
+
+from ._measure import Added, Bench, Bound, Call, check, for_backend
+
+# The test keeps the compiler from dropping the arguments, and is never true.
+BODY = "(float a, {0} const float* x, {0} float* y) {{ if (a < 0) y[0] = x[0]; }}"
+
+
+@accel.kernel
+def nothing(a: float, x: accel.Array, y: accel.Array) -> None:
+    if a < 0:
+        y[0] = x[0]
+
+
+@accel.kernel
+def tick(counter: accel.Array) -> None:
+    counter[0] += 1
+
+
+def raw_launches(name: str, x: accel.Array, y: accel.Array, count: int) -> Call | None:
+    a, first, second = np.float32(2), x.native, y.native
+    if name == "cupy":
+        import cupy
+
+        kernel: Any = cupy.RawKernel('extern "C" __global__ void nothing' + BODY.format(""), "nothing")
+
+        def run() -> None:
+            with x.backend.native_queue:
+                for _ in range(count):
+                    kernel((1,), (256,), (a, first, second))
+
+        return run
+    if name == "opencl":
+        import pyopencl as cl
+
+        queue, first, second = x.backend.native_queue, first.data, second.data
+        kernel = cl.Kernel(
+            cl.Program(queue.context, "__kernel void nothing" + BODY.format("__global")).build(), "nothing"
+        )
+        kernel.set_scalar_arg_dtypes([np.float32, None, None])
+
+        def run() -> None:
+            for _ in range(count):
+                kernel(queue, (256,), (256,), a, first, second)
+
+        return run
+    return None
+
+
+def time_launch(bench: Bench, name: str, count: int) -> None:
+    backend = accel.get_backend(name)
+    x, y = xp.ones(256, dtype=xp.float32, device=backend), xp.zeros(256, dtype=xp.float32, device=backend)
+    nothing.over(256)(-1.0, x, y)
+    check(y.to_numpy().sum() == 1, f"the launch is wrong on {name}")
+
+    def launches() -> None:
+        for _ in range(count):
+            nothing.over(256)(2.0, x, y)
+
+    time = partial(bench.time, sync=backend.synchronize, unit="µs", count=count, runs=9)
+    if raw := raw_launches(name, x, y, count):
+        time(f"on {name}", "the library's call", raw)
+    targets = [Added(4, 0)] if backend.device.supports("gpu") else [Bound(6, 3)] if name == "cpu" else []
+    time(f"on {name}", "a launch", launches, baseline="the library's call", targets=targets)
+
+
+def time_replay(bench: Bench, name: str, count: int) -> None:
+    counter = xp.zeros(1, dtype=xp.int32, device=accel.get_backend(name))
+    replay = partial(accel.record(lambda: tick.over(1)(counter)).replay, count)
+    replay()
+    check(int(counter[0]) == count, f"the replay is wrong on {name}")
+    sync, targets = counter.backend.synchronize, for_backend(name, [Bound(1.5)])
+    bench.time(f"on {name}", "replayed", replay, sync, unit="µs", count=count, runs=3, targets=targets)
+
+
+def run(bench: Bench) -> None:
+    for name in bench.backends:
+        # The others take ten times as long.
+        count = bench.size(5000 if name in ("cupy", "opencl", "cpu") else 500, 20)
+        time_launch(bench, name, count)
+        time_replay(bench, name, bench.size(20_000 if name in ("cupy", "jax") else count, 20))
