@@ -65,7 +65,8 @@ class OpenCLBackend:
         self.dialect = dialects.opencl(extensions, gpu=gpu, exact_division=exact, nvidia_capability=nvidia)
         if device.platform.name.strip() == "Portable Computing Language":
             # PoCL 3.1 may vectorise across threads while it leaves them one private array between them.
-            syntax = {**self.dialect.syntax, "indexed_private": "volatile "}
+            # And if LLVM joins a thread's own branch to one that holds a barrier, all threads go the first one's way.
+            syntax = {**self.dialect.syntax, "indexed_private": "volatile ", "fenced_branches": ""}
             self.dialect = dataclasses.replace(self.dialect, syntax=syntax)
         capabilities = {
             "gpu": gpu,

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._dtypes import INT32, unsigned
 from ..protocol import Dialect
-from . import ir, lanes
+from . import ir, lanes, passes
 from .c_expressions import Speller, c_type, storage_type, template
 
 # CUDA refuses more shared memory than this unless the launch supplies it.
@@ -283,4 +283,6 @@ class _Emitter:
 
 
 def emit(kernel: ir.Kernel, dialect: Dialect) -> Emitted:
+    if "fenced_branches" in dialect.syntax:
+        passes.fence_branches(kernel)
     return _Emitter(lanes.for_one_group(kernel) if dialect.lanes else kernel, dialect).emit()

@@ -222,6 +222,14 @@ def operands(node: Statement) -> tuple[Value, ...]:
     return node.counter.args if isinstance(node, Loop) and node.counter else ()
 
 
+def escapes(node: Statement) -> set[Label]:
+    """The labels outside a statement that it jumps to."""
+    inside = list(walk([node]))
+    own = {part.label for part in inside if isinstance(part, Block | Loop)}
+    own |= {part.next for part in inside if isinstance(part, Loop)}
+    return {part.label for part in inside if isinstance(part, Jump)} - own
+
+
 def writes(op: Op) -> bool:
     return op.name == "store" or (op.name == "atomic" and op.attribute.operation != "load")
 

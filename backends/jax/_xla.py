@@ -84,6 +84,11 @@ class _Machine(Machine):
         hidden = value.dtype.kind == "f" or value.dtype.itemsize == 2 or (value.dtype == np.int32 and value in (0, -1))
         return lax.optimization_barrier(value) if hidden else value
 
+    def cast(self, value: Any, dtype: np.dtype[Any]) -> Any:
+        # XLA makes a choice of a product with a bool, and then an infinity times False is 0 and not NaN.
+        hidden = value.dtype.kind == "b" and dtype.kind == "f"
+        return lax.optimization_barrier(value.astype(dtype)) if hidden else value.astype(dtype)
+
     def divide(self, a: Any, b: Any) -> Any:
         # XLA would multiply by a shared divisor's reciprocal instead, and on a GPU it divides float32 inexactly.
         wide = lax.optimization_barrier([part.astype(np.float64) for part in jnp.broadcast_arrays(a, b)])

@@ -12,7 +12,7 @@ from .. import ir
 from ..variation import Level
 from .predication import without_branches
 from .prepare import IDS, LINEAR, add_op, cast, vectorises
-from .regions import Region, Splitter, escapes
+from .regions import Region, Splitter
 
 
 def _mentioned(node: ir.Statement) -> list[Any]:
@@ -146,7 +146,7 @@ class _Lane:
         self._lane = expander._flat(self._top, counters, INT64)
         self._copies: dict[ir.Value, ir.Value] = {}
         self._end = ir.Label("block")
-        self._leaving = {label for node in region.body for label in escapes(node)}
+        self._leaving = {label for node in region.body for label in ir.escapes(node)}
 
     def body(self) -> ir.Body:
         work: ir.Body = [ir.Block(self._end, self._rewrite(self._region.body))]

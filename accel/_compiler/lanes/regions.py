@@ -25,14 +25,6 @@ class Region:
     reduces: bool = False
 
 
-def escapes(node: ir.Statement) -> set[ir.Label]:
-    """The labels outside a statement that it jumps to."""
-    inside = list(ir.walk([node]))
-    own = {part.label for part in inside if isinstance(part, ir.Block | ir.Loop)}
-    own |= {part.next for part in inside if isinstance(part, ir.Loop)}
-    return {part.label for part in inside if isinstance(part, ir.Jump)} - own
-
-
 class Splitter:
     def __init__(self, kernel: ir.Kernel) -> None:
         self.variation = Variation(kernel)
@@ -120,7 +112,7 @@ class Splitter:
                         out, thinned = guard.then, False
                     self._scalar(out, node, masked)
                 region = None
-            if not isinstance(node, ir.Op) and not self._uniform(*escapes(node)):
+            if not isinstance(node, ir.Op) and not self._uniform(*ir.escapes(node)):
                 masked = thinned = True
         return whole
 
@@ -151,7 +143,7 @@ class Splitter:
             out.append(ir.Block(node.label, self._outer(node.body, masked, False)))
             self._release(out, node.label)
         elif isinstance(node, ir.Loop):
-            lanes_leave = not self._uniform(node.label, *escapes(node))
+            lanes_leave = not self._uniform(node.label, *ir.escapes(node))
             head: list[Any] = []
             if lanes_leave:
                 head.append(ir.If(self._any_active(head), [], [ir.Jump(node.label)]))

@@ -210,7 +210,7 @@ class Interpreter:
             case "select":
                 return xp.where(*args)[()]
             case "cast":
-                return args[0].astype(op.dtype)
+                return self.machine.cast(args[0], op.dtype)
             case "shl" | "shr":
                 count = (args[1] & (8 * op.dtype.itemsize - 1)).astype(op.dtype)
                 return args[0] << count if name == "shl" else args[0] >> count

@@ -20,6 +20,9 @@ class Machine(ABC):
     def constant(self, value: Any) -> Any:
         return value
 
+    def cast(self, value: Any, dtype: DType) -> Any:
+        return value.astype(dtype)
+
     def divide(self, a: Any, b: Any) -> Any:
         return a / b
 

@@ -1,0 +1,43 @@
+"""Kernels that some vendor's compiler gets wrong unless the generated code steers round it."""
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+import accel
+
+
+def test_threads_keep_their_own_branches_beside_one_that_holds_a_barrier(backend):
+    @accel.kernel
+    def mirror(flags, x, out, which: int):
+        i = accel.global_id(0)
+        tile = accel.shared(64, x.dtype)
+        if accel.group_id(0) == which:
+            tile[i] = x[i]
+            accel.barrier()
+            out[0, i] = tile[63 - i]
+            accel.barrier()
+        first = x[i] if flags[i] else x[63 - i] // 3
+        if accel.group_id(0) == which:
+            tile[i] = x[i] + 1 if flags[i] else i
+            accel.barrier()
+            out[1, i] = tile[63 - i] + first
+        out[2, i] = first
+
+    ids, out = np.arange(64, dtype=np.int32), accel.asarray(np.zeros((3, 64), np.int32))
+    flags, x = ids % 3 == 1, 7 * ids + 100
+    mirror.over(64, group=64)(accel.asarray(flags), accel.asarray(x), out, 0)
+    first = np.where(flags, x, x[::-1] // 3)
+    assert_array_equal(out.to_numpy(), [x[::-1], np.where(flags, x + 1, ids)[::-1] + first, first])
+
+
+def test_a_float_times_false_is_a_product_and_not_a_choice(backend):
+    @accel.kernel
+    def masked(x, flags, out):
+        i = accel.global_id(0)
+        out[0, i] = x[i] * (flags[i] == 1)
+        out[1, i] = x[i] * int(flags[i] == 1)
+        out[2, i] = x[i] * (1 if flags[i] == 1 else 0)
+
+    x, out = np.float32([np.inf, np.nan, -2, 3]), accel.asarray(np.ones((3, 4), np.float32))
+    masked.over(4)(accel.asarray(x), accel.asarray(np.int32([0, 0, 0, 1])), out)
+    assert [list(map(str, row)) for row in out.to_numpy()] == [["nan", "nan", "-0.0", "3.0"]] * 3
