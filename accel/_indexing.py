@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _layout, _views, xp
+from . import _layout, _library, _views, xp
 from ._allocation import allocate
 from ._array import Array
 from ._copying import assign, converted, duplicate, require_same_backend, require_writable, reshaped
 from ._creation import asarray
-from ._dtypes import INT64
+from ._dtypes import BOOL, INT64
 from ._layout import Shape
 from ._overlap import overlap
 from .xp._applying import apply
@@ -104,6 +104,11 @@ def read(x: Array, key: tuple[Any, ...]) -> Any:
     items = [_item(x, item) for item in key]
     if not any(isinstance(item, Array) for item in items):
         return x[tuple(items)]
+    is_whole_mask = len(items) == 1 and _is_mask(mask := items[0]) and mask._shape == x._shape
+    if is_whole_mask and x.size and x._dtype.kind != "c" and not _library.find(x._backend, "nonzero", BOOL):
+        from .xp._kernels.ordering import masked
+
+        return masked(x, mask)
     view, indices, axis = selection = _select(x, items)
     if 0 in selection.shape:
         return allocate(x.backend, selection.shape, x.dtype)

@@ -10,11 +10,13 @@ from .._array import Array
 from .._copying import converted, filled, reshaped
 from ._applying import apply
 from ._manipulation import moveaxis
-from ._operands import NUMBERS, as_axes, as_axis, begin, promote, require_array, run
+from ._operands import NUMBERS, as_axes, as_axis, begin, promote, require_array, run, run_briefly
 from ._shortcuts import repeatable
 from ._statistics import reduced
 
 __all__ = ["matmul", "matrix_transpose", "tensordot", "vecdot"]
+
+_BRIEF_SIDE = 64
 
 
 def matrix_transpose(x: Array, /) -> Array:
@@ -32,7 +34,8 @@ def matmul(x1: Array, x2: Array, /) -> Array:
     dtype = x1._dtype if x1._dtype is x2._dtype else promote(x1._dtype, x2._dtype)
     vectors = len(x1._shape) == 1 or len(x2._shape) == 1
     if not vectors and len(x1._shape) == len(x2._shape) == 2 and 0 not in x1._shape + x2._shape:
-        return run("matmul", converted(x1, dtype), converted(x2, dtype))
+        is_brief = dtype.kind != "c" and max(x1._shape + x2._shape) <= _BRIEF_SIDE
+        return (run_briefly if is_brief else run)("matmul", converted(x1, dtype), converted(x2, dtype))
     stack = _layout.broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
     shape = (*stack, *x1.shape[-2:-1], *(x2.shape[-1:] if x2.ndim > 1 else ()))
     if not (x1.size and x2.size):

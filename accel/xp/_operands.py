@@ -20,6 +20,7 @@ Axes = int | tuple[int, ...] | None
 # Sets of dtypes, by NumPy's letters for their kinds.
 ANY, NUMBERS, REAL_NUMBERS, ORDERED, FLOATS, INTEGERS = "biufc", "iufc", "iuf", "biuf", "fc", "iu"
 _KIND_NAMES = {"b": "bool", "i": "integer", "f": "real floating-point", "c": "complex"}
+SHORT_ROW = 128
 
 
 def refuse_while_recording(action: str) -> None:
@@ -123,6 +124,21 @@ def operation(backend: Backend, name: str, dtype: DType) -> _library.Operation:
 
 def run(name: str, x: Array, *args: Any, **options: Any) -> Array:
     return operation(x._backend, name, x._dtype)(x, *args, **options)
+
+
+def run_briefly(name: str, x: Array, *args: Any) -> Array:
+    """For work so short that a vendor's library would take longer to start it than one of our kernels to do it."""
+    if x._backend.dialect is None or not x._backend.device.supports("gpu"):
+        return run(name, x, *args)
+    from ._kernels import find
+
+    return find(x._backend, name)(x, *args)
+
+
+def has_short_rows(x: Array) -> bool:
+    """Whether to sort by comparing each element with all of its row, which takes one launch and not a dozen."""
+    length = x._shape[-1]
+    return length <= SHORT_ROW or (length <= 16 * SHORT_ROW and x.size * length <= 1 << 25)
 
 
 def checked_indices(indices: Array, extent: int, axis: int) -> Array:

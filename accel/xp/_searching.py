@@ -20,10 +20,12 @@ from ._operands import (
     as_number,
     begin,
     checked_indices,
+    has_short_rows,
     number_kind,
     only_axis,
     require_kind,
     run,
+    run_briefly,
 )
 from ._shortcuts import repeatable
 from ._statistics import reduced
@@ -108,13 +110,14 @@ def _sorted(name: str, x: Array, axis: int, descending: bool) -> Array:
     if not x.size:
         return allocate(x.backend, x.shape, x.dtype if name == "sort" else INT64)
     rows = x if axis == x.ndim - 1 else moveaxis(x, axis, -1)
+    order = run_briefly if has_short_rows(rows) else run
     if descending:
         # Reversed twice, equal elements keep their order.
-        result = flip(run(name, flip(rows, axis=-1)), axis=-1)
+        result = flip(order(name, flip(rows, axis=-1)), axis=-1)
         if name == "argsort":
             result = apply("subtract", (x.shape[axis] - 1, result))
     else:
-        result = run(name, rows)
+        result = order(name, rows)
     return dense(result if rows is x else moveaxis(result, -1, axis))
 
 

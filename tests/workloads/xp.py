@@ -14,6 +14,7 @@ def run():
         table = xp.reshape(x[:12], (3, 4))
         table[xp.asarray([2, 0])] = xp.ones((2, 4), dtype=xp.float32)
         xp.argmax(x), xp.sum(table, axis=0), table @ (table.T + 1), xp.searchsorted(x, x[:4])
+        xp.sort(table), x[x > 7]
         xp.nonzero(xp.asarray([True, False, True]))
         with all_arrays_large():
             x += x * 2

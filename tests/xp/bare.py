@@ -6,7 +6,7 @@ from unittest import mock
 
 from accel import _copying
 from accel.protocol import Backend
-from accel.xp import _shortcuts
+from accel.xp import _operands, _shortcuts
 
 _PROTOCOL = [name for name in vars(Backend) if not name.startswith("_")] + ["name", "dialect", "native_queue"]
 
@@ -24,5 +24,9 @@ class Bare:
 
 @contextlib.contextmanager
 def all_arrays_large():
-    with mock.patch.object(_copying, "SMALL", 1), mock.patch.dict(_shortcuts.known, clear=True):
+    with (
+        mock.patch.object(_copying, "SMALL", 1),
+        mock.patch.object(_operands, "SHORT_ROW", 0),
+        mock.patch.dict(_shortcuts.known, clear=True),
+    ):
         yield

@@ -12,11 +12,14 @@ from ..._copying import converted, dense, duplicate, is_small, reshaped
 from ..._dtypes import INT64
 from ..._function import function
 from ..._kernel import kernel
-from ..._language import global_id
+from ..._language import Const, global_id, unroll
 from ...primitives import _scan, _sort
 from ...primitives._arguments import position_dtype
+from ...primitives._compaction import keep_flagged
 from ...primitives._radix import Pairs
 from .._manipulation import moveaxis
+from .._operands import has_short_rows
+from .._shortcuts import repeatable
 from . import moving
 
 # With this many columns, a thread for each keeps a GPU busy.
@@ -72,7 +75,31 @@ def _order(x: Array) -> Array:
     return converted(order, INT64)
 
 
+@function
+def _precedes(a: Any, b: Any) -> Any:
+    return a < b or (b != b and a == a)
+
+
+@kernel
+def rank_in_rows(places: Const[bool], x: Array, out: Array, length: int) -> None:
+    """Each element goes behind those of its row that are smaller, or equal and earlier."""
+    i = global_id(0)
+    own, first, rank = x[i], i - i % length, 0
+    for k in unroll(range(first, first + length), by=8):
+        other = x[k]
+        rank += not _precedes(own, other) if k < i else _precedes(other, own)
+    out[first + rank] = i - first if places else own
+
+
+def _ranked(x: Array, places: bool) -> Array:
+    out = allocate(x.backend, x.shape, INT64 if places else x.dtype)
+    rank_in_rows.over(x.size, group=64)(places, _views.flat(dense(x)), _views.flat(out), x.shape[-1])
+    return out
+
+
 def argsort(x: Array) -> Array:
+    if has_short_rows(x):
+        return _ranked(x, places=True)
     order = _order(x)
     if x.size > x.shape[-1]:
         order %= x.shape[-1]
@@ -80,6 +107,8 @@ def argsort(x: Array) -> Array:
 
 
 def sort(x: Array) -> Array:
+    if has_short_rows(x):
+        return _ranked(x, places=False)
     x = dense(x)
     if x.size > x.shape[-1] or is_small(x.size):
         return reshaped(moving.gather(_views.flat(x), _order(x), axis=0), x.shape)
@@ -95,17 +124,27 @@ def list_flagged(counts: Array, out: Array) -> None:
         out[counts[i]] = i
 
 
-def nonzero(flags: Array) -> Array:
+@repeatable
+def _counts_before(flags: Array) -> Array:
+    """For each element, and then for the end."""
     counts = allocate(flags.backend, (flags.size + 1,), position_dtype(flags.size))
-    _scan.scan(dense(flags), counts, counting=True)
+    _scan.scan(_views.flat(dense(flags)), counts, counting=True)
+    return counts
+
+
+def nonzero(flags: Array) -> Array:
+    counts = _counts_before(flags)
     out = allocate(flags.backend, (int(counts[-1]),), INT64)
     list_flagged.over(flags.size)(counts, out)
     return out
 
 
-@function
-def _precedes(a: Any, b: Any) -> Any:
-    return a < b or (b != b and a == a)
+def masked(x: Array, mask: Array) -> Array:
+    """`x[mask]` for real numbers and a mask of their shape, without a list of places."""
+    counts = _counts_before(mask)
+    out = allocate(x.backend, (int(counts[-1]),), x.dtype)
+    keep_flagged.over(x.size)(_views.words(_views.flat(dense(x))), counts, _views.words(out))
+    return out
 
 
 @kernel
