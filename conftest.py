@@ -13,9 +13,6 @@ from accel.testing import _plugin
 
 pytest_plugins = ["pytester"]
 
-# Other tests run the same kernels on XLA and OpenCL.
-SLOW_TO_BUILD = {"test_photons_match_van_de_hulst", "test_cylinder_main_draws_both_sides_of_the_wake"}
-
 
 def pytest_addoption(parser, pluginmanager):
     # In a checkout that is not installed, no entry point has loaded the plugin.
@@ -46,8 +43,6 @@ def pytest_collection_modifyitems(config, items):
     cases = collections.Counter()
     for item in () if config.getoption("slow") else items:
         spec = item.callspec.params.get("accel_backend") if hasattr(item, "callspec") else None
-        if getattr(item, "originalname", None) in SLOW_TO_BUILD:
-            item.add_marker(pytest.mark.slow(on=("jax", "opencl")))
         key = item.path, getattr(item, "originalname", None), spec
         if any(_is_slow(spec, cases[key], **marker.kwargs) for marker in item.iter_markers("slow")):
             item.add_marker(pytest.mark.skip(reason="slow; run with --slow"))

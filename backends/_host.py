@@ -43,11 +43,16 @@ def _container_limits(*names: str) -> Iterator[str]:
 
 
 def memory() -> int:
-    """The bytes that this process can have: the machine's, or its container's."""
+    """The bytes that this process can have: the machine's, its container's, or what `ulimit -v` leaves."""
     texts = [*_container_limits("memory.max"), *_container_limits("memory.limit_in_bytes")]
     limits = [int(text) for text in texts if text.strip().isdecimal()]
     with contextlib.suppress(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with contextlib.suppress(ImportError, OSError):
+        import resource
+
+        if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            limits.append(cap - int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize())
     return min(limits, default=2**40)
 
 

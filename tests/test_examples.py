@@ -63,6 +63,7 @@ def test_channel_main(backend, capsys):
     assert float(re.search(r"within ([\d.]+)%", capsys.readouterr().out)[1]) < 1
 
 
+@pytest.mark.slow(on=("jax", "opencl"))  # Other tests run the same kernels there.
 def test_cylinder_main_draws_both_sides_of_the_wake(backend, tmp_path):
     images = pytest.importorskip("PIL.Image")
     fluid.main(["cylinder", "--height", "48", "--steps", "100", "--output", str(tmp_path / "wake.png")])
@@ -75,6 +76,7 @@ def test_cylinder_main_draws_both_sides_of_the_wake(backend, tmp_path):
 
 
 @needs_float64_tally
+@pytest.mark.slow(on=("jax", "opencl"))  # Other tests run the same kernels there.
 def test_photons_match_van_de_hulst(backend):
     estimates = light.simulate(light.Slab(albedo=0.9, thickness=2.0, anisotropy=0.75), 3 * PHOTONS)
     for (mean, error), published in zip(estimates, (0.09739, 0.66096), strict=True):

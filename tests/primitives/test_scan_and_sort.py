@@ -67,10 +67,10 @@ def test_a_sort_in_place_by_the_lowest_bits(backend, bits):
     assert_sorted(pair, keys, keys & (1 << bits) - 1, values)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_keys_of_every_dtype(backend, dtype, request):
-    if backend.name != "numpy" and dtype != "int64" and not request.config.getoption("slow"):
-        pytest.skip("slow; run with --slow")
+@pytest.mark.parametrize(
+    "dtype", [pytest.param(each, marks=[pytest.mark.slow(but_on="numpy")] * (each != "int64")) for each in DTYPES]
+)
+def test_keys_of_every_dtype(backend, dtype):
     keys, values = hard_keys(dtype, 2 * 4200), hard_keys(dtype, 4200)
     assert_sorted(primitives.sort_by_key(accel.asarray(keys)[::-2], accel.asarray(values)), keys[::-2], values=values)
 
