@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import itertools
@@ -16,15 +15,20 @@ from numpy.typing import NDArray
 
 import accel
 
+from ._files import as_utf8
+
 MAX_FIELDS = 1 << 27
 
 # In order of preference: a file with semicolons often has commas too, in its numbers.
 _DELIMITERS = (";", "\t", ",", " ")
 _SAMPLE_LINES = 200
 _CHUNK_FIELDS = 1 << 18
+# Short rows are filled up, so a long header could make a huge table of a small file.
+_MOST_FIELDS_A_BYTE = 32
 _NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d+|\.)?|\.\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$")
+_FORMULA = re.compile(r"'*[-=+@\t\r]")
 
 Row = tuple[int, list[str]]
 
@@ -37,13 +41,13 @@ class Table:
     """
 
     def __init__(self, data: bytes, file: str | None, names: Collection[str] = ()) -> None:
-        self.file = file
+        self.file, data = file, as_utf8(data)
         sample = list(itertools.islice(self._text(data), _SAMPLE_LINES))
         self._delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(sample, delimiter, names))
         rows = self._rows(self._text(data))
         self.header, self.header_line, first = _head(rows, names)
         self.width = len(self.header or (first[0][1] if first else ()))
-        self._fields, self.lines = self._body(itertools.chain(first, rows))
+        self._fields, self.lines = self._body(itertools.chain(first, rows), len(data))
         self._decimal_comma = self._find_decimal_comma()
 
     def __len__(self) -> int:
@@ -107,8 +111,7 @@ class Table:
         return None
 
     def _text(self, data: bytes) -> Iterator[str]:
-        encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), encoding, "replace"), 1):
+        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8", "replace"), 1):
             if "\0" in line or "\N{REPLACEMENT CHARACTER}" in line:
                 raise accel.InputError("this is not UTF-8 text; save the file as CSV in UTF-8", self.file, number)
             yield line
@@ -126,7 +129,7 @@ class Table:
         except csv.Error as error:
             raise accel.InputError(f"check the quotes and the length of this row ({error})", self.file, line) from None
 
-    def _body(self, rows: Iterator[Row]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    def _body(self, rows: Iterator[Row], size: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
         width, text = self.width, np.dtypes.StringDType()
         chunks, lines, pending = [], [], []
         for line, fields in rows:
@@ -144,9 +147,20 @@ class Table:
             if len(pending) >= _CHUNK_FIELDS:
                 if len(lines) * width > MAX_FIELDS:
                     raise self.error(f"the table has more than the limit of {MAX_FIELDS:,} fields")
+                if len(lines) * width > _CHUNK_FIELDS + _MOST_FIELDS_A_BYTE * size:
+                    raise accel.InputError(f"nearly all rows end far short of the {width:,} columns", self.file, line)
                 chunks.append(np.array(pending, text))
                 pending = []
         return np.concatenate([*chunks, np.array(pending, text)]).reshape(len(lines), width), np.array(lines, np.int64)
+
+
+def guarded(name: str) -> str:
+    """A spreadsheet would run some names as formulas, unless an apostrophe comes before them."""
+    return f"'{name}" if _FORMULA.match(name) else name
+
+
+def unguarded(text: str) -> str:
+    return text.removeprefix("'") if _FORMULA.match(text) else text
 
 
 def _reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bz2
+import codecs
 import contextlib
 import errno
 import gzip
@@ -69,9 +70,18 @@ def unpack(data: bytes, limit: int, file: str | None = None) -> bytes:
             data = _read_past(stream, limit)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise accel.InputError(f"the {name} data is damaged or cut short ({error})", file) from error
+    except MemoryError as error:  # The header of an xz file may ask for a window of 4 GiB.
+        raise accel.InputError(f"there is too little memory to unpack this {name} data", file) from error
     if len(data) > limit:
         raise accel.InputError(f"the file unpacks to more than the limit of {limit:,} bytes", file)
     return data
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Text without its byte-order mark, and recoded if that mark said UTF-16. Other bytes stay as they are."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.decode("utf-16", "replace").encode()
+    return data.removeprefix(codecs.BOM_UTF8)
 
 
 def check_writable(path: FilePath) -> None:

@@ -3,24 +3,43 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 import json
+import math
 import os
+import tokenize
 import zipfile
 import zlib
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 import accel
 
+from .._checks import whole
 from .._files import FilePath
 from . import _checks, _tumour
 from ._division import EVERY_TYPE
 from ._mechanics import sphere_force
+from ._settings import Settings
 from ._simulation import MAX_STEPS, Simulation
 
 VERSION = 1
 _MARK = "accel_cells"
+# Without any cells, nothing else bounds the width of a field.
+_WIDEST_EMPTY = 1 << 12
+_DAMAGE = (
+    OSError,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 _COLUMNS = ("positions", "diameters", "mass", "adherence", "types")
 
 
@@ -65,25 +84,43 @@ def write(simulation: Simulation, file: BinaryIO) -> None:
     np.savez(file, **state(simulation))
 
 
-def restore(stored: Any, options: dict[str, Any]) -> Simulation:
-    facts = json.loads(stored[_MARK].tobytes())
+def _facts(stored: Any) -> dict[str, Any]:
+    facts: dict[str, Any] = json.loads(stored[_MARK].tobytes())
     if facts["version"] != VERSION:
         raise accel.InputError(f"the checkpoint has format version {facts['version']}, and this accel reads {VERSION}")
+    is_sound = {
+        "settings": sorted(facts["settings"]) == sorted(field.name for field in dataclasses.fields(Settings)),
+        "model": isinstance(facts["model"], str | None),
+        "substances": isinstance(facts["substances"], dict),
+    }
+    for key in ("type_names", "kernels", "fields"):
+        is_sound[key] = isinstance(facts[key], list) and all(isinstance(name, str) for name in facts[key])
+    for key in (key for key, sound in is_sound.items() if not sound):
+        raise accel.InputError(f"the checkpoint is damaged: its {key!r} is {str(facts[key])[:80]}")
+    return facts
+
+
+def restore(stored: Any, options: dict[str, Any]) -> Simulation:
+    facts = _facts(stored)
     if facts["force"] and "force" not in options:
         raise accel.InputError(f"the checkpoint was made with the force law {facts['force']!r}; pass it as force=")
     columns = {name: stored[name] for name in _COLUMNS}
     simulation = Simulation(**columns, tractor=stored.get("tractor"), **facts["settings"], **options)
     simulation._labels = _checks.column(stored["ids"], "id", (len(simulation),), np.int64)
-    simulation._type_names, simulation._model = tuple(map(str, facts["type_names"])), facts["model"]
+    if (simulation._labels[1:] <= simulation._labels[:-1]).any():
+        raise accel.InputError("the checkpoint is damaged: its ids do not rise")
+    simulation._type_names, simulation._model = tuple(facts["type_names"]), facts["model"]
     simulation._awaited = list(facts["kernels"])
-    simulation._population.clock[...] = simulation._stepper.steps = _checks.whole(facts["steps"], "steps", 0, MAX_STEPS)
+    simulation._population.clock[...] = simulation._stepper.steps = whole(facts["steps"], "steps", 0, MAX_STEPS)
     simulation._stepper.forget()
     for name in facts["fields"]:
         values = stored[f"field_{name}"]
         simulation.add_field(name, values, dtype=values.dtype)
     for name, medium in facts["substances"].items():
+        if (values := stored[f"substance_{name}"]).shape != (medium["resolution"],) * 3:
+            raise accel.InputError(f"the checkpoint is damaged: the voxels of {name!r} do not match its resolution")
         simulation.add_substance(name, **medium)
-        simulation.substances[name] = stored[f"substance_{name}"]
+        simulation.substances[name] = values
     for kind, threshold, rate in facts["growth"]:
         simulation.add_growth(threshold=threshold, rate=rate, type=None if kind == EVERY_TYPE else kind)
     for key, add in (("secretion", simulation.add_secretion), ("chemotaxis", simulation.add_chemotaxis)):
@@ -94,20 +131,36 @@ def restore(stored: Any, options: dict[str, Any]) -> Simulation:
     return simulation
 
 
+def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any]:
+    """`np.load` would allocate whatever shape the header states, and unpack other methods without a bound."""
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{entry.filename} is neither stored nor deflated")
+    with archive.open(entry) as packed:
+        data = packed.read(entry.file_size)
+    stream, npy = io.BytesIO(data), np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(stream)
+    values = np.frombuffer(data, dtype, offset=stream.tell())
+    if values.size != math.prod(shape) or max(shape, default=0) > max(values.size, _WIDEST_EMPTY):
+        raise ValueError(f"{entry.filename} has {values.size:,} values, and the shape {shape}")
+    return values.reshape(shape, order="F" if is_fortran else "C")
+
+
 def read(path: FilePath, options: dict[str, Any]) -> Simulation:
     if fixed := sorted(options.keys() - {"backend", "force", "comm"}):
         raise accel.InputError(f"a checkpoint brings its own settings; leave out {', '.join(fixed)}", path)
     try:
-        with open(path, "rb") as file, zipfile.ZipFile(file) as archive, np.lib.npyio.NpzFile(file) as stored:
-            if _MARK not in stored:
+        with zipfile.ZipFile(path) as archive:
+            if f"{_MARK}.npy" not in archive.namelist():
                 raise accel.InputError("this is not a checkpoint of the cells")
             # Checkpoints are not compressed, but someone may have repacked one.
             if sum(entry.file_size for entry in archive.infolist()) > max(1 << 28, 20 * os.path.getsize(path)):
                 raise accel.InputError("the checkpoint unpacks to more than the limit of 20 times its size")
-            return restore(stored, options)
+            stored = {entry.filename.removesuffix(".npy"): _array(archive, entry) for entry in archive.infolist()}
+        return restore(stored, options)
     except accel.InputError as error:
         raise accel.InputError(error.message, path) from None
     except accel.AccelError:
         raise
-    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise accel.InputError(f"the checkpoint is damaged or cut short ({error})", path) from error

@@ -9,6 +9,7 @@ import numpy as np
 
 import accel
 
+from .._checks import choice, number, whole
 from . import _checks
 from ._mechanics import BOUNDS, Walls
 from ._substances import EDGES, MOST, Diffusion
@@ -32,20 +33,20 @@ class Settings:
     seed: int
 
     def __post_init__(self) -> None:
-        self.dt = _checks.number(self.dt, "dt", above=0)
-        self.max_displacement = _checks.number(self.max_displacement, "max_displacement", above=0)
-        self.bounds = _checks.choice(self.bounds, "bounds", BOUNDS)
+        self.dt = number(self.dt, "dt", above=0)
+        self.max_displacement = number(self.max_displacement, "max_displacement", above=0)
+        self.bounds = choice(self.bounds, "bounds", BOUNDS)
         self.lo, self.hi = _checks.interval(self.lo, self.hi)
         if isinstance(self.cutoff, str):
-            _checks.choice(self.cutoff, "a cutoff that is not a number", ["full"])
+            choice(self.cutoff, "a cutoff that is not a number", ["full"])
         elif self.cutoff is not None:
-            self.cutoff = _checks.number(self.cutoff, "cutoff", above=0)
-        self.additional_radius = _checks.number(self.additional_radius, "additional_radius", least=0)
-        self.repulsion = _checks.number(self.repulsion, "repulsion")
-        self.attraction = _checks.number(self.attraction, "attraction")
+            self.cutoff = number(self.cutoff, "cutoff", above=0)
+        self.additional_radius = number(self.additional_radius, "additional_radius", least=0)
+        self.repulsion = number(self.repulsion, "repulsion")
+        self.attraction = number(self.attraction, "attraction")
         self.across_seam = bool(self.across_seam)
-        self.dtype = _checks.choice(self.dtype, "dtype", ["float32", "float64"])
-        self.seed = _checks.whole(self.seed, "seed", 0, 2**64 - 1)
+        self.dtype = choice(self.dtype, "dtype", ["float32", "float64"])
+        self.seed = whole(self.seed, "seed", 0, 2**64 - 1)
         limits = np.finfo(self.dtype)
         for name, value in vars(self).items():
             if isinstance(value, float) and value and not float(limits.tiny) <= abs(value) <= float(limits.max):
@@ -83,11 +84,11 @@ class Medium(NamedTuple):
     @classmethod
     def checked(cls, diffusion: Any, decay: Any, resolution: Any, edges: Any, edge_value: Any) -> Medium:
         medium = cls(
-            _checks.number(diffusion, "diffusion", least=0),
-            _checks.number(decay, "decay", least=0),
-            _checks.whole(resolution, "resolution", 1, MAX_RESOLUTION),
-            _checks.choice(edges, "edges", EDGES),
-            _checks.number(edge_value, "edge_value", least=0),
+            number(diffusion, "diffusion", least=0),
+            number(decay, "decay", least=0),
+            whole(resolution, "resolution", 1, MAX_RESOLUTION),
+            choice(edges, "edges", EDGES),
+            number(edge_value, "edge_value", least=0),
         )
         if medium.edge_value > MOST or (medium.edge_value and edges != "dirichlet"):
             raise accel.InputError(f"edge_value needs edges='dirichlet', and can be at most {MOST:g}")

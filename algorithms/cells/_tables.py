@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import accel
 
-from .._csv import Table
+from .._csv import Table, guarded, unguarded
 from . import _checks
 from ._columns import volume
 from ._simulation import Simulation, dtype_name
@@ -25,8 +25,6 @@ PHYSICELL_VOLUME = 2494
 _TYPE = ("type", "cell type", "cell_type", "typeid")
 # A header with a type and none of these is PhysiCell's.
 _PLAIN = ("id", "diameter", "radius", "mass", "density", "adherence")
-# A spreadsheet would run such a name as a formula, unless an apostrophe comes before it.
-_FORMULA = re.compile(r"'*[-=+@]")
 _ROWS_AT_ONCE = 1 << 16
 
 
@@ -108,8 +106,7 @@ class _Reader:
             return self.whole_numbers(column, "type", 0, 2**31 - 1), ()
         numbers, names = {}, dict[str, tuple[int, str]]()
         for text in dict.fromkeys(texts):
-            name = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
-            name = name[1:] if name.startswith("'") and _FORMULA.match(name) else name
+            name = unguarded(unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " "))
             key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
             numbers[text], first = names.setdefault(key, (len(names), name))
             if not text or _is_number(text):
@@ -169,7 +166,7 @@ def write(simulation: Simulation, file: BinaryIO, physicell: bool) -> None:
     kinds, types = np.unique(simulation.types, return_inverse=True)
     names = [simulation._type_name(kind) for kind in kinds]
     if simulation.type_names:
-        names = ["'" * bool(_FORMULA.match(name)) + name for name in names]
+        names = list(map(guarded, names))
     columns = dict(zip("xyz", simulation.positions.T, strict=True))
     labels = np.array(names, np.dtypes.StringDType())[types]
     if physicell:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import io
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from xml.etree import ElementTree
 
@@ -20,6 +21,8 @@ from ._shapes import Shape
 FLATNESS = 1e-4
 # With each copy that `use` makes.
 MAX_SVG_ELEMENTS = 1_000_000
+# Copies may make a drawing so many times as long, or else up to so many characters long.
+MAX_SVG_GROWTH, _FREE_CHARACTERS = 100, 1 << 18
 _MOST_PIECES = 1 << 12
 # What these hold is drawn only through a reference, and is no curve of the drawing.
 _NOT_DRAWN = {"marker", "mask", "pattern", "clipPath", "metadata", "image", "text", "foreignObject"}
@@ -53,6 +56,8 @@ def _subpaths(svg: Any, element: Any) -> Iterator[tuple[list[Any], bool]]:
     segments = path.segments()
     straight = all(isinstance(segment, svg.Move | svg.Linear) for segment in segments)
     left, top, right, bottom = (0, 0, 0, 0) if straight else path.bbox()
+    # No number of pieces gets below the error of rounding.
+    tolerance = max(FLATNESS * math.hypot(right - left, bottom - top), 1e-13 * math.hypot(left, top))
     for segment in segments:
         if None in tuple(segment.end or [None]) or (segment.start is None and not isinstance(segment, svg.Move)):
             raise ValueError("a path must start with M, and have all its numbers")
@@ -63,26 +68,39 @@ def _subpaths(svg: Any, element: Any) -> Iterator[tuple[list[Any], bool]]:
         elif isinstance(segment, svg.Linear):
             points.append(tuple(segment.end))
         else:
-            points += _flattened(segment, FLATNESS * float(np.hypot(right - left, bottom - top))).tolist()
+            points += _flattened(segment, tolerance).tolist()
     if len(points) > 1:
         yield points, False
 
 
+def _with_copies(root: ElementTree.Element, weigh: Callable[[ElementTree.Element], int]) -> float:
+    """The weight of all elements, once each `use` has made its copy."""
+    named = {element.get("id"): element for element in root.iter()}
+    totals: dict[ElementTree.Element, float] = {}
+
+    def total(element: ElementTree.Element) -> float:
+        if element not in totals:
+            # Meeting it again on the way down is a cycle.
+            totals[element] = math.inf
+            links = [value[1:] for key, value in element.items() if key.endswith("href") and _tag(element) == "use"]
+            parts = [*element, *(named[link] for link in links if link in named)]
+            totals[element] = float(weigh(element)) + sum(map(total, parts))
+        return totals[element]
+
+    return total(root)
+
+
+def _characters(element: ElementTree.Element) -> int:
+    return len(_tag(element)) + sum(len(key) + len(value) for key, value in element.items())
+
+
 def _check_svg(root: ElementTree.Element) -> None:
     """Refuse what the library would pass over in silence, or would take for ever to expand."""
-    named, sizes = {element.get("id"): element for element in root.iter()}, {}
-    number = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-
-    def size(element: ElementTree.Element) -> int:
-        if element not in sizes:
-            # Meeting it again on the way down is a cycle.
-            sizes[element] = MAX_SVG_ELEMENTS
-            links = [value[1:] for key, value in element.items() if key.endswith("href") and _tag(element) == "use"]
-            sizes[element] = 1 + sum(map(size, [*element, *(named[link] for link in links if link in named)]))
-        return sizes[element]
-
-    if size(root) > MAX_SVG_ELEMENTS:
+    if _with_copies(root, lambda _: 1) > MAX_SVG_ELEMENTS:
         raise accel.InputError(f"with its copies, the drawing has more than the limit of {MAX_SVG_ELEMENTS:,} elements")
+    if _with_copies(root, _characters) > max(_FREE_CHARACTERS, MAX_SVG_GROWTH * sum(map(_characters, root.iter()))):
+        raise accel.InputError(f"with its copies, the drawing is past the limit of {MAX_SVG_GROWTH} times its size")
+    number = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
     for element in root.iter():
         tag = _tag(element)
         if tag in ("polyline", "polygon", "path"):

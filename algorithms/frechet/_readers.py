@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ import accel
 
 from .._csv import Table
 from .._extras import require
-from .._files import FilePath, read_bytes, source_name
+from .._files import FilePath, as_utf8, read_bytes, source_name
 from ._curves import checked_points
 from ._drawings import read_drawing
 from ._shapes import Form, Shape
@@ -24,7 +23,7 @@ _MAX_NESTING = 32
 
 _SRID = r"SRID\s*=\s*(-?\d+)\s*;"
 _WKT = re.compile(
-    rf"\s*({_SRID}|(MULTI)?(POINT|LINESTRING|LINEARRING|POLYGON|GEOMETRYCOLLECTION)\s*(Z|M|ZM)?\s*(\(|EMPTY))", re.I
+    rf"\s*({_SRID}|(MULTI)?(POINT|LINESTRING|LINEARRING|POLYGON|GEOMETRYCOLLECTION)\s*+(Z|M|ZM)?\s*(\(|EMPTY))", re.I
 )
 _FORMS: dict[str, Form] = {"LinearRing": "ring", "Polygon": "polygon"}
 _LONGITUDES, _LATITUDES = ("lon", "lng", "long", "longitude"), ("lat", "latitude")
@@ -114,7 +113,9 @@ def _read_geojson(text: str) -> Contents:
         ) as error:
             problem = f"it has no {error}" if isinstance(error, KeyError) else str(error).strip()
             raise accel.InputError(f"{what} is not valid GeoJSON: {problem}") from None
-        shapes += _parts(geometry, what, str(next(name for name in names if name is not None)))
+        # JSON can spell half of a surrogate pair, which could be neither printed nor saved.
+        name = str(next(name for name in names if name is not None)).encode(errors="replace").decode()
+        shapes += _parts(geometry, what, name)
     # Many files break the standard, and hold projected coordinates.
     return Contents(shapes, "geojson", all((abs(shape.points[:, :2]) <= [360, 90]).all() for shape in shapes))
 
@@ -158,7 +159,7 @@ def _read_csv(data: bytes) -> Contents:
 
 
 def _parse(data: bytes) -> Contents:
-    text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig", "replace")
+    text = as_utf8(data).decode(errors="replace")
     first = text.lstrip()[:1]
     if first == "<":
         return Contents(*read_drawing(data.lstrip()))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 
 import accel
 
+from .._files import as_utf8
 from ._rules import RuleString, parse_rule
 
 # These two admit every 16384x16384 board, even a chequered one.
@@ -24,9 +24,7 @@ class Source:
     """A file's bytes, without a byte-order mark and with LF ending every line."""
 
     def __init__(self, data: bytes, file: str | None, ignore_rule: bool) -> None:
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            data = data.decode("utf-16", "replace").encode()
-        data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        data = as_utf8(data).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         # Text copied from a web page has no-break spaces.
         self.data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
         self.file = file

@@ -10,7 +10,7 @@ import accel
 
 from ._checks import unknown
 
-_COUNTED = re.compile(r"([1-9][0-9]{0,8})\s*\*?\s*([^0-9.\s].*)|([1-9][0-9]{0,8})\s+(.+)")
+_COUNTED = re.compile(r"([1-9][0-9]{0,8})\s*+\*?\s*+([^0-9.\s].*)|([1-9][0-9]{0,8})\s+(.+)")
 _NOTHING = ("", "0", "\N{EMPTY SET}")
 
 

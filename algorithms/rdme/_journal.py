@@ -10,6 +10,7 @@ import contextlib
 import hashlib
 import io
 import os
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -92,22 +93,32 @@ def _write_pages(file: BinaryIO, pages: dict[int, Any], length: int) -> None:
         file.write(pages[number][: max(0, length - number * _PAGE)])
 
 
+def _read(journal: str) -> tuple[int, int, bytes, dict[int, bytes]]:
+    with open(journal, "rb") as stream:
+        head = stream.read(_HEAD.size)
+        records = list(iter(lambda: stream.read(_NUMBER.size + _PAGE), b""))
+    if not head.startswith(_MAGIC) and (other := re.match(rb"accel journal (\d+)", head)):
+        raise accel.InputError(
+            f"the journal has the version {other[1].decode()}, and this accel reads 1; upgrade", journal
+        )
+    if len(head) == _HEAD.size and all(len(record) == _NUMBER.size + _PAGE for record in records):
+        magic, tail, length, digest = _HEAD.unpack(head)
+        pages = {_NUMBER.unpack_from(record)[0]: record[_NUMBER.size :] for record in records}
+        if magic == _MAGIC and all(number * _PAGE < tail for number in pages):
+            return tail, length, digest, pages
+    raise accel.InputError("this journal is damaged, or accel did not write it; move it away", journal)
+
+
 def recover(path: FilePath) -> None:
     """Finish a change that was cut short, if there is one."""
     journal = journal_of(path)
     if not os.path.exists(journal):
         return
     try:
-        with open(journal, "rb") as stream:
-            head = stream.read(_HEAD.size)
-            if len(head) < _HEAD.size or not head.startswith(_MAGIC):
-                raise accel.InputError("this is not a journal that this version of accel wrote; move it away", journal)
-            _, tail, length, digest = _HEAD.unpack(head)
-            records = iter(lambda: stream.read(_NUMBER.size + _PAGE), b"")
-            pages = {_NUMBER.unpack_from(record)[0]: record[_NUMBER.size :] for record in records}
+        tail, length, digest, pages = _read(journal)
         with contextlib.suppress(FileNotFoundError), open(path, "r+b") as file:
             # Otherwise another file has taken the name since.
-            if _digest(file, tail, length) == digest:
+            if file.seek(0, os.SEEK_END) >= max(length, tail - _PAGE) and _digest(file, tail, length) == digest:
                 _write_pages(file, pages, length)
                 file.truncate(length)
                 _sync(file)

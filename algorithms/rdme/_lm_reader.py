@@ -26,7 +26,10 @@ from ._share import BAND_PLANES, Band
 VERSION = 1
 MAGIC = b"\x89HDF\r\n\x1a\n"
 SELF_REACTION = 3
+REPLICATES = 2**16
 _MOST_BYTES = 1 << 34
+# HDF5 makes up the values that were never written. Deflate packs 1,032 bytes into one at best.
+_MOST_PACKING, _FREE_BYTES = 1100, 1 << 22
 
 
 class Frame(NamedTuple):
@@ -59,11 +62,20 @@ def whole_volume_constant(propensity: float, order: int, sites: int) -> float:
 
 
 @contextlib.contextmanager
-def faults_named(path: FilePath) -> Iterator[None]:
+def named(path: FilePath) -> Iterator[None]:
     try:
         yield
     except accel.InputError as error:
         raise accel.InputError(error.message, error.file or path, error.line) from None
+
+
+@contextlib.contextmanager
+def faults_named(path: FilePath) -> Iterator[None]:
+    try:
+        with named(path):
+            yield
+    except accel.InputError:
+        raise
     except (OSError, KeyError, ValueError, TypeError, RuntimeError, IndexError) as error:
         raise accel.InputError(f"this is not a sound .lm file: {error}", path) from error
 
@@ -101,15 +113,31 @@ def _number(file: Any, group: str, name: str, default: Any = None) -> Any:
         raise accel.InputError(f"the attribute {name} of /{group} must be a number, not {value!r}") from None
 
 
-def _array(file: Any, name: str, *shape: int | None, kinds: str = "iu", planes: slice | None = None) -> NDArray[Any]:
-    """None in `shape` takes any length. `planes` takes only some of the third axis."""
-    if not hasattr(dataset := file.get(name), "shape"):
+def _text(file: Any, group: str, name: str) -> str:
+    if not isinstance(value := _attribute(file, group, name, ""), str):
+        raise accel.InputError(f"the attribute {name} of /{group} must be text, not {value!r}")
+    return value
+
+
+def _dataset(file: Any, name: str, *shape: int | None, kinds: str = "iu") -> Any:
+    """None in `shape` takes any length."""
+    if getattr(dataset := file.get(name), "shape", None) is None:
         raise accel.InputError(f"the dataset /{name} is missing")
     if len(dataset.shape) != len(shape) or any(a not in (b, None) for a, b in zip(shape, dataset.shape, strict=True)):
         wanted = " x ".join("any" if length is None else str(length) for length in shape)
         raise accel.InputError(f"/{name} has the shape {dataset.shape}, but the model needs {wanted}")
     if dataset.dtype.kind not in kinds:
         raise accel.InputError(f"/{name} cannot hold values of the type {dataset.dtype}")
+    if dataset.external or dataset.is_virtual:
+        raise accel.InputError(f"/{name} keeps its values in other files; copy them in with h5repack")
+    if dataset.nbytes > max(_FREE_BYTES, _MOST_PACKING * (stored := dataset.id.get_storage_size())):
+        raise accel.InputError(f"/{name} has the shape {dataset.shape}, but only {stored:,} bytes of it were written")
+    return dataset
+
+
+def _array(file: Any, name: str, *shape: int | None, kinds: str = "iu", planes: slice | None = None) -> NDArray[Any]:
+    """`planes` takes only some of the third axis."""
+    dataset = _dataset(file, name, *shape, kinds=kinds)
     size = dataset.nbytes if planes is None else dataset.nbytes // dataset.shape[2] * (planes.stop - planes.start)
     if size > _MOST_BYTES:
         raise accel.InputError(f"/{name} unpacks to more than the limit of {_MOST_BYTES:,} bytes")
@@ -124,14 +152,15 @@ def _names(listed: list[str], count: int, what: str) -> list[str]:
 
 def _species_names(file: Any, count: int) -> list[str]:
     if "Parameters/SpeciesNames" in file:
-        column = _array(file, "Parameters/SpeciesNames", count, *file["Parameters/SpeciesNames"].shape[1:2], kinds="OS")
-        return _names([name.decode() for name in column.ravel()], count, "species")
-    listed = _attribute(file, "Parameters", "speciesNames", "")
+        is_column = getattr(file["Parameters/SpeciesNames"], "ndim", 1) > 1
+        column = _array(file, "Parameters/SpeciesNames", count, *[1] * is_column, kinds="OS")
+        return _names([bytes.decode(name) for name in column.ravel()], count, "species")
+    listed = _text(file, "Parameters", "speciesNames")
     return _names(listed.split(","), count, "species") if listed else [f"S{k + 1}" for k in range(count)]
 
 
 def _region_names(file: Any, count: int) -> list[str]:
-    if listed := _attribute(file, "Parameters", "siteTypeNames", ""):
+    if listed := _text(file, "Parameters", "siteTypeNames"):
         return _names(listed.split(","), count, "site types")
     return [DEFAULT_REGION, *(f"region{k}" for k in range(1, count))]
 
@@ -177,7 +206,7 @@ def _read_reactions(file: Any, model: Model, exact: str) -> None:
         propensity = float(constants[j]) * float(model._sites) ** (order - 1)
         # Ours has every bit. But if the constant does not follow from it, someone has edited the constant.
         if propensities is not None:
-            edited = whole_volume_constant(propensities[j], order, model._sites) != constants[j]
+            edited = whole_volume_constant(float(propensities[j]), order, model._sites) != float(constants[j])
             propensity = propensity if edited and exact == "accel" else float(propensities[j])
         model._add_reaction(None, left, +right, None, propensity, [regions[k] for k in np.flatnonzero(where[j])])
 
@@ -188,7 +217,8 @@ def _read_schedule(file: Any) -> Schedule:
     def steps(name: str) -> int | None:
         value = _number(file, "Parameters", name, 0)
         in_seconds = "Parameters/SpeciesNames" not in file or value % 1
-        return max(1, round(value / dt if in_seconds else value)) if 0 < value < math.inf and dt > 0 else None
+        count = value / dt if in_seconds and dt > 0 else value
+        return max(1, round(count)) if 0 < count < 2**63 and dt > 0 else None
 
     time = _number(file, "Parameters", "maxTime", 0)
     return Schedule(time if 0 < time < math.inf else None, steps("writeInterval"), steps("latticeWriteInterval"))
@@ -256,10 +286,16 @@ def require_run(file: Any) -> tuple[int, range, int]:
     """The seed, the replicates and the last step of a run of ours."""
     if "accel" not in file:
         raise accel.InputError("accel did not write this file, so it has no state to go on from; give it as a model")
-    seed, first, members, step = (
-        whole(_number(file, "accel", name), name, 0, 2**64 - 1) for name in ("key", "replicate", "replicates", "step")
+
+    def fact(name: str, least: int, most: int) -> int:
+        return whole(_number(file, "accel", name), name, least, most)
+
+    first = fact("replicate", 0, REPLICATES - 1)
+    return (
+        fact("key", 0, 2**64 - 1),
+        range(first, first + fact("replicates", 1, REPLICATES - first)),
+        fact("step", 0, 2**63 - 1),
     )
-    return seed, range(first, first + members), step
 
 
 def read_last_frame(path: FilePath, comm: Any) -> Frame:
@@ -286,8 +322,12 @@ def _read_last_facts(path: FilePath) -> tuple[Frame, list[str]]:
             _read_types(file, f"{first}/Sites/{len(file[f'{first}/SiteTimes']) - 1:010}", model)
         counters = _array(file, "accel/counters", len(replicates), 4)
         number = len(file[f"{first}/LatticeTimes"]) - 1
-        frame = Frame(model, seed, replicates.start, bool(_number(file, "accel", "batched")), step, counters, ())
-        return frame, [f"{run_name(each)}/Lattice/{number:010}" for each in replicates]
+        names = [f"{run_name(each)}/Lattice/{number:010}" for each in replicates]
+        # Before the device is asked for room for them all.
+        for name in names:
+            _dataset(file, name, *model.shape, model._slots)
+        batched = bool(_number(file, "accel", "batched")) or len(names) > 1
+        return Frame(model, seed, replicates.start, batched, step, counters, ()), names
 
 
 def read_counts(path: FilePath) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
@@ -295,19 +335,22 @@ def read_counts(path: FilePath) -> tuple[NDArray[np.float64], NDArray[np.int64]]
     with reading(path) as file:
         runs = [run_name(each) for each in require_run(file)[1]]
         times = _array(file, f"{runs[0]}/SpeciesCountTimes", None, kinds="f")
-        return times, np.stack([_array(file, f"{run}/SpeciesCounts", len(times), None) for run in runs], 1)
+        if not len(times):
+            raise accel.InputError(f"/{runs[0]}/SpeciesCountTimes is empty")
+        species = _number(file, "Model/Diffusion", "numberSpecies")
+        return times, np.stack([_array(file, f"{run}/SpeciesCounts", len(times), species) for run in runs], 1)
 
 
 def read_origin(path: FilePath) -> str:
     with reading(path) as file:
-        return str(_attribute(file, "accel", "origin", ""))
+        return _text(file, "accel", "origin")
 
 
 def is_unfinished(path: FilePath) -> bool:
     """Whether this is a run of ours that stopped short of its time."""
     try:
         with reading(path) as file:
-            end = _number(file, "Parameters", "maxTime") / _number(file, "Parameters", "timestep")
-            return bool(require_run(file)[2] + 0.5 < end)
+            time, dt = (_number(file, "Parameters", name) for name in ("maxTime", "timestep"))
+            return bool((require_run(file)[2] + 0.5) * dt < time)
     except accel.InputError:
         return False

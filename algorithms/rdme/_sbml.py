@@ -11,6 +11,7 @@ from typing import Any
 import accel
 
 from .._extras import require
+from . import _sbml_limits
 from ._checks import amount, unknown
 from ._kinetics import NotMassAction, Polynomial, mass_action, multiplied_out
 from ._model import AVOGADRO, Model
@@ -27,13 +28,23 @@ def _label(item: Any) -> str:
     return repr(item.getId() or item.getName() or "(unnamed)")
 
 
+def _invalid(error: Any) -> accel.InputError:
+    return accel.InputError(f"this is not valid SBML: {error.getShortMessage()}", line=error.getLine() or None)
+
+
+def _expand(sbml: Any, document: Any) -> None:
+    for conversion in ("expandFunctionDefinitions", "expandInitialAssignments"):
+        properties = sbml.ConversionProperties()
+        properties.addOption(conversion, True)
+        document.convert(properties)
+
+
 def _parse(sbml: Any, text: str) -> Any:
-    if "<!DOCTYPE" in text:
-        raise accel.InputError("SBML has no DOCTYPE; remove it")
+    _sbml_limits.check(text.lstrip())
     document = sbml.readSBMLFromString(text.lstrip())
     for error in map(document.getError, range(document.getNumErrors())):
         if error.isFatal() or (error.isError() and error.isXML()) or document.getModel() is None:
-            raise accel.InputError(f"this is not valid SBML: {error.getShortMessage()}", line=error.getLine() or None)
+            raise _invalid(error)
     if (source := document.getModel()) is None:
         raise accel.InputError("this SBML file has no model")
     for name in (document.getPlugin(k).getPackageName() for k in range(document.getNumPlugins())):
@@ -43,11 +54,12 @@ def _parse(sbml: Any, text: str) -> Any:
         raise accel.InputError(f"the rule for {rule.getVariable() or '(algebraic)'!r} cannot be run; remove it")
     for event in source.getListOfEvents():
         raise accel.InputError(f"the event {_label(event)} cannot be run; remove it, and use a hook in Python")
-    for conversion in ("expandFunctionDefinitions", "expandInitialAssignments"):
-        properties = sbml.ConversionProperties()
-        properties.addOption(conversion, True)
-        document.convert(properties)
+    if source.getNumFunctionDefinitions() or source.getNumInitialAssignments():
+        _expand(sbml, document)
     for assignment in document.getModel().getListOfInitialAssignments():
+        # libSBML expands nothing in a model that breaks any of its rules.
+        for error in filter(lambda each: each.isError(), map(document.getError, range(document.getNumErrors()))):
+            raise _invalid(error)
         raise accel.InputError(f"the initial assignment to {assignment.getSymbol()!r} has no value; give a number")
     return document
 
@@ -74,7 +86,8 @@ class _Importer:
         self._share = 1.0
         if self._extent != 1:
             litres = self._size * self._unit("volume", compartment.getUnits() or source.getVolumeUnits())
-            self._share = model._sites * model.spacing**3 * 1000 / litres
+            self._share = model._sites * model.spacing**3 * 1000 / amount(litres, "the volume", positive=True)
+            amount(self._share / model._sites, "a site's share of the volume", positive=True)
         if self._assumed and source.getLevel() > 2:
             assumed = ", ".join(sorted(self._assumed))
             warnings.warn(
@@ -91,7 +104,7 @@ class _Importer:
             parts = [
                 (
                     self._sbml.UnitKind_toString(u.getKind()),
-                    u.getMultiplier() * 10.0 ** u.getScale(),
+                    u.getMultiplier() * float(f"1e{u.getScale()}"),
                     u.getExponentAsDouble(),
                 )
                 for u in definition.getListOfUnits()
@@ -101,7 +114,10 @@ class _Importer:
                 f"{name or quantity!r} is not a unit of {quantity}; use a multiple of {next(iter(known))}"
             )
         kind, factor, exponent = parts[0]
-        return amount(known[kind][0] * factor**exponent, f"the unit {name or quantity!r}", positive=True)
+        # Unlike a power, a product overflows without an exception.
+        return amount(
+            math.prod([known[kind][0], *[factor] * int(exponent)]), f"the unit {name or quantity!r}", positive=True
+        )
 
     def _is_fixed(self, name: str) -> bool:
         """Such a species is a constant in the laws, and is not put on the lattice."""

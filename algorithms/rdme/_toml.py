@@ -13,18 +13,22 @@ import numpy as np
 import accel
 
 from .._checks import whole
+from .._memory import require_room
 from ._checks import amount, unknown
 from ._masks import Mask
 from ._model import Model, Schedule
 
 _VERSION = 1
 _WHOLE_KEYS = {"version", "shape", "slots", "capacity", "size", "count", "layers", "every", "lattice_every"}
-# The keys that each must have, and may have.
+_MOST_DEPTH = 64
+_TOO_DEEP = f"the tables or arrays are nested deeper than the limit of {_MOST_DEPTH}"
+_LONG_KEY = r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){%d}""" % _MOST_DEPTH  # noqa: UP031
+# The keys that each must have and may have, and the bytes a site that painting it takes.
 _SHAPES = {
-    "box": ("low high", ""),
-    "ellipsoid": ("center radius", ""),
-    "capsule": ("start end radius", ""),
-    "around": ("region", "layers"),
+    "box": ("low high", "", 6),
+    "ellipsoid": ("center radius", "", 14),
+    "capsule": ("start end radius", "", 64),
+    "around": ("region", "layers", 8),
 }
 
 
@@ -39,7 +43,7 @@ class _Reader:
     def __init__(self, text: str) -> None:
         self._text = text
 
-    def _line_of(self, pattern: str, number: int = 1) -> int | None:
+    def line_of(self, pattern: str, number: int = 1) -> int | None:
         found = list(re.finditer(pattern, self._text, re.MULTILINE))
         return self._text.count("\n", 0, found[number - 1].start()) + 1 if len(found) >= number else None
 
@@ -49,7 +53,7 @@ class _Reader:
             raise accel.InputError(f"expected a table with the keys {', '.join(known)}, but found {table!r}")
         for key in table:
             if key not in known:
-                line = self._line_of(rf"^[^#\n]*?(?<![\w-]){re.escape(key)}[ \t\"']*[=\]]")
+                line = self.line_of(rf"^[^#\n]*?(?<![\w-]){re.escape(key)}[ \t\"']*[=\]]")
                 raise accel.InputError(unknown("key", key, known).message, line=line)
         if missing := [key for key in required.split() if key not in table]:
             raise accel.InputError(f"the key {missing[0]!r} is missing")
@@ -60,7 +64,7 @@ class _Reader:
         try:
             yield
         except accel.InputError as error:
-            line = error.line or self._line_of(rf"^[ \t]*{pattern}", number)
+            line = error.line or self.line_of(rf"^[ \t]*{pattern}", number)
             raise accel.InputError(f"in {place}: {error.message}", line=line) from None
 
     def each(self, document: dict[str, Any], name: str, required: str, optional: str, work: Any) -> None:
@@ -74,7 +78,13 @@ def _mask(reader: _Reader, model: Model, shapes: dict[str, Any]) -> Mask | None:
     if len(shapes) > 1:
         raise accel.InputError(f"give one shape, not {' and '.join(shapes)}; repeat the region to paint another")
     for kind, table in shapes.items():
-        arguments = reader.keys(table, *_SHAPES[kind])
+        required, optional, site_bytes = _SHAPES[kind]
+        arguments = reader.keys(table, required, optional)
+        sizes = [model._sites] * site_bytes + [64 * sum(model.shape)]
+        try:
+            require_room(accel.distributed.host_backend(), f"painting {model._sites:,} sites", sizes)
+        except accel.OutOfMemoryError as error:
+            raise accel.InputError(str(error)) from None
         if kind != "around":
             return np.asarray(getattr(model, kind)(**arguments))
         inside = model._region(arguments["region"]) == model._type_grid().T
@@ -82,15 +92,31 @@ def _mask(reader: _Reader, model: Model, shapes: dict[str, Any]) -> Mask | None:
     return None
 
 
-def _parse(text: str) -> dict[str, Any]:
+def _check_values(value: Any, depth: int = 0) -> None:
+    """tomllib takes any depth and any integer, even those that Python cannot print in a message."""
+    if depth > _MOST_DEPTH:
+        raise accel.InputError(_TOO_DEEP)
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise accel.InputError("this is not valid TOML: an integer has more than 64 bits")
+    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _check_values(each, depth + 1)
+
+
+def _parse(reader: _Reader, text: str) -> dict[str, Any]:
+    # tomllib's time and memory grow with the square of a key's number of parts.
+    if line := reader.line_of(_LONG_KEY):
+        raise accel.InputError(_TOO_DEEP, line=line)
     try:
-        return tomllib.loads(text)
+        document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise accel.InputError(f"this is not valid TOML: {error}") from None
+    _check_values(document)
+    return document
 
 
 def read_model(text: str, changes: dict[str, Any]) -> Model:
-    reader, document = _Reader(text), _parse(text)
+    reader = _Reader(text)
+    document = _parse(reader, text)
     if _whole_if_it_is(document.get("version", _VERSION)) != _VERSION:
         raise accel.InputError(f"the model has the version {document['version']!r}, and this accel reads {_VERSION}")
     if "diffusion" in changes:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import io
 import itertools
-import json
 import re
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 import accel
 
-from .._files import FilePath, read_bytes, replacing_packed, source_name
+from .._files import FilePath, as_utf8, read_bytes, replacing_packed, source_name
 from ._checks import MOST_NODES, size_text
 from ._matrix import BitMatrix
 
@@ -47,7 +46,7 @@ class Reader:
 
     def __init__(self, path: FilePath) -> None:
         self.name, data = source_name(path), read_bytes(path, MOST_BYTES)
-        self._text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace")
+        self._text = io.TextIOWrapper(io.BytesIO(as_utf8(data)), "utf-8", errors="replace")
         self._lines = self._filled_lines()
         self.header = self._read_header()
 

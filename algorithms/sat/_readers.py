@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import functools
 import re
 import warnings
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 import accel
 
-from .._files import FilePath, read_bytes, source_name
+from .._files import FilePath, as_utf8, read_bytes, source_name
 from ._formula import MOST_LITERALS, MOST_VARIABLES, Formula, encode, too_many_variables
 
 # A literal takes at least two bytes.
@@ -42,9 +41,7 @@ class _Reader:
     def __init__(self, data: bytes, name: str, strict: bool) -> None:
         self._name, self._strict = name, strict
         self.repairs: list[str] = []
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            data = data.decode("utf-16", "replace").encode()
-        text = b"\n" + data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").translate(_BLANKS)
+        text = b"\n" + as_utf8(data).replace(b"\r\n", b"\n").translate(_BLANKS)
         text = _COMMENT.sub(b"\n", text) if b"c" in text else text
         trailer = _TRAILER.search(text) if b"%" in text else None
         self._text = text[: trailer.start()] if trailer else text
