@@ -89,7 +89,6 @@ def _facts(stored: Any) -> dict[str, Any]:
     if facts["version"] != VERSION:
         raise accel.InputError(f"the checkpoint has format version {facts['version']}, and this accel reads {VERSION}")
     is_sound = {
-        "settings": sorted(facts["settings"]) == sorted(field.name for field in dataclasses.fields(Settings)),
         "model": isinstance(facts["model"], str | None),
         "substances": isinstance(facts["substances"], dict),
     }
@@ -97,6 +96,8 @@ def _facts(stored: Any) -> dict[str, Any]:
         is_sound[key] = isinstance(facts[key], list) and all(isinstance(name, str) for name in facts[key])
     for key in (key for key, sound in is_sound.items() if not sound):
         raise accel.InputError(f"the checkpoint is damaged: its {key!r} is {str(facts[key])[:80]}")
+    # A Simulation would take more than settings, such as a backend.
+    Settings(**facts["settings"])
     return facts
 
 
