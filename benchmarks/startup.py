@@ -37,6 +37,8 @@ def first_launch(bench: Bench) -> None:
         return partial(seconds_to_answer, "2047.0", name, BASELINES / "first_launch" / f"with_{library}.py")
 
     pairs = {name: (script(name, name), script(name, "accel")) for name in bench.backends if name in VENDORS}
+    for name in [name for name in bench.backends if name not in pairs]:
+        bench.skip(name, "has no library to compare with")
     with ThreadPoolExecutor() as pool:
         for warming in [pool.submit(each) for pair in pairs.values() for each in pair]:
             warming.result()
