@@ -25,7 +25,7 @@ GPU_BACKENDS = {"cupy": "CUDA", "opencl": "OpenCL", "jax": "JAX"}
 def number(value: float) -> str:
     """Three significant digits, without an exponent below a million."""
     digits, exponent = f"{value:.2e}".split("e")
-    if not -4 < int(exponent) < 6:
+    if not -5 < int(exponent) < 6:
         return f"{digits}e{int(exponent)}"
     return f"{float(f'{value:.2e}'):,.{max(2 - int(exponent), 0)}f}" if value else "0"
 
@@ -62,7 +62,8 @@ def _cell(row: Row | None) -> str:
 
 def figures(heading: str, rows: Sequence[Row]) -> str:
     """A line for each work and a column for each code, with the line's widest spread."""
-    codes, lines = list(dict.fromkeys(row["who"] for row in rows)), []
+    baselines = [row["baseline"] for row in rows if row["baseline"]]
+    codes, lines = list(dict.fromkeys([*baselines, *(row["who"] for row in rows)])), []
     for work, found in by_work(rows).items():
         spreads = [row["spread"] for row in found.values() if row["spread"] is not None]
         unit, spread = next(iter(found.values()))["unit"], f"{max(spreads):.0%}" if spreads else ""

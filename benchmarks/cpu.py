@@ -25,6 +25,7 @@ from ._measure import Bench, Bound, Call, Share, check, sample
 from .life import check_against_the_rule
 
 PEERS = "Numba", "Taichi", "Warp"
+TURN_SECONDS = 0.15
 # As in life.c.
 LIFE_SIDE, LIFE_GENERATIONS = 8192, 200
 
@@ -56,44 +57,49 @@ def case(name: str, n: int) -> tuple[Any, tuple[Any, ...]]:
     return n, (noise((n, 4)), noise((n, 3)))
 
 
-def launcher(name: str, grid: Any, arguments: tuple[Any, ...]) -> Call:
-    """Each peer's module has the same function."""
-    share = partial(accel.asarray, backend="cpu", copy=False)
-    return partial(KERNELS[name][0].over(grid), *(share(x) if isinstance(x, np.ndarray) else x for x in arguments))
+def prepare(name: str, grid: Any, arguments: tuple[Any, ...]) -> tuple[Call, Call]:
+    """The launch, and what gives a copy of its result. Each peer's module has the same function."""
+    shared = [accel.asarray(x, backend="cpu", copy=False) if isinstance(x, np.ndarray) else x for x in arguments]
+    return partial(KERNELS[name][0].over(grid), *shared), arguments[-1].copy
 
 
-def checked_calls(launchers: dict[str, Any], name: str, size: int) -> dict[str, Call]:
+def checked_calls(codes: dict[str, Any], name: str, size: int) -> dict[str, Call]:
     calls, expected = {}, None
-    for who, make in launchers.items():
-        grid, arguments = case(name, size)
-        calls[who] = make(name, grid, arguments)
+    for who, make in codes.items():
+        calls[who], result = make(name, *case(name, size))
         calls[who]()
-        expected = arguments[-1].copy() if expected is None else expected
-        agreeing = np.isclose(arguments[-1], expected, rtol=1e-4, atol=1e-5 * abs(expected).max()).mean()
+        expected = result() if expected is None else expected
+        agreeing = np.isclose(result(), expected, rtol=1e-4, atol=1e-5 * abs(expected).max()).mean()
         # Fused multiply-add moves a few of Mandelbrot's counts.
         check(agreeing >= (0.995 if name == "mandelbrot" else 1), f"{who} agrees on only {agreeing:.4%} of {name}")
     return calls
 
 
+def one_turn(call: Call) -> float:
+    """The seconds a call, once the threads of the code before have gone to sleep, and its own have found cores."""
+    time.sleep(0.05)
+    times: list[float] = []
+    while sum(times) < TURN_SECONDS:
+        times += sample(call, runs=1, warm=True)
+    return median(times[len(times) // 2 :])
+
+
 def beside_peers(bench: Bench) -> None:
     os.environ["NUMBA_NUM_THREADS"] = str(accel.get_backend("cpu").device.compute_units)
-    launchers = {}
+    codes = {}
     for who in PEERS:
         if find_spec(who.lower()):
-            launchers[who] = importlib.import_module(f"benchmarks.baselines.cpu_{who.lower()}").launcher
+            codes[who] = importlib.import_module(f"benchmarks.baselines.cpu_{who.lower()}").prepare
         else:
             bench.skip(who, "is not installed")
     for name, (_, title, size, target) in KERNELS.items():
         size = bench.size(size, 200)
-        calls = checked_calls(launchers | {"cpu": launcher}, name, size)
+        calls = checked_calls(codes | {"cpu": prepare}, name, size)
         times: dict[str, list[float]] = {who: [] for who in calls}
         # In turns, so that a change in the machine's load falls on all.
         for _ in range(bench.repeats(5)):
             for who, call in calls.items():
-                # The threads of the one before must go to sleep, and those of this one wake up.
-                time.sleep(0.05)
-                (first,) = sample(call, runs=1, warm=True)
-                times[who].append(1e3 * (first if first > 0.1 else median(sample(call, runs=3, warm=True))))
+                times[who].append(1e3 * one_turn(call))
         for who, values in times.items():
             targets = [target, Share(1, of="Warp")] if who == "cpu" else []
             bench.record(title.format(size), who, values, "ms", baseline="Numba", targets=targets)
@@ -106,10 +112,10 @@ def life_rates(side: int, runs: int) -> list[float]:
 
 
 def mandelbrot_seconds(size: int) -> float:
-    grid, arguments = case("mandelbrot", size)
-    seconds = median(sample(launcher("mandelbrot", grid, arguments), runs=5))
+    launch, result = prepare("mandelbrot", *case("mandelbrot", size))
+    seconds = median(sample(launch, runs=5))
     # Of the square's area of 9, the set has 1.51, and points that take long to escape a little more.
-    check(1.5 < 9 * (arguments[-1] == 256).mean() < 1.6, "the Mandelbrot set has the wrong area")
+    check(1.5 < 9 * (result() == 256).mean() < 1.6, "the Mandelbrot set has the wrong area")
     return seconds
 
 

@@ -88,4 +88,6 @@ def run(bench: Bench) -> None:
         # The others take ten times as long.
         count = bench.size(5000 if name in ("cupy", "opencl", "cpu") else 500, 20)
         time_launch(bench, name, count)
-        time_replay(bench, name, bench.size(20_000 if name in ("cupy", "jax") else count, 20))
+        # Plain XLA would fold the replays into one addition.
+        if accel.get_backend(name).dialect:
+            time_replay(bench, name, bench.size(20_000, 20))

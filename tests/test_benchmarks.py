@@ -1,4 +1,4 @@
-"""The benchmarks' harness, on made-up benchmarks, and that the docs show the recorded results. Nothing here is timed."""
+"""The benchmarks' harness, on made-up benchmarks, and that the docs show the recorded results."""
 
 import json
 import os

@@ -48,5 +48,5 @@ def gravity(bodies, out):
         out[i, 0], out[i, 1], out[i, 2] = ax, ay, az
 
 
-def launcher(name, grid, arguments):
-    return partial(globals()[name], *arguments)
+def prepare(name, grid, arguments):
+    return partial(globals()[name], *arguments), arguments[-1].copy

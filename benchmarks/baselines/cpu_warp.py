@@ -47,6 +47,6 @@ def gravity(bodies: wp.array2d(dtype=float), out: wp.array2d(dtype=float)):
         out[i, k] = total[k]
 
 
-def launcher(name, grid, arguments):
+def prepare(name, grid, arguments):
     shared = [wp.array(each, device="cpu", copy=False) if isinstance(each, np.ndarray) else each for each in arguments]
-    return lambda: wp.launch(globals()[name], grid, shared, device="cpu")
+    return lambda: wp.launch(globals()[name], grid, shared, device="cpu"), arguments[-1].copy
