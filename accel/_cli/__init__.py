@@ -7,7 +7,7 @@ import functools
 import importlib
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated
 
 import typer
@@ -67,12 +67,17 @@ def _run_on_ranks(run: Callable[[], None]) -> None:
         raise
 
 
-def main() -> None:
+def make_app(names: Iterable[str] = _COMMANDS) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_options)
-    # Only the command that was asked for is imported.
-    for name in [name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS:
+    for name in names:
         app.command(name)(importlib.import_module(_COMMANDS[name]).command)
+    return app
+
+
+def main() -> None:
+    # Only the command that was asked for is imported.
+    app = make_app([name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS)
     run = functools.partial(app, prog_name="accel")
     try:
         _run_on_ranks(run) if "--mpi" in sys.argv else run()

@@ -35,7 +35,9 @@ def _entries(name: str) -> Iterator[dict[str, Any]]:
         yield {"backend": name, "works": False, "problem": f"{advice}."}
 
 
-def command(json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False) -> None:
+def command(
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")] = False,
+) -> None:
     """List each backend and device, and for each one that fails, the cause and the cure."""
     entries = [entry for name in _selection.names() for entry in _entries(name)]
     try:

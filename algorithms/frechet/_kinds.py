@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-import accel
-
+from .._checks import choice
 from . import _closed, _open
 from ._curves import Curves, Indices, Points
 from ._polygons import checked_polygon, without_repeats
@@ -46,6 +45,4 @@ KINDS = {
 
 
 def kind_named(name: Any) -> Kind:
-    if not isinstance(name, str) or name not in KINDS:
-        raise accel.InputError(f"there is no kind {name!r}; choose from {', '.join(KINDS)}")
-    return KINDS[name]
+    return KINDS[choice(name, "the kind", KINDS)]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 import accel
 
-from .._checks import as_array, whole
+from .._checks import as_array, choice, whole
 from .._files import FilePath, replacing_packed, suffix
 from .._ranks import choose_backend, collect, on_first
 from . import _pictures
@@ -60,9 +60,7 @@ class Simulation:
             raise accel.InputError(f"a rule is text such as 'B3/S23', not {rule!r}")
         parsed = parse_rule(rule)
         self._rule, self._shape = parsed.rule, shape
-        self._edge = (parsed.edge or "torus") if edge is _TORUS else edge
-        if self._edge not in ("torus", "dead"):
-            raise accel.InputError(f"the edge must be 'torus' or 'dead', not {edge!r}")
+        self._edge = choice((parsed.edge or "torus") if edge is _TORUS else edge, "the edge", ("torus", "dead"))
         count, height, width = (1, *shape)[-3:]
         if comm is not None and len(shape) > 2:
             raise accel.InputError("a stack of boards cannot be split over ranks; give each rank some of the boards")

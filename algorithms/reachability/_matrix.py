@@ -106,7 +106,7 @@ class BitMatrix:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(rows, columns), or (items, rows, columns)."""
+        """Either (rows, columns) or (items, rows, columns)."""
         return (*self._words.shape[:-1], self._columns)
 
     @property

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 import accel
 
+from .._checks import choice
 from .._ranks import choose_backend, on_first
 from ._engine import CompleteEngine, Engine, Goal, Meter
 from ._enumeration import Enumeration, quick_work
@@ -82,8 +83,7 @@ class Solver:
         watch: Callable[[float], bool] = lambda share: False,
         comm: Any = None,
     ) -> None:
-        if engine not in ENGINES:
-            raise accel.InputError(f"there is no engine {engine!r}; choose from {', '.join(ENGINES)}")
+        engine = choice(engine, "the engine", ENGINES)
         if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
             raise accel.InputError(f"the timeout must be a number of seconds, and not {timeout!r}")
         self.meter, self._team = Meter(choose_backend(backend, comm)), Team(comm)

@@ -96,7 +96,7 @@ def test_bad_polygons(ring, message):
         (lambda: frechet.within(S, S, "closed"), "eps must be a number"),
         (lambda: frechet.within_each([(S, S)] * 2, [1, -2]), "eps of pair 1 is -2"),
         (lambda: frechet.within_each([(S, S)] * 2, [1, 2, 3]), "each of the 2 pairs"),
-        (lambda: frechet.distance(S, S, "weak"), "no kind 'weak'; choose from discrete"),
+        (lambda: frechet.distance(S, S, "weak"), "the kind must be one of 'discrete', .*, not 'weak'"),
         (lambda: frechet.distance(S, S, tolerance=-1), "tolerance"),
         (lambda: frechet.distance(S, S, dtype=int), "float32 or float64"),
         (lambda: frechet.distance(S, np.multiply(S, 1e20), dtype="float32"), "change their unit"),

@@ -188,7 +188,7 @@ def test_run_takes_what_people_have_and_leaves_it_alone():
         ([[0.5]], 1, {}, "0 or 1"),
         ([[1]], -1, {}, "generations"),
         ([[1]], 1.5, {}, "generations"),
-        ([[1]], 1, {"edge": "klein"}, "'torus' or 'dead'"),
+        ([[1]], 1, {"edge": "klein"}, "one of 'torus', 'dead', not 'klein'"),
         ([[1]], 1, {"rule": "345/2/4"}, "Generations"),
     ],
 )
