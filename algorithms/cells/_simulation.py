@@ -61,7 +61,7 @@ class Simulation(Columns):
     - `attraction`: the factor of its attractive term.
     - `force`: an `@accel.function` of `(cells, i, j, distance)` that is positive for a push apart.
     - `dtype`: float32 or float64. By default, float64 if the device has it.
-    - `seed`: of every random draw.
+    - `seed`: of every random draw; by default 4357.
     - `backend`: by default, `accel.get_backend()`.
     - `comm`: an mpi4py communicator, whose ranks each hold a slab of the cells. All must make the same calls.
     """

@@ -18,7 +18,6 @@ from ._curves import MAX_COORDINATES, ONE_PAIR, Curves, Indices, Points, checked
 from ._kinds import kind_named
 from ._stacks import stacked_distances
 
-TOLERANCE = 1e-9
 MAX_MATRIX_SIDE = 1 << 15
 _PAIRS_AT_ONCE = 1 << 20
 
@@ -73,7 +72,7 @@ def _pack_pair(p: Any, q: Any, kind: str, dtype: Any, backend: Any) -> tuple[Cur
 
 
 def distance(
-    p: Any, q: Any, kind: str = "continuous", *, tolerance: float = TOLERANCE, dtype: Any = float, backend: Any = None
+    p: Any, q: Any, kind: str = "continuous", *, tolerance: float = 1e-9, dtype: Any = float, backend: Any = None
 ) -> float:
     """The Fréchet distance of two curves, each an array or a list with a row for each vertex, or a shapely geometry.
 
@@ -94,7 +93,7 @@ def distances(
     pairs: Iterable[Any],
     kind: str = "continuous",
     *,
-    tolerance: float = TOLERANCE,
+    tolerance: float = 1e-9,
     dtype: Any = float,
     backend: Any = None,
 ) -> NDArray[np.float64]:
@@ -130,7 +129,7 @@ def distance_matrix(
     curves: Iterable[Any],
     kind: str = "continuous",
     *,
-    tolerance: float = TOLERANCE,
+    tolerance: float = 1e-9,
     dtype: Any = float,
     backend: Any = None,
     comm: Any = None,

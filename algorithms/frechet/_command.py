@@ -21,7 +21,7 @@ from .._options import BackendOption, JsonOption, MpiOption, Precision, require_
 from .._ranks import on_first, share_out
 from .._run import Run
 from . import _paths, _plot
-from ._api import TOLERANCE, matrix_pairs, pack
+from ._api import matrix_pairs, pack
 from ._curves import ONE_PAIR, Curves, Indices, Points
 from ._kinds import KINDS
 from ._polygons import checked_polygon
@@ -119,7 +119,7 @@ def command(
     eps: Annotated[float | None, typer.Option(min=0, help="Also say whether the distance is at most this.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw a pair and its free space: .png, .svg or .pdf.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the table of distances as CSV.")] = None,
-    tolerance: Annotated[float, typer.Option(min=0, max=0.5, help="The relative error allowed.")] = TOLERANCE,
+    tolerance: Annotated[float, typer.Option(min=0, max=0.5, help="The relative error allowed.")] = 1e-9,
     planar: Annotated[bool, typer.Option("--planar", help="Use only x and y.")] = False,
     dtype: Annotated[Precision, typer.Option(help="What the device computes in.")] = Precision.float64,
     backend: BackendOption = None,

@@ -44,7 +44,8 @@ def _checked_cells(cells: ArrayLike) -> Cells:
 class Simulation:
     """A board that stays on the device, at one bit a cell.
 
-    `cells` is H by W, or N by H by W for a stack of boards that advance together. `edge` is "torus" or "dead".
+    `cells` is H by W, or N by H by W for a stack of boards that advance together. `edge` is "torus" or "dead"; by
+    default it is what the rule's suffix says, or else "torus".
     With `comm`, an mpi4py communicator, each rank holds a slab of the rows, and all must make the same calls.
     """
 
