@@ -87,7 +87,7 @@ class _Unusable:
 
 
 def unpickle(data: NDArray[Any], name: str) -> Array:
-    """Pickled arrays refer to this function by its module and name, so it cannot move."""
+    """Users' pickles name this function, so its module, name and arguments must never change."""
     try:
         return asarray(data, backend=name)
     except BackendUnavailableError as error:

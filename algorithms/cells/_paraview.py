@@ -84,7 +84,7 @@ class Series:
             try:
                 entries = ElementTree.fromstring(read_bytes(path, _MAX_COLLECTION_BYTES)).iter("DataSet")
                 self._collection.extend([each for each in entries if float(each.get("timestep", "")) < start])
-            except (ElementTree.ParseError, ValueError) as error:
+            except (ElementTree.ParseError, ValueError, LookupError) as error:
                 raise accel.InputError(f"cannot add to this series ({error}); choose another name", path) from None
 
     def add(self, simulation: Simulation) -> None:

@@ -16,6 +16,7 @@ import typer
 
 import accel
 
+from .._csv import guarded
 from .._files import source_name, write_text
 from .._options import BackendOption, JsonOption, MpiOption, Precision, require_finite
 from .._ranks import on_first, share_out
@@ -64,15 +65,11 @@ def _shapes_of(files: list[Contents], planar: bool) -> list[Shape]:
 
 
 def _table_csv(rows: list[str], columns: list[str], table: Points) -> str:
-    def text(name: str) -> str:
-        """A spreadsheet would take some names for formulas."""
-        return f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name
-
     stream = io.StringIO()
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(["curve", *map(text, columns)])
+    writer.writerow(["curve", *map(guarded, columns)])
     for name, values in zip(rows, table, strict=True):
-        writer.writerow([text(name), *("" if value != value else repr(value) for value in values.tolist())])
+        writer.writerow([guarded(name), *("" if value != value else repr(value) for value in values.tolist())])
     return stream.getvalue()
 
 

@@ -29,8 +29,8 @@ def three(values: Any, what: str) -> tuple[Any, Any, Any]:
 
 def unknown(kind: str, name: Any, known: Iterable[str]) -> accel.InputError:
     names = list(known)
-    by_lower_case = {each.lower(): each for each in names}
-    if close := difflib.get_close_matches(str(name).lower(), by_lower_case, 1):
+    by_lower_case = {each.lower()[:100]: each for each in names}
+    if close := difflib.get_close_matches(str(name).lower()[:100], by_lower_case, 1):
         advice = f"did you mean {by_lower_case[close[0]]!r}?"
     elif names:
         advice = f"choose from {', '.join(names[:12])}{', ...' * (len(names) > 12)}"

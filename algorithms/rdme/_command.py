@@ -66,7 +66,8 @@ def _resumed(out: Path, model: Model | None, seed: int | None, replicates: int |
             raise accel.InputError(f"this run has --{name} {stored}, and cannot go on with {given}", out)
     if model is not None and on_first(run.comm, lambda: origin_of(model) != _lm_reader.read_origin(out)):
         raise accel.InputError("this run began from another model; leave MODEL out to go on with the file's own", out)
-    return Simulation._from_frame(frame._replace(batched=True), run.backend, run.comm)
+    with _lm_reader.named(out):
+        return Simulation._from_frame(frame._replace(batched=True), run.backend, run.comm)
 
 
 def _report(run: Run, simulation: Simulation, recorder: Recorder, first_step: int) -> None:
@@ -107,7 +108,9 @@ def command(
     model: Annotated[str | None, typer.Argument(help="A TOML, .lm or SBML file; bimolecular; or crowded-cell.")] = None,
     time: Annotated[float | None, typer.Option(help="The end, in simulated seconds. Default: the file's.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the run to this .lm file.")] = None,
-    replicates: Annotated[int | None, typer.Option(min=1, max=2**16, help="Run as one batch. Default: 1.")] = None,
+    replicates: Annotated[
+        int | None, typer.Option(min=1, max=_lm_reader.REPLICATES, help="Run as one batch. Default: 1.")
+    ] = None,
     plot: Annotated[Path | None, typer.Option(help="Plot the counts to a .png, .svg or .pdf.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last frame of --out.")] = False,
     seed: Annotated[int | None, typer.Option(min=0, max=2**64 - 1, help="Default: 0.", metavar="N")] = None,

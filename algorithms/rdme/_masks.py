@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from typing import Any
 
@@ -16,6 +15,9 @@ from ._checks import amount, three
 
 Mask = NDArray[np.bool_]
 Shape = tuple[int, int, int]
+
+# The sixth power of a length must be finite.
+_FARTHEST = 1e50
 
 
 def checked(mask: Any, shape: Shape) -> Mask:
@@ -31,9 +33,15 @@ def checked(mask: Any, shape: Shape) -> Mask:
 def _offsets(shape: Shape, point: Any, what: str) -> list[NDArray[Any]]:
     """From the point to each site, along each axis."""
     coordinates = three(point, what)
-    if not all(isinstance(value, numbers.Real) and math.isfinite(value) for value in coordinates):
-        raise accel.InputError(f"{what} must be three finite numbers, not {point!r}")
+    if not all(isinstance(value, numbers.Real) and abs(value) <= _FARTHEST for value in coordinates):  # type: ignore[operator]
+        raise accel.InputError(f"{what} must be three finite numbers, within {_FARTHEST:g} of 0, not {point!r}")
     return [axis - float(value) for axis, value in zip(np.indices(shape, sparse=True), coordinates, strict=True)]
+
+
+def _radius(value: Any) -> float:
+    if not 1 / _FARTHEST <= (radius := amount(value, "a radius", positive=True)) <= _FARTHEST:
+        raise accel.InputError(f"a radius must be from {1 / _FARTHEST:g} to {_FARTHEST:g} sites, not {value!r}")
+    return radius
 
 
 def box(shape: Shape, low: Any, high: Any) -> Mask:
@@ -46,7 +54,7 @@ def box(shape: Shape, low: Any, high: Any) -> Mask:
 
 def ellipsoid(shape: Shape, center: Any, radius: Any) -> Mask:
     radii = (radius,) * 3 if isinstance(radius, numbers.Real) else three(radius, "radius")
-    a, b, c = (amount(each, "a radius", positive=True) for each in radii)
+    a, b, c = (_radius(each) for each in radii)
     x, y, z = _offsets(shape, center, "center")
     # Without a division, whole numbers give an exact answer on the surface.
     inside: Mask = (x * b * c) ** 2 + (y * a * c) ** 2 + (z * a * b) ** 2 <= (a * b * c) ** 2
@@ -54,7 +62,7 @@ def ellipsoid(shape: Shape, center: Any, radius: Any) -> Mask:
 
 
 def capsule(shape: Shape, start: Any, end: Any, radius: Any) -> Mask:
-    radius = amount(radius, "a radius", positive=True)
+    radius = _radius(radius)
     offsets, beyond = _offsets(shape, start, "start"), _offsets(shape, end, "end")
     axis = [float(a.flat[0] - b.flat[0]) for a, b in zip(offsets, beyond, strict=True)]
     along = sum(offset * part for offset, part in zip(offsets, axis, strict=True))
@@ -68,9 +76,12 @@ def dilate(mask: Mask, layers: Any, reflecting: tuple[bool, ...]) -> Mask:
     """Grow by whole cubes of 3 x 3 x 3, so that the new layer is joined face to face and can be diffused in."""
     layers = whole(layers, "layers")
     for axis, walls in enumerate(reflecting):
-        for _ in range(min(layers, mask.shape[axis])):
-            up, down = np.roll(mask, 1, axis), np.roll(mask, -1, axis)
+        grown, wanted = 0, min(layers, mask.shape[axis])
+        while grown < wanted:
+            # Each site has become a run, which copies of itself extend by its own reach without a gap.
+            shift = min(grown + 1, wanted - grown)
+            up, down = np.roll(mask, shift, axis), np.roll(mask, -shift, axis)
             if walls:
-                up.swapaxes(0, axis)[0] = down.swapaxes(0, axis)[-1] = False
-            mask = mask | up | down
+                up.swapaxes(0, axis)[:shift] = down.swapaxes(0, axis)[-shift:] = False
+            mask, grown = mask | up | down, grown + shift
     return mask.copy()

@@ -19,12 +19,10 @@ from . import _lm_reader, _lm_writer
 from ._checks import unknown
 from ._edits import Edits
 from ._lattice import Lattice
-from ._lm_reader import Frame
+from ._lm_reader import REPLICATES, Frame
 from ._model import Model
 from ._share import Share
 from ._stepper import Stepper
-
-_REPLICATES = 2**16
 
 
 class Simulation(Edits):
@@ -49,9 +47,9 @@ class Simulation(Edits):
         if not isinstance(model, Model):
             raise accel.InputError(f"a simulation needs an rdme.Model, not {model!r}")
         self._seed = whole(seed, "the seed", 0, 2**64 - 1)
-        self._replicate = whole(replicate, "the replicate", 0, _REPLICATES - 1)
+        self._replicate = whole(replicate, "the replicate", 0, REPLICATES - 1)
         self._batched = replicates is not None
-        members = 1 if replicates is None else whole(replicates, "replicates", 1, _REPLICATES - self._replicate)
+        members = 1 if replicates is None else whole(replicates, "replicates", 1, REPLICATES - self._replicate)
         device = choose_backend(backend, comm)
         self._share = Share(model, comm)
         with together(self._share.comm):
@@ -72,7 +70,8 @@ class Simulation(Edits):
     def load(cls, path: FilePath, *, backend: Any = None, comm: Any = None) -> Self:
         """The last frame of an .lm file that accel wrote. It goes on with the same bits, on any backend and ranks."""
         device = choose_backend(backend, comm)
-        return cls._from_frame(_lm_reader.read_last_frame(path, comm), device, comm)
+        with _lm_reader.named(path):
+            return cls._from_frame(_lm_reader.read_last_frame(path, comm), device, comm)
 
     def save(self, path: FilePath, *, append: bool = False) -> None:
         """Write the model and the present state as an .lm file, or `append` a frame to one that holds this run."""

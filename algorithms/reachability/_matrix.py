@@ -240,8 +240,15 @@ class BitMatrix:
         if self.shape != other.shape:
             raise accel.InputError(f"cannot {verb} matrices of {size_text(self.shape)} and {size_text(other.shape)}")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickles are kept, so they name only what is public.
+        return BitMatrix.from_words, (self._words, self._columns)
+
     def __repr__(self) -> str:
         return f"BitMatrix(shape={self.shape}, backend='{self.backend.name}')"
+
+
+BitMatrix.__module__ = __name__.rpartition(".")[0]
 
 
 def _check_together(*matrices: BitMatrix) -> None:
