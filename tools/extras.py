@@ -1,4 +1,7 @@
-"""Print the extras that fit this machine, for the Makefile. It runs before anything is installed."""
+"""Print the extras that fit this machine, for the Makefile; with --light, only backends, and not JAX.
+
+It runs before anything is installed.
+"""
 
 import ctypes
 import os
@@ -6,7 +9,7 @@ import platform
 import shutil
 import sys
 
-ANYWHERE = "geometry", "hdf5", "images", "opencl", "plots", "sbml"
+FOR_FILES = "geometry", "hdf5", "images", "plots", "sbml"
 
 
 def cuda_version() -> int:
@@ -23,14 +26,19 @@ def cuda_version() -> int:
     return min(version.value // 1000, 13 if (major.value, minor.value) >= (7, 5) else 12)
 
 
-def extras() -> list[str]:
-    if (cuda := cuda_version()) >= 12:
-        return [*ANYWHERE, f"cuda{cuda}", f"jax-cuda{cuda}" if sys.platform == "linux" else "jax"]
+def light_extras(cuda: int) -> list[str]:
+    has_compiler = os.environ.get("CC") or any(map(shutil.which, ("cc", "gcc", "clang")))
+    return ["opencl", *[f"cuda{cuda}"] * (cuda >= 12), *["cpu"] * (not has_compiler)]
+
+
+def heavy_extras(cuda: int) -> list[str]:
+    if cuda >= 12:
+        return [*FOR_FILES, f"jax-cuda{cuda}" if sys.platform == "linux" else "jax"]
     # JAX has no wheels for Intel Macs, and NVRTC none for any Mac.
     on_mac = sys.platform == "darwin"
-    return [*ANYWHERE, *["jax"] * (not on_mac or platform.machine() == "arm64"), *["nvrtc"] * (not on_mac)]
+    return [*FOR_FILES, *["jax"] * (not on_mac or platform.machine() == "arm64"), *["nvrtc"] * (not on_mac)]
 
 
 if __name__ == "__main__":
-    has_compiler = os.environ.get("CC") or any(map(shutil.which, ("cc", "gcc", "clang")))
-    print(",".join(extras() + ["cpu"] * (not has_compiler)))
+    cuda = cuda_version()
+    print(",".join(light_extras(cuda) + ([] if "--light" in sys.argv else heavy_extras(cuda))))

@@ -1,0 +1,172 @@
+"""accel as a user gets it: built, installed into a new environment, and run outside the checkout.
+
+That environment has no extras and no C compiler, so numpy is its only backend. These tests use the package index.
+"""
+
+import importlib.util
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tarfile
+import tomllib
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
+README = (ROOT / "README.md").read_text("utf-8")
+PACKAGES = {"accel": "accel", "backends": "accel/backends", "algorithms": "accel/algorithms"}
+SDIST = {*PACKAGES, "benchmarks", "docs", "examples", "tests", "tools", "conftest.py", "Makefile", "mkdocs.yml"}
+SDIST |= {"README.md", "CONTRIBUTING.md", "pyproject.toml", "PKG-INFO", ".gitignore"}
+NEEDS_AN_EXTRA = {
+    "life gun.rle --generations 1 --out gun.png": "images",
+    "cells tissue.csv --steps 1 --plot tissue.png": "plots",
+    "rdme bimolecular --time 0.02 --plot counts.png": "plots",
+    "rdme bimolecular --time 0.02 --out run.lm": "hdf5",
+    "rdme decay.xml --shape 4 --spacing 32e-9 --dt 50e-6 --diffusion 1e-12 --time 50e-6": "sbml",
+    "frechet shapes.wkt --kind discrete": "geometry",
+    "frechet route.csv walk.csv --plot pair.png": "plots",
+    "life gun.rle --generations 1 --mpi": "mpi",
+}
+EXTRA_OF_BACKEND = {"cupy": "cuda13", "cpu": "cpu", "opencl": "opencl", "jax": "jax"}
+# What the README's commands must print, worked out from the samples by hand.
+ANSWERS = {
+    "life": "population 56",  # the gun's 36 cells, and four gliders
+    "cells": "step 10, time 0.1, 8 cells",
+    "rdme": "0.1 s, step 5",
+    "closure": "16 entries",  # 5 from each node of the cycle, and 1 in the tail
+    "frechet": "distance 1.1648",
+    "sat": "c s exact arb int 6",
+}
+
+
+def run(*command, status=0, **options):
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, **options)
+    output = done.stdout + done.stderr
+    assert done.returncode == status and "Traceback" not in output, f"{command}\n{output}"
+    return output
+
+
+def outside_the_checkout():
+    own = ("ACCEL_", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "CC")
+    return {name: value for name, value in os.environ.items() if not name.startswith(own)}
+
+
+class Environment:
+    def __init__(self, folder):
+        venv.create(folder / "venv", symlinks=True)
+        self.bin = folder / "venv/bin"
+        self.work = shutil.copytree(ROOT / "docs/samples", folder / "work")
+        self.variables = outside_the_checkout() | {"PATH": str(self.bin), "ACCEL_CACHE_DIR": str(folder / "cache")}
+
+    def install(self, *requirements):
+        pip = sys.executable, "-m", "pip", "--python", self.bin / "python"
+        run(*pip, "install", "--no-compile", *requirements, env=outside_the_checkout(), cwd=self.work)
+
+    def __call__(self, line, status=0):
+        return run(*shlex.split(line, comments=True), status=status, env=self.variables, cwd=self.work)
+
+
+@pytest.fixture
+def environment(tmp_path, missing_tool):
+    if not all(map(importlib.util.find_spec, ("build", "hatchling", "pip"))):
+        missing_tool("build, hatchling or pip is missing")
+    return Environment(tmp_path)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """Of the last commit."""
+    if not (ROOT / ".git").exists() or not shutil.which("git"):
+        pytest.skip("this is no git checkout")
+    run("git", "clone", "--quiet", ROOT, tmp_path / "clone")
+    return tmp_path / "clone"
+
+
+def built_wheel(folder):
+    """Made from the sdist, which must therefore be whole too."""
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT)
+    with tarfile.open(*folder.glob("*.tar.gz")) as sdist:
+        paths = [Path(name).parts[1:] for name in sdist.getnames()]
+    assert {parts[0] for parts in paths} == SDIST
+    assert not [parts for parts in paths if re.search(r"/(\.|__pycache__)|\.(pyc|so|orig|rej)$|~$", "/".join(parts))]
+    (wheel,) = folder.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        names = {name for name in archive.namelist() if ".dist-info/" not in name}
+    assert names == {
+        f"{inside}/{path.relative_to(ROOT / source).as_posix()}"
+        for source, inside in PACKAGES.items()
+        for path in (ROOT / source).rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+    assert names > {"accel/py.typed", "accel/backends/cpu/pool.c", "accel/algorithms/rdme/models/bimolecular.toml"}
+    return wheel
+
+
+def check_that_it_runs(environment):
+    assert str(environment.bin.parent) in environment("python -c 'import accel; print(accel.__file__)'")
+    assert re.search(r"numpy .* reference", environment("accel demo"))
+    commands = {line.split()[1]: line for line in re.findall(r"^accel \w+ [\w.]+ .*#.*", README, re.MULTILINE)}
+    assert commands.keys() == ANSWERS.keys()
+    for name, line in commands.items():
+        output = environment(line, status=10 if name == "sat" else 0)
+        assert ANSWERS[name] in output and "numpy on" in output
+
+
+def cure_in(message, extra):
+    """The packages that a message says to install. They must be the extra's own, and so never accel itself."""
+    assert f"'{extra}'" in message
+    packages = shlex.split(
+        re.search(r"pip install ((?:'[^']+'|[\w-]+)(?: (?:svgelements|cuda-pathfinder))?)", message)[1]
+    )
+    assert set(packages) <= {re.match(r"[^<>=;]+", requirement)[0] for requirement in EXTRAS[extra]}, message
+    return packages
+
+
+def cures_of_backends(environment):
+    devices = json.loads(environment("accel devices --json"))["devices"]
+    assert [entry["backend"] for entry in devices if entry["works"]] == ["numpy"]
+    problems = {entry["backend"]: entry.get("problem") for entry in devices}
+    return {name: cure_in(problems[name], extra) for name, extra in EXTRA_OF_BACKEND.items()}
+
+
+def test_the_wheel_works_with_numpy_alone(environment, tmp_path):
+    environment.install(built_wheel(tmp_path / "dist"))
+    check_that_it_runs(environment)
+    cures_of_backends(environment)
+    for arguments, extra in NEEDS_AN_EXTRA.items():
+        cure_in(environment(f"accel {arguments}", status=1), extra)
+    assert {path.name for path in environment.work.iterdir()} == set(os.listdir(ROOT / "docs/samples"))
+
+
+@pytest.mark.slow
+def test_it_installs_from_a_git_url_and_the_cures_work(environment, clone):
+    environment.install(f"accel-kernels @ git+{clone.as_uri()}")
+    shutil.rmtree(clone)
+    check_that_it_runs(environment)
+    backends = cures_of_backends(environment)
+    cures = {line: cure_in(environment(f"accel {line}", status=1), extra) for line, extra in NEEDS_AN_EXTRA.items()}
+    for line, packages in cures.items():
+        # The message offers mpich to a machine without an MPI.
+        environment.install(*packages, *["mpich"] * ("--mpi" in line))
+        environment(f"accel {line}")
+    # The other two need a driver as well.
+    for name in ("cpu", "jax"):
+        environment.install(*backends[name])
+        assert ANSWERS["closure"] in environment(f"accel closure graph.mtx --backend {name}")
+
+
+@pytest.mark.slow
+def test_the_tutorials_first_step(clone):
+    steps = re.search(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.DOTALL)[1]
+    output = run(
+        "bash", "-ec", f"{steps}command -v accel pytest\naccel --version", cwd=clone, env=outside_the_checkout()
+    )
+    assert "tutorial/venv/bin/accel" in output and "tutorial/venv/bin/pytest" in output
