@@ -133,7 +133,7 @@ def cure_in(message, extra):
 def cures_of_backends(environment):
     devices = json.loads(environment("accel devices --json"))["devices"]
     assert [entry["backend"] for entry in devices if entry["works"]] == ["numpy"]
-    problems = {entry["backend"]: entry.get("problem") for entry in devices}
+    problems = {entry["backend"].partition(":")[0]: entry.get("problem") for entry in devices}
     return {name: cure_in(problems[name], extra) for name, extra in EXTRA_OF_BACKEND.items()}
 
 
