@@ -10,6 +10,7 @@ nav:
   - Home: index.md
   - Installing: install.md
   - Tutorial: tutorial.md
+  - Performance: performance.md
   - Kernels:
       - kernels.md
       - larger-programs.md
@@ -33,7 +34,6 @@ nav:
       - Bit matrices: reachability.md
       - Fréchet distances: [frechet.md, frechet-files.md]
       - SAT: [sat.md, sat-files.md]
-  - Performance: performance.md
   - API reference:
       - api.md
       - api-modules.md
@@ -72,11 +72,11 @@ plugins:
         python:
           options:
             docstring_style: null
-            filters: ["!^_", "^__init__$"]
+            filters: ["!^_"]
             heading_level: 2
             inherited_members: true
             merge_init_into_class: true
-            separate_signature: true
+            show_attribute_values: false
             show_bases: false
             show_if_no_docstring: true
             show_root_heading: true

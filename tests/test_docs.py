@@ -102,7 +102,8 @@ class Reader:
         for line in block.text.replace("\\\n", "").splitlines():
             status = self.run_accel(line) if line.startswith("accel ") else self.run_process(line)
             self.printed += "".join(self.capfd.readouterr())
-            assert status == int(block.notes.get("status", 0)), f"`{line}` ended with {status}\n{self.printed}"
+            allowed = map(int, block.notes.get("status", "0").split(","))
+            assert status in allowed, f"`{line}` ended with {status}\n{self.printed}"
 
     def run_accel(self, line):
         """In this process, which spares each command the time to start."""
