@@ -18,7 +18,7 @@ from typing import NamedTuple
 import pytest
 
 import accel
-from accel import _cli, _default, _selection
+from accel import _default, _selection
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -60,8 +60,8 @@ def is_present(name):
 class Reader:
     """Follows a page from top to bottom, in the current folder."""
 
-    def __init__(self, monkeypatch, capfd):
-        self.monkeypatch, self.capfd = monkeypatch, capfd
+    def __init__(self, monkeypatch, capsys, run_accel):
+        self.monkeypatch, self.capsys, self.run_accel = monkeypatch, capsys, run_accel
         self.module = types.ModuleType("page")
         monkeypatch.setitem(sys.modules, "page", self.module)
         self.printed, self.missing = "", set()
@@ -96,38 +96,37 @@ class Reader:
         script.write_text("\n" * block.lines_before + block.text, "utf-8")
         self.monkeypatch.setattr("sys.argv", [script.name])
         exec(compile(script.read_text("utf-8"), script, "exec"), vars(self.module))
-        self.printed += "".join(self.capfd.readouterr())
+        self.printed += "".join(self.capsys.readouterr())
 
     def run_shell(self, block):
         for line in block.text.replace("\\\n", "").splitlines():
-            status = self.run_accel(line) if line.startswith("accel ") else self.run_process(line)
-            self.printed += "".join(self.capfd.readouterr())
+            status = self.run_here(line) if line.startswith("accel ") else self.run_process(line)
             allowed = map(int, block.notes.get("status", "0").split(","))
             assert status in allowed, f"`{line}` ended with {status}\n{self.printed}"
 
-    def run_accel(self, line):
-        """In this process, which spares each command the time to start."""
-        self.monkeypatch.setattr("sys.argv", shlex.split(line, comments=True))
-        with pytest.raises(SystemExit) as ending:
-            _cli.main()
-        return ending.value.code or 0
+    def run_here(self, line):
+        """This spares each command the time to start."""
+        status, *outputs = self.run_accel(*shlex.split(line, comments=True)[1:])
+        self.printed += "".join(outputs)
+        return status or 0
 
     def run_process(self, line):
         # Open MPI refuses root unless told.
         leave = dict.fromkeys(("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"), "1")
         environment = os.environ | leave | {"PATH": PATH, "PYTHONPATH": str(ROOT), "ACCEL_BACKEND": "numpy"}
-        return subprocess.run(line, shell=True, env=environment, stdin=subprocess.DEVNULL, timeout=300).returncode
+        done = subprocess.run(line, shell=True, env=environment, input="", capture_output=True, text=True, timeout=300)
+        self.printed += done.stdout + done.stderr
+        return done.returncode
 
 
 @pytest.fixture
-def reader(tmp_path, monkeypatch, capfd):
+def reader(tmp_path, monkeypatch, capsys, run_accel):
     shutil.copytree(ROOT / "docs/samples", tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(_default, "_calls", _default._calls)
     with accel.use("numpy"):
-        yield Reader(monkeypatch, capfd)
+        yield Reader(monkeypatch, capsys, run_accel)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -165,6 +164,17 @@ def test_blocks_can_be_held_back(reader):
     assert (reader.module.x, reader.missing) == (0, {"absent_module"})
 
 
+@pytest.mark.parametrize("kept", ["zero", "counted"])
+def test_the_tutorial_needs_both_barriers(kept, reader):
+    """It tells the reader to delete either, and that checked mode will object."""
+    blocks = [block for block in blocks_of(ROOT / "docs/tutorial.md") if "histogram.py" in block.notes.values()]
+    text, deleted = re.subn(rf".*accel.barrier\(\)(?!.*{kept}).*\n", "", "".join(block.text for block in blocks))
+    assert deleted == 1
+    reader.run_python(Block({}, "python", text, 0), Path("histogram.md"))
+    with accel.checked(), pytest.raises(accel.KernelFault, match="count_in_groups"):
+        reader.module.fast(accel.asarray(list(b"mississippi"), dtype=accel.uint8))
+
+
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\]\((docs/[\w-]+\.md)", (ROOT / "README.md").read_text("utf-8")))
     assert listed == {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}
@@ -177,7 +187,7 @@ def test_the_worked_backend_installs_and_conforms(reader):
         pytest.skip("it needs OpenCL, and the test extra")
     assert reader.run_process("pip install --quiet --target installed .") == 0
     assert reader.run_process("PYTHONPATH=$PYTHONPATH:installed pytest --accel-backend plain test_plain.py") == 0
-    assert re.search(r"plain:0 .*: \d+ passed", reader.capfd.readouterr().out)
+    assert re.search(r"plain:0 .*: \d+ passed", reader.printed)
 
 
 @pytest.mark.slow
