@@ -148,8 +148,7 @@ def test_the_wheel_works_with_numpy_alone(environment, tmp_path):
 
 @pytest.mark.slow
 def test_it_installs_from_a_git_url_and_the_cures_work(environment, clone):
-    environment.install(f"accel-kernels @ git+{clone.as_uri()}")
-    shutil.rmtree(clone)
+    environment.install(f"git+{clone.as_uri()}")
     check_that_it_runs(environment)
     backends = cures_of_backends(environment)
     cures = {line: cure_in(environment(f"accel {line}", status=1), extra) for line, extra in NEEDS_AN_EXTRA.items()}
@@ -161,6 +160,8 @@ def test_it_installs_from_a_git_url_and_the_cures_work(environment, clone):
     for name in ("cpu", "jax"):
         environment.install(*backends[name])
         assert ANSWERS["closure"] in environment(f"accel closure graph.mtx --backend {name}")
+    environment.install(f"accel-kernels[opencl] @ git+file://localhost{clone}")
+    environment("python -c 'import pyopencl'")
 
 
 @pytest.mark.slow
