@@ -15,6 +15,7 @@ nav:
       - kernels.md
       - larger-programs.md
       - differences.md
+      - fast-kernels.md
       - debugging.md
       - testing.md
       - porting.md

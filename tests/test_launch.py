@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import accel
-from accel import xp
+from accel import _plan, xp
+from accel._arguments import Arguments
+from accel._grid import Grid
 
 
 @accel.kernel
@@ -185,3 +187,34 @@ def test_rows_of_another_length_do_not_get_the_code_for_unpacked_ones(backend):
         rows, out = np.arange(5 * length).reshape(5, length), accel.asarray(np.zeros((5, 2), np.int64))
         ends.over(5)(accel.asarray(rows), out)
         np.testing.assert_array_equal(out.to_numpy(), rows[:, [-1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("threads", "along_rows", "in_patches"),
+    [
+        ((510, 510, 510), (1, 1, 256), (1, 8, 32)),
+        ((10**6, 3), (64, 4), (64, 4)),
+        ((1, 10**6), (1, 256), (1, 256)),
+        # 256 or 128 in a row would leave over an eighth of the threads idle.
+        ((300, 300), (4, 64), (8, 32)),
+    ],
+)
+def test_the_shape_of_a_fitted_group(threads, along_rows, in_patches):
+    assert [Grid(threads, None, None).fit(widest).group for widest in (256, 32)] == [along_rows, in_patches]
+
+
+def test_only_a_kernel_that_streams_along_rows_gets_long_ones():
+    @accel.kernel
+    def move(source: accel.Array, target: accel.Array, transposing: accel.Const[bool]) -> None:
+        i, j = accel.global_id()
+        row = i
+        if i > 0:
+            row = source.shape[0] - 1 - j if transposing else i - 1
+        target[i, j] = source[row, j]
+
+    arrays = [accel.asarray(np.zeros((2, 2)), backend="numpy") for _ in range(2)]
+    launches = [(move, Grid((2, 2), None, None), Arguments(move, (*arrays, each), {})) for each in (False, True)]
+    assert [_plan._translate(*launch, accel.dialects.cuda(90))[0].kernel.widest_group for launch in launches] == [
+        256,
+        32,
+    ]

@@ -115,8 +115,21 @@ def _guard(cx: Translator) -> ir.Body:
 
 
 def _widest_group(kernel: ir.Kernel) -> int:
-    """Memory streams fastest along long rows. Threads that loop gain more by sharing data, and fate, in a patch."""
-    return 32 if any(isinstance(node, ir.Loop) for node in ir.walk(kernel.body)) else 256
+    """Memory streams fastest along long rows. Threads that loop, or read down columns, do better in a patch."""
+    # What changes from one thread of a row to the next.
+    along: set[object] = set()
+    for node in ir.walk(kernel.body):
+        if isinstance(node, ir.Loop):
+            return 32
+        if isinstance(node, ir.Assign) and node.value in along:
+            along.add(node.variable)
+        elif isinstance(node, ir.Op):
+            if node.name in ir.ACCESSES and along.intersection(ir.split_access(node)[0][:-1]):
+                return 32
+            is_last_id = node.name == "global_id" and node.attribute == len(kernel.group) - 1
+            if is_last_id or along.intersection([node.attribute] if node.name == "read" else node.args):
+                along.add(node)
+    return 256
 
 
 def specialise(source: Source, variant: Variant, target: Target) -> Specialised:

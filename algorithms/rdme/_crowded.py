@@ -13,7 +13,7 @@ from accel import Array, Const
 from ._hopping import Moves, index_at, propose, refuse, surely_fit
 from ._law import REFUSED, Law, Packing, Run, begin, is_own, rolled, tally, weak
 from ._reacting import crowd_gate, gate_open, react
-from ._sites import Cell, Site, as_mask, count_held, four_particles, put, start_of, word_at
+from ._sites import Cell, Site, as_mask, count_held, first_slots, four_particles, put, start_of, word_at
 from ._windows import HALO, Window, filled, is_inside, line_through, point_of, split
 
 # Refusals in a halo are counted from this bit up: they are another group's to report.
@@ -65,17 +65,21 @@ def _scatter(run: Run, site: Site, moves: Moves, fresh: Array, targets: Any) -> 
     """`targets` are the places in `fresh` for the first that stays, that goes minus, and that goes plus."""
     packing = run.law.packing
     stay, down, up = targets
+    staying = first_slots(packing, site.held) ^ moves.minus ^ moves.plus
     for block in accel.unroll(range(-(-packing.places // 4))):
         if site.held <= 4 * block:
             break
         for slot, species in enumerate(four_particles(run, site, block), 4 * block):
             bit = as_mask(packing, 1) << slot
-            goes_down, goes_up = moves.minus & bit != 0, moves.plus & bit != 0
-            target = down if goes_down else up if goes_up else stay
-            if slot < site.held:
-                fresh[target] = species
-            down, up = down + 1 if goes_down else down, up + 1 if goes_up else up
-            stay = stay if goes_down or goes_up else stay + 1
+            if moves.minus & bit:
+                fresh[down] = species
+                down += 1
+            if moves.plus & bit:
+                fresh[up] = species
+                up += 1
+            if staying & bit:
+                fresh[stay] = species
+                stay += 1
 
 
 @accel.function

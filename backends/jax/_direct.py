@@ -44,7 +44,8 @@ class DirectBackend(JaxBackend):
         self._pool = Pool(int(self.device.memory * _POOL_SHARE))
         self._arrivals: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._arrive = jax.jit(self._announce, static_argnums=0, keep_unused=True)
-        self._handle = self._meet_xla(None)[0]
+        # Any meeting shows the stream. This one will have to be compiled anyway.
+        self._handle = self._meet_xla(rounded(1, BYTE))[0]
         self._stream = Stream(self._gpu, self._handle)
 
     def _describe(self, memory: int) -> Device:
@@ -93,7 +94,7 @@ class DirectBackend(JaxBackend):
         buffer.address = buffer.value.unsafe_buffer_pointer()
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> Buffer:
-        size = rounded(count, BYTE if dtype.kind == "b" else dtype)
+        size = rounded(count, dtype)
         if buffer := self._pool.take(size):
             return buffer
         try:

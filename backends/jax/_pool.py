@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ._buffers import Buffer
+from ._buffers import BYTE, Buffer
 
 # A count of elements, and their dtype.
 Size = tuple[int, np.dtype[Any]]
 
-_SMALL_BYTES = 1 << 20
+_LEAST_BYTES, _SMALL_BYTES = 1 << 12, 1 << 20
 
 
 def rounded(count: int, dtype: np.dtype[Any]) -> Size:
-    """XLA compiles for each new size, so the small ones are powers of two."""
-    return (1 << (count - 1).bit_length() if count * dtype.itemsize <= _SMALL_BYTES else count), dtype
+    """XLA compiles for each new size and dtype, so small buffers are bytes, a power of two of them."""
+    if (size := count * dtype.itemsize) <= _SMALL_BYTES:
+        return max(1 << (size - 1).bit_length(), _LEAST_BYTES), BYTE
+    return count, BYTE if dtype.kind == "b" else dtype
 
 
 def _bytes(size: Size) -> int:
