@@ -83,3 +83,12 @@ def test_an_array_that_the_user_has_deleted_is_an_error(jax):
     theirs.delete()
     with pytest.raises((RuntimeError, ValueError), match="deleted"):
         ours.to_numpy()
+
+
+def test_an_array_in_another_layout(jax, backend):
+    from jax.experimental.layout import Format, Layout
+
+    data = np.arange(12, dtype=np.float32).reshape(3, 4)
+    theirs = jax.device_put(data, Format(Layout((1, 0)), xp.zeros(1).native.sharding))
+    assert theirs.format.layout.major_to_minor == (1, 0)
+    assert (accel.asarray(theirs, copy=False).to_numpy() == data).all()

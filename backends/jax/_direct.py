@@ -36,6 +36,13 @@ from ._replay import buffers_of, swapped
 _POOL_SHARE = 1 / 32
 # The same memory as a new array, which is ready when all that is now on the stream has run.
 _renewed = jax.jit(lax.optimization_barrier, donate_argnums=0)
+# XLA gives a result the default layout.
+_in_row_order = jax.jit(lax.optimization_barrier)
+
+
+def _is_in_row_order(value: Any) -> bool:
+    """A user can ask JAX for another layout."""
+    return bool(value.ndim < 2 or value.is_deleted() or value.format.layout.major_to_minor == tuple(range(value.ndim)))
 
 
 class DirectBackend(JaxBackend):
@@ -83,6 +90,8 @@ class DirectBackend(JaxBackend):
             return self._address(buffer.buffer, written) + buffer.offset
         if not buffer.address or (buffer.exposed and (written or buffer.value.is_deleted())):
             with self._working():
+                if not _is_in_row_order(buffer.value):
+                    buffer.value, buffer.exposed = _in_row_order(buffer.value), False
                 value = buffer.for_donating() if written else buffer.value
             self._meet_xla(None, value)
             buffer.address = value.unsafe_buffer_pointer()

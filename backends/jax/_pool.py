@@ -51,11 +51,15 @@ class Pool:
         return buffer
 
     def keep(self, size: Size, value: Any, address: int) -> None:
-        with self._lock:
-            # Not _bytes: while Python shuts down, this module's names may be gone.
-            if (taken := size[0] * size[1].itemsize) <= self._room:
-                self._room -= taken
-                self._idle.setdefault(size, []).append((value, address))
+        # No waiting: in a forked child, the lock's holder may be gone.
+        if self._lock.acquire(blocking=False):
+            try:
+                # Not _bytes: while Python shuts down, this module's names may be gone too.
+                if (taken := size[0] * size[1].itemsize) <= self._room:
+                    self._room -= taken
+                    self._idle.setdefault(size, []).append((value, address))
+            finally:
+                self._lock.release()
 
     def release(self, above: int = 0) -> None:
         """Give XLA back the arrays of more than so many bytes."""

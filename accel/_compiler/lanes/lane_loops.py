@@ -27,24 +27,24 @@ def _mentioned(node: ir.Statement) -> list[Any]:
 
 class _Expander:
     def __init__(self, kernel: ir.Kernel, splitter: Splitter, id_dtype: DType) -> None:
-        self._kernel, self._splitter, self._variation = kernel, splitter, splitter.variation
+        self._kernel, self.splitter, self._variation = kernel, splitter, splitter.variation
         self._threads = ir.Constant(INT64, INT64.type(math.prod(kernel.group)))
         self.head: ir.Body = []
         self._bases, self._limits = zip(*(self._axis(axis, id_dtype) for axis in range(len(kernel.group))), strict=True)
 
-        self._home: dict[object, Region] = {}
+        self.home: dict[object, Region] = {}
         users: dict[Any, set[Region]] = defaultdict(set)
         for region in splitter.regions:
             for node in ir.walk(region.body):
                 if isinstance(node, ir.Op | ir.Declare):
-                    self._home[node if isinstance(node, ir.Op) else node.variable] = region
+                    self.home[node if isinstance(node, ir.Op) else node.variable] = region
                 for item in _mentioned(node):
                     users[item].add(region)
-        crossing = [item for item, home in self._home.items() if users[item] - {home} and not self._is_recomputed(item)]
+        crossing = [item for item, home in self.home.items() if users[item] - {home} and not self._is_recomputed(item)]
         self.uses_state = bool(users[splitter.state]) or any(region.masked for region in splitter.regions)
-        self._arrays = {item: self._lane_array(item) for item in [*crossing, *[splitter.state] * self.uses_state]}
-        self._private = {memory for memory in kernel.memories if memory.space == "private"}
-        for memory in self._private:
+        self.arrays = {item: self._lane_array(item) for item in [*crossing, *[splitter.state] * self.uses_state]}
+        self.private = {memory for memory in kernel.memories if memory.space == "private"}
+        for memory in self.private:
             memory.space, memory.shape = "shared", (self._threads, *memory.shape)
 
     def _axis(self, axis: int, dtype: DType) -> tuple[ir.Value, ir.Value]:
@@ -62,7 +62,7 @@ class _Expander:
         if not isinstance(item, ir.Op):
             return False
         linear = item.name in LINEAR and self._variation.of(item) == Level.AFFINE
-        return item.name in IDS or (linear and all(a not in self._home or self._is_recomputed(a) for a in item.args))
+        return item.name in IDS or (linear and all(a not in self.home or self._is_recomputed(a) for a in item.args))
 
     def _lane_array(self, item: Any) -> ir.Memory:
         # A vector of bytes would have four times the lanes of all the others.
@@ -83,15 +83,15 @@ class _Expander:
             body.append(node)
         return body
 
-    def _flat(self, body: ir.Body, counters: list[ir.Value], dtype: DType) -> ir.Value:
+    def flat(self, body: ir.Body, counters: list[ir.Value], dtype: DType) -> ir.Value:
         flat = cast(body, counters[0], dtype)
         for counter, size in zip(counters[1:], self._kernel.group[1:], strict=True):
             flat = add_op(body, "add", dtype, add_op(body, "mul", dtype, flat, size), cast(body, counter, dtype))
         return flat
 
-    def _spell_id(self, body: ir.Body, op: ir.Op, counters: list[ir.Value]) -> None:
+    def spell_id(self, body: ir.Body, op: ir.Op, counters: list[ir.Value]) -> None:
         local = (
-            self._flat(body, counters, op.dtype)
+            self.flat(body, counters, op.dtype)
             if op.name == "local_index"
             else cast(body, counters[op.attribute], op.dtype)
         )
@@ -109,11 +109,11 @@ class _Expander:
         # Where lanes past the grid can do no harm they run too, since a loop of constant length needs no remainder.
         harmless = straight and not any(isinstance(node, ir.Op) and node.name in ir.ACCESSES for node in nodes)
         # But one that was made to wait would later be woken.
-        harmless &= region.masked or not any(map(self._splitter.makes_wait, nodes))
+        harmless &= region.masked or not any(map(self.splitter.makes_wait, nodes))
         counters = [add_op([], "counter", INT32, 0, limit) for limit in (group if harmless else self._limits)]
         body = _Lane(self, region, list(counters)).body()
-        if independent and any(memory in self._arrays.values() for memory in ir.written(body)):
-            body = without_branches(body, set(self._arrays.values()))
+        if independent and any(memory in self.arrays.values() for memory in ir.written(body)):
+            body = without_branches(body, set(self.arrays.values()))
         return self._nest(counters, body, independent)
 
     def _nest(self, counters: list[ir.Op], body: ir.Body, independent: bool) -> ir.Statement:
@@ -132,8 +132,8 @@ class _Expander:
         state: Any = ir.Constant(INT32, INT32.type(0))
         for counter, limit in zip(counters, self._limits, strict=True):
             state = add_op(body, "select", INT32, add_op(body, "ge", BOOL, counter, limit), -1, state)
-        access = ir.Access(self._arrays[self._splitter.state])
-        add_op(body, "store", INT32, self._flat(body, list(counters), INT64), state, attribute=access)
+        access = ir.Access(self.arrays[self.splitter.state])
+        add_op(body, "store", INT32, self.flat(body, list(counters), INT64), state, attribute=access)
         return [self._nest(counters, body, independent=True)]
 
 
@@ -143,7 +143,7 @@ class _Lane:
     def __init__(self, expander: _Expander, region: Region, counters: list[ir.Value]) -> None:
         self._outer, self._region, self._counters = expander, region, counters
         self._top: ir.Body = []
-        self._lane = expander._flat(self._top, counters, INT64)
+        self._lane = expander.flat(self._top, counters, INT64)
         self._copies: dict[ir.Value, ir.Value] = {}
         self._end = ir.Label("block")
         self._leaving = {label for node in region.body for label in ir.escapes(node)}
@@ -151,25 +151,25 @@ class _Lane:
     def body(self) -> ir.Body:
         work: ir.Body = [ir.Block(self._end, self._rewrite(self._region.body))]
         if self._region.masked:
-            active = add_op(self._top, "eq", BOOL, self._load(self._top, self._outer._splitter.state), 0)
+            active = add_op(self._top, "eq", BOOL, self._load(self._top, self._outer.splitter.state), 0)
             work = [ir.If(active, work, [])]
         return self._top + work
 
     def _load(self, body: ir.Body, item: Any) -> ir.Op:
-        memory = self._outer._arrays[item]
+        memory = self._outer.arrays[item]
         value = add_op(body, "load", memory.dtype, self._lane, attribute=ir.Access(memory))
         return add_op(body, "ne", BOOL, value, 0) if item.dtype == BOOL else value
 
     def _store(self, body: ir.Body, item: Any, value: ir.Value) -> None:
-        memory = self._outer._arrays[item]
+        memory = self._outer.arrays[item]
         add_op(body, "store", memory.dtype, self._lane, cast(body, value, memory.dtype), attribute=ir.Access(memory))
 
     def _local(self, value: ir.Value) -> ir.Value:
         """A value as this region has it."""
-        if value not in self._copies and self._outer._home.get(value, self._region) is not self._region:
+        if value not in self._copies and self._outer.home.get(value, self._region) is not self._region:
             assert isinstance(value, ir.Op)
             self._copies[value] = (
-                self._load(self._top, value) if value in self._outer._arrays else self._copy(self._top, value)
+                self._load(self._top, value) if value in self._outer.arrays else self._copy(self._top, value)
             )
         return self._copies.get(value, value)
 
@@ -177,15 +177,15 @@ class _Lane:
         """The original stays as it is, for other regions to recompute."""
         copy = dataclasses.replace(op, args=tuple(map(self._local, op.args)))
         if op.name in IDS:
-            self._outer._spell_id(body, copy, self._counters)
-        elif op.name in ir.ACCESSES and op.attribute.memory in self._outer._private:
+            self._outer.spell_id(body, copy, self._counters)
+        elif op.name in ir.ACCESSES and op.attribute.memory in self._outer.private:
             copy.args = (self._lane, *copy.args)
         body.append(copy)
         return copy
 
     def _rewrite(self, old: ir.Body) -> ir.Body:
         body: ir.Body = []
-        arrays = self._outer._arrays
+        arrays = self._outer.arrays
         for node in old:
             match node:
                 case ir.Op():
@@ -201,7 +201,7 @@ class _Lane:
                     body.append(ir.Assign(variable, self._local(value)))
                 case ir.Jump(label) if label in self._leaving:
                     if self._outer.uses_state:
-                        body += self._rewrite([self._outer._splitter.wait_at(label)])
+                        body += self._rewrite([self._outer.splitter.wait_at(label)])
                     body.append(ir.Jump(self._end))
                 case ir.Jump():
                     body.append(node)
