@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -146,7 +147,7 @@ def _read_csv(data: bytes) -> Contents:
     for row, name in enumerate([] if ids is None else table.texts(ids).tolist()):
         if not name:
             raise table.error("the row does not say which curve it belongs to", row)
-        rows.setdefault(name, []).append(row)
+        rows.setdefault(unicodedata.normalize("NFC", name), []).append(row)
     # A column in which no value repeats numbers the vertices, and not the curves.
     if len(rows) in (0, len(points)):
         rows = {"": slice(None)}

@@ -1,0 +1,3 @@
+[M2] (a macrocell)
+#R B3/S23
+#MCell 4.20

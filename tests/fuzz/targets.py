@@ -1,0 +1,137 @@
+"""The readers, by what they read. Each is called as the commands call it."""
+
+import dataclasses
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from accel.algorithms import cells, rdme, sat
+from accel.algorithms.cells import _paraview
+from accel.algorithms.frechet import _readers as curves
+from accel.algorithms.life import _patterns, _readers, _rules
+from accel.algorithms.rdme import _journal, _lm_reader
+from accel.algorithms.reachability import _market
+
+from . import edits, text, trees
+
+_SEEDS = Path(__file__).parent / "seeds"
+_MODEL_WARNINGS = "leaves out units|so starts with none|the lattice is used|fits in no site"
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """`files` are patterns for the seeds, `warnings` matches the intended ones, and `needs` are modules."""
+
+    files: Sequence[str]
+    readers: Sequence[Callable[[Path], None]]
+    warnings: str = ""
+    needs: Sequence[str] = ()
+    structured: bool = False
+
+    @functools.cached_property
+    def seeds(self):
+        return [path.read_bytes() for pattern in self.files for path in sorted(_SEEDS.glob(pattern))]
+
+    def prepare(self):
+        """Libraries are loaded before memory is capped."""
+        for module in self.needs:
+            importlib.import_module(module)
+
+    def mutate(self, rng, data):
+        if edits.is_list(data):
+            return edits.mutate(rng, data)
+        donor = rng.choice([each for each in self.seeds if not edits.is_list(each)] or [data])
+        changed = trees.mutate(rng, data, donor) if self.structured and rng.random() < 0.6 else None
+        return text.mutate(rng, data, donor) if changed is None else changed
+
+
+def read_pattern(path, ignore_rule=False):
+    pattern = _readers.read(path, ignore_rule)
+    x, y, length = pattern.x, pattern.y, pattern.length
+    assert (length > 0).all()
+    assert ((y[1:] > y[:-1]) | ((y[1:] == y[:-1]) & (x[1:] >= (x + length)[:-1]))).all(), "runs overlap"
+    size = _patterns.choose_size(pattern, pattern.rule or _rules.parse_rule("Life"), None, None)
+    if size[0] * size[1] < 1 << 20:
+        assert sum(int(block.sum()) for *_, block in _patterns.place(pattern, *size)) == pattern.population
+
+
+def read_formula(path, strict=False):
+    formula = sat.read(path, strict=strict)
+    assert all(0 < abs(literal) <= formula.variables for clause in formula for literal in clause)
+
+
+def read_curves(path):
+    for shape in curves.read(path).shapes:
+        assert len(shape.points) and np.isfinite(shape.points).all()
+        shape.name.encode()
+
+
+def read_cells(path, **options):
+    simulation = cells.Simulation.load(path, backend="numpy", **options)
+    assert np.isfinite(simulation.positions).all() and (simulation.diameters > 0).all()
+
+
+def read_matrix(path):
+    reader = _market.Reader(path)
+    edges = reader.edges()
+    assert ((edges >= 0) & (edges < reader.header.shape)).all()
+
+
+def read_model(path):
+    if path.suffix == ".npz":
+        return read_cells(path)
+    lattice = {"shape": (4, 4, 4), "spacing": 1e-7, "dt": 1e-3, "diffusion": 1e-12}
+    model = rdme.load_model(path, **lattice if b"<sbml" in path.read_bytes() else {})
+    assert all(0 <= reaction.propensity < np.inf for reaction in model._reactions)
+
+
+def resume_run(path):
+    _lm_reader.is_unfinished(path)
+    _lm_reader.read_origin(path)
+    _lm_reader.read_counts(path)
+    rdme.Simulation.load(path, backend="numpy")
+
+
+def read_journal(path):
+    run = path.with_suffix("")
+    run.write_bytes(edits.original("rdme/killed.lm.gz"))
+    _journal.recover(run)
+    assert run.stat().st_size <= len(edits.original("rdme/killed.lm.gz"))
+
+
+def read_series(path):
+    _paraview.Series(path, 1.0)
+
+
+TARGETS = {
+    "life": Target(["life/*"], [read_pattern, functools.partial(read_pattern, ignore_rule=True)]),
+    "dimacs": Target(
+        ["dimacs/*"],
+        [read_formula, functools.partial(read_formula, strict=True)],
+        "; (taking|reading|keeping|dropping|using) ",
+    ),
+    "csv": Target(
+        ["csv/*"], [read_curves, functools.partial(read_cells, dtype="float32"), read_cells], "columns are not used"
+    ),
+    "drawings": Target(
+        ["drawings/*"],
+        [read_curves],
+        needs=["shapely.geometry", "svgelements", "scipy.special", "scipy.integrate"],
+        structured=True,
+    ),
+    "models": Target(
+        ["models/*", "../../stored/rdme/*.toml", "runs/*", "checkpoints/*"],
+        [read_model],
+        _MODEL_WARNINGS,
+        ["libsbml"],
+        structured=True,
+    ),
+    "runs": Target(["runs/*"], [read_model, resume_run], _MODEL_WARNINGS),
+    "checkpoints": Target(["checkpoints/*"], [read_cells]),
+    "journal": Target(["journal/*"], [read_journal]),
+    "market": Target(["market/*"], [read_matrix]),
+    "series": Target(["series/*"], [read_series], structured=True),
+}

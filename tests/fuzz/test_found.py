@@ -1,0 +1,133 @@
+"""Files that once gave another error, a warning, a crash, a hang or a huge allocation."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import accel
+from accel.algorithms.frechet import _readers as curves
+
+pytest.importorskip("h5py")
+
+from . import edits, trial
+from .targets import TARGETS
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+SEEDS = Path(__file__).parent / "seeds"
+TOML, SBML = ((SEEDS / "models" / name).read_text() for name in ("small.toml", "level3.xml"))
+ZIP_DIRECTORY = edits.original("cells/tissue.npz").index(b"PK\1\2")
+BLANKS = " " * 500_000
+
+
+def edited(base, *changes):
+    return "".join(f"{line}\n" for line in (f"edit {base}", *map(json.dumps, changes)))
+
+
+def checkpoint(*changes):
+    return "checkpoints", edited("cells/tissue.npz", *changes)
+
+
+def run(*changes):
+    return "runs", edited("rdme/run.lm.gz", *changes)
+
+
+def journal(*changes):
+    return "journal", edited("rdme/killed.lm.journal.gz", *changes)
+
+
+def painted(shape, lattice="4, 4, 4"):
+    return "models", TOML.replace("4, 4, 4", lattice) + f'[[region]]\nname = "a"\n{shape}\n'
+
+
+def law(factor, functions=()):
+    math = '<math xmlns="http://www.w3.org/1998/Math/MathML"><lambda><bvar><ci>a</ci></bvar>'
+    more = "".join(
+        f'<functionDefinition id="f{k}">{math}{body}</lambda></math></functionDefinition>'
+        for k, body in enumerate(functions)
+    )
+    return "models", SBML.replace("<ci>F</ci>", factor).replace("<functionDefinition ", more + "<functionDefinition ")
+
+
+def call(function, argument="<ci>a</ci>"):
+    return f"<apply><ci>f{function}</ci>{argument}</apply>"
+
+
+def copied(element, levels):
+    groups = "".join(f'<g id="g{k + 1}">' + f'<use href="#g{k}"/>' * 9 + "</g>" for k in range(levels))
+    return "drawings", f"<svg>{element}{groups}</svg>"
+
+
+DOUBLINGS = ["<apply><plus/><ci>a</ci><ci>a</ci></apply>", *(call(k, call(k)) for k in range(7))]
+REFUSED = {
+    "long header": (("csv", "x,y,z" + ",a" * 5000 + "\n1" * 5000), "far short of the 5,003 columns"),
+    "blanks in WKT": (("drawings", f"POINT{BLANKS}x"), "holds no curve"),
+    "copies of a line": (copied('<line id="g0" x2="1"/>', 5), "100 times its size"),
+    "copies of a long path": (copied('<path id="g0" d="M0 0' + " 1 1" * 500 + '"/>', 3), "100 times its size"),
+    "series encoding": (("series", "<?xml version='1.0' encoding='utf1'?><a/>"), "cannot add to this series"),
+    "long key": (("models", "a" + ".a" * 500_000 + " = 1"), "line 1: .*nested deeper"),
+    "deep array": (("models", TOML.replace("1e-3", "[" * 99 + "]" * 99)), "nested deeper"),
+    "long integer": (("models", "version = 0x" + "f" * 5000), "more than 64 bits"),
+    "blanks in an equation": (("models", TOML.replace("2 Ca2+", f"2{BLANKS}.")), "unknown species"),
+    "huge radius": (painted("ellipsoid = { center = [0, 0, 0], radius = 1e100 }"), "a radius must be from"),
+    "distant capsule": (painted("capsule = { start = [0, 0, 1e200], end = [1, 1, 1], radius = 1 }"), "start must be"),
+    "deep formula": (law("<apply><minus/>" * 20_000 + "<cn>1</cn>" + "</apply>" * 20_000), "nested deeper"),
+    "long formula": (law("<cn>1</cn>" * 50_000), "limit of 2,000 terms"),
+    "doubling functions": (law(call(7, "<ci>F</ci>"), DOUBLINGS), "limit of 2,000 terms"),
+    "circular functions": (law(call(0, "<ci>F</ci>"), [call(1), call(0)]), "calls itself"),
+    "huge unit": (("models", SBML.replace('scale="-6"', 'scale="400"')), "unit 'umol' must be a finite"),
+    "broken rule": (law("<ci>undeclared</ci>"), "line [0-9]+: this is not valid SBML"),
+    "number for names": (run(["set", "Parameters@siteTypeNames", 1.5]), "siteTypeNames of /Parameters must be text"),
+    "unwritten lattice": (run(["axes", "", [5, 10**7]]), "only 0 bytes of it were written"),
+    "countless replicates": (run(["set", "accel@replicates", 10**12]), "from 1 to 65,536"),
+    "overfull sites": (run(["fill", "accel/capacities", 3]), "more than its capacity"),
+    "list for substances": (checkpoint(["set", ["substances"], []]), "its 'substances' is"),
+    "odd dtype": (checkpoint(["set", ["settings", "dtype"], "a,b"]), "dtype must be one of"),
+    "backend as a setting": (checkpoint(["set", ["settings", "comm"], 1]), "damaged.*'comm'"),
+    "huge array": (checkpoint(["declare", "mass", [10**12]]), "mass.npy has 0 values"),
+    "huge resolution": (checkpoint(["set", ["substances", "oxygen", "resolution"], 1024]), "match its resolution"),
+    "repeated ids": (checkpoint(["fill", "ids", 1]), "ids do not rise"),
+    "other packing": (checkpoint(["link", "", "a"]), "neither stored nor deflated"),
+    "newer zip": (checkpoint(["poke", ZIP_DIRECTORY + 6, "ff"]), "damaged.*zip file version"),
+    "cut journal": (journal(["cut", 65, 0]), "journal is damaged"),
+    "distant page": (journal(["poke", 71, "ff"]), "journal is damaged"),
+}
+READ = {
+    "half a surrogate pair": ("drawings", '{"type": "Point", "id": "\\ud800", "coordinates": [1, 2]}'),
+    "many layers": painted('around = { region = "default", layers = 2000000 }', "2000000, 1, 1"),
+    "journal of a longer file": journal(["poke", 31, "7f"]),
+}
+
+
+def read(target, data, folder):
+    for module in TARGETS[target].needs:
+        pytest.importorskip(module)
+    for reader in TARGETS[target].readers:
+        reader(trial.write(data.encode(), folder))
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_it_is_refused_with_the_file_and_the_cause(name, tmp_path):
+    case, cause = REFUSED[name]
+    with pytest.raises(accel.InputError, match=cause) as caught:
+        read(*case, tmp_path)
+    assert Path(caught.value.file).parent == tmp_path
+
+
+@pytest.mark.parametrize("name", READ)
+def test_it_is_read(name, tmp_path):
+    """Each target checks its own result."""
+    read(*READ[name], tmp_path)
+
+
+def test_a_curve_of_no_length_is_not_divided_down_to_rounding(tmp_path):
+    pytest.importorskip("svgelements")
+    (tmp_path / "dot.svg").write_text('<svg><path d="M0.1 0.3 t0 0"/></svg>')
+    assert len(curves.read(tmp_path / "dot.svg").shapes[0].points) < 10
+
+
+def test_a_name_is_one_curve_however_its_accent_is_stored(tmp_path):
+    (tmp_path / "tracks.csv").write_bytes("track,x,y\ncaf\xe9,0,0\ncafe\u0301,1,0\nb,2,0\nb,3,0\n".encode())
+    shapes = curves.read(tmp_path / "tracks.csv").shapes
+    assert [(shape.name, shape.points[:, 0].tolist()) for shape in shapes] == [("caf\xe9", [0, 1]), ("b", [2, 3])]
