@@ -36,13 +36,13 @@ NEEDS_AN_EXTRA = {
     "life gun.rle --generations 1 --mpi": "mpi",
 }
 EXTRA_OF_BACKEND = {"cupy": "cuda13", "cpu": "cpu", "opencl": "opencl", "jax": "jax"}
-# What the README's commands must print, worked out from the samples by hand.
+# What the README's commands must print.
 ANSWERS = {
     "life": "population 56",  # the gun's 36 cells, and four gliders
     "cells": "step 10, time 0.1, 8 cells",
     "rdme": "0.1 s, step 5",
     "closure": "16 entries",  # 5 from each node of the cycle, and 1 in the tail
-    "frechet": "distance 1.1648",
+    "frechet": "distance 1.1648",  # 4.2 / sqrt(13), from the vertex (7.6, 2.2) to the route's third edge
     "sat": "c s exact arb int 6",
 }
 
