@@ -10,7 +10,7 @@ from accel.testing import _plugin
 from tests.public_api.names import ROOT
 
 # For working on accel, and not with it.
-_OWN_EXTRAS = {"bench", "dev", "docs", "lint", "test"}
+_OWN_EXTRAS = {"bench", "docs", "hooks", "test"}
 
 
 def _in_source(pattern, *folders):
