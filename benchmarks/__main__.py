@@ -23,11 +23,12 @@ REHEARSAL_BYTES, REHEARSAL_SHARE = 5 << 30, 0.3
 
 def parse(arguments: Sequence[str] | None, catalogue: Sequence[Benchmark]) -> argparse.Namespace:
     usual, long = (" ".join(each.name for each in catalogue if each.long == kind) for kind in (False, True))
-    epilog = f"By default: {usual}. Only by name: {long}."
+    epilog = f"By default: {usual}. By name or with --long: {long}."
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=epilog, allow_abbrev=False)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="run only these, in this order")
     add("--backend", default=[], type=lambda text: text.split(","), metavar="A,B", help="time only these backends")
+    add("--long", action="store_true", help="also run those that take long")
     add("--quick", action="store_true", help="tiny sizes, side by side, to see that all works; nothing is saved")
     add("--warm", action="store_true", help="the kernels are in the cache: do not compile them side by side first")
     add("--seconds", type=float, default=math.inf, help="stop after so long, and keep what has been measured")
@@ -43,7 +44,7 @@ def parse(arguments: Sequence[str] | None, catalogue: Sequence[Benchmark]) -> ar
     if options.report and options.results:
         parser.error("--report takes the results in benchmarks/results; copy yours there")
     named = [known[name] for name in dict.fromkeys(options.names)]
-    options.benchmarks = named or [each for each in catalogue if not each.long]
+    options.benchmarks = named or [each for each in catalogue if options.long or not each.long]
     return options
 
 

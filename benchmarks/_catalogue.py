@@ -15,7 +15,7 @@ class Benchmark(NamedTuple):
     needs: tuple[str, ...] = ()
     # Whether compiling is enough of its time to be done beforehand, side by side with the others'.
     rehearsed: bool = False
-    # It takes minutes, and runs only when it is named.
+    # It takes long, if only to compile, and runs only by name or with --long.
     long: bool = False
 
 
@@ -39,20 +39,20 @@ BENCHMARKS = (
     _on_gpu("primitives", "arrays:of_primitives"),
     _on_gpu("soma", "cells:soma"),
     _on_gpu("polygons", "frechet:polygons", "cpu", "shapely"),
-    Benchmark("ranks", "benchmarks.distributed:ranks", "cpu", ("mpi",), rehearsed=True),
-    Benchmark("command", "benchmarks.startup:command", "cpu"),
-    _on_gpu("rdme-species", "rdme:many_species"),
-    _on_gpu("frechet-large", "frechet:large", "cpu", "shapely"),
+    Benchmark("command", "benchmarks.startup:command", "cpu", rehearsed=True),
     Benchmark("halos", "benchmarks.distributed:halos", "gpu", ("mpi",)),
     Benchmark("cpu", "benchmarks.cpu:beside_peers", "cpu", ("numba",)),
-    Benchmark("threads", "benchmarks.cpu:threads", "cpu", ("cc",)),
+    Benchmark("threads", "benchmarks.cpu:threads", "cpu", ("cc",), rehearsed=True),
     Benchmark("cpu-cells", "benchmarks.cells:on_cpu", "cpu", ("warp",)),
     Benchmark("cpu-rdme", "benchmarks.rdme:on_cpu", "cpu", ("ecell4_base",)),
     Benchmark("cpu-bit-matrices", "benchmarks.reachability:on_cpu", "cpu", ("m4ri",)),
-    Benchmark("cpu-frechet", "benchmarks.frechet:on_cpu", "cpu", ("numba",)),
-    Benchmark("cpu-sat", "benchmarks.sat:on_cpu", "cpu", ("pysat",)),
+    Benchmark("cpu-frechet", "benchmarks.frechet:on_cpu", "cpu", ("numba",), rehearsed=True),
+    Benchmark("cpu-sat", "benchmarks.sat:on_cpu", "cpu", ("pysat",), rehearsed=True),
     Benchmark("sat-reading", "benchmarks.sat:reading", "cpu"),
     Benchmark("checked-mode", "benchmarks.checked_mode:run", "numpy"),
+    Benchmark("ranks", "benchmarks.distributed:ranks", "cpu", ("mpi",), long=True),
+    Benchmark("rdme-species", "benchmarks.rdme:many_species", "gpu", long=True),
+    Benchmark("frechet-large", "benchmarks.frechet:large", "gpu", ("cpu", "shapely"), long=True),
     Benchmark("cadical", "benchmarks.sat:cadical", "gpu", ("pysat",), long=True),
     Benchmark("endurance", "benchmarks.endurance:run", "all", long=True),
     Benchmark("rdme-bias", "benchmarks.rdme_bias:run", "all", long=True),

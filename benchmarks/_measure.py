@@ -82,7 +82,7 @@ def no_wait() -> None:
 
 def sample(call: Call, sync: Call = no_wait, runs: int = 7, calls: int = 1, warm: bool = False) -> list[float]:
     """The seconds a call in each of `runs` runs, which queue `calls` calls and then wait for the device."""
-    if not warm:
+    for _ in range(0 if warm else calls):
         call()
     times = []
     for _ in range(runs):

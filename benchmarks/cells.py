@@ -75,22 +75,26 @@ def by_hand(bench: Bench, work: str, positions: Any, diameters: Any, side: int) 
     return out[cupy.argsort(made[0]), :3].get()
 
 
-def weigh(name: str, inputs: list[Any]) -> list[int]:
-    """The growth of device memory for each input but the first, which loads the kernels."""
-    kept, used = [], []
+def settled(name: str, inputs: list[Any], weighed: bool) -> tuple[list[cells.Simulation], list[int]]:
+    """A simulation of each input, in box order; and the growth of device memory for each but the first."""
+    running, used = [], []
     for positions, diameters, _ in inputs:
-        kept.append(simulation(positions, diameters, name))
-        kept[-1].step(STEPS)
-        used.append(_cuda.used_bytes())
-    return np.diff(used).tolist()
+        running.append(simulation(positions, diameters, name))
+        running[-1].step(STEPS)
+        if weighed and accel.get_backend(name).device.supports("gpu"):
+            used.append(_cuda.used_bytes())
+    return running, np.diff(used).tolist()
 
 
 def run(bench: Bench) -> None:
     n, has_cuda = bench.size(10**7, 10**5), _cuda.is_here(bench)
     inputs, work = [scattered(size) for size in (1000, n // 10, n)], f"cells, a step of {n:,}"
     positions, diameters, side = inputs[-1]
-    # Memory comes first, while the pools are empty.
-    grown = {b: weigh(b, inputs) for b in bench.backends if has_cuda and accel.get_backend(b).device.supports("gpu")}
+    running, grown = {}, {}
+    # Memory comes first, while the pools are empty. The smallest input loads the kernels.
+    for name in bench.backends:
+        running[name], sizes = settled(name, inputs, has_cuda)
+        grown |= {name: sizes} if sizes else {}
     if has_cuda:
         chosen, expected = slice(None), positions + by_hand(bench, work, positions, diameters, side)
     else:
@@ -100,13 +104,12 @@ def run(bench: Bench) -> None:
         (pushed := simulation(positions, diameters, name, **BY_FORCE)).step()
         check_close(pushed.positions[chosen], expected, f"a step on {name}", atol=2e-3)
         targets = for_backend(name, [Bound(3.4, 2.3)], [Share(0.6, 0.9, of="cupy")])
-        running = simulation(positions, diameters, name)
-        times[name] = time_step(bench, work, name, running, baseline=BY_HAND, targets=targets).median
+        times[name] = time_step(bench, work, name, running[name][2], baseline=BY_HAND, targets=targets).median
     for name, sizes in grown.items():
         bench.record("device memory", name, [sizes[1] / n], "bytes a cell", targets=[Bound(150, 100)])
     if "cupy" in grown:
         time_step(bench, "a step in float64", "cupy", simulation(positions, diameters, "cupy", dtype=accel.float64))
-        tenth = time_step(bench, f"a step of {n // 10:,}", "cupy", simulation(*inputs[1][:2], "cupy")).median
+        tenth = time_step(bench, f"a step of {n // 10:,}", "cupy", running["cupy"][1]).median
         # The driver hands out pages of 2 MiB, of which a quick run may need none.
         growths = {"time": times["cupy"] / tenth, "memory": grown["cupy"][1] / max(grown["cupy"][0], 1)}
         for what, growth in growths.items():

@@ -57,28 +57,30 @@ def slowest_seconds(work: Callable[[], None], comm: Any, runs: int) -> list[floa
 
 
 def scale(sides: list[int], runs: int) -> dict[str, Any] | None:
-    """On each rank. The first gives the times of each work, split and as independent runs."""
+    """On each rank. The first gives the times of each work, as independent runs and then split."""
     comm, results = distributed.world(), {}
     for (name, make), side in zip(WORKS.items(), sides, strict=True):
-        split, alone = make(side, comm.size, comm), make(side, 1, None)
-        split.step(), alone.step()
-        found = split.result()
+        works = [make(side, 1, None), make(side, comm.size, comm)] if comm.size > 1 else [make(side, 1, None)]
+        for work in works:
+            work.step()
         if comm.size == 2:
             (whole := make(side, comm.size, None)).step()
-            check(found == whole.result(), f"{name} differs from a single process's")
-        results[name] = [slowest_seconds(work.step, comm, runs) for work in (split, alone)]
+            check(works[1].result() == whole.result(), f"{name} differs from a single process's")
+        results[name] = [slowest_seconds(work.step, comm, runs) for work in works]
     return None if comm.rank else results
 
 
 def ranks(bench: Bench) -> None:
     cores, sides = accel.get_backend("cpu").device.compute_units, bench.size((8192, 128), (256, 12))
     for count in [count for count in bench.size((1, 2, 4, 8), (1, 2)) if count <= cores]:
-        found = _child.call(f"{__name__}:scale", sides, bench.repeats(5), ranks=count, ACCEL_NUM_THREADS="1")
-        for name, (split, alone) in found.items():
+        found = _child.call(f"{__name__}:scale", sides, bench.repeats(3), ranks=count, ACCEL_NUM_THREADS="1")
+        for name, (alone, *split) in found.items():
             if count == 1:
                 bench.record(f"{name}, split", "1 process", alone, "s")
             else:
-                bench.record(f"{name}, split", f"{count} ranks", split, "s", baseline="1 process", targets=[Share(0.8)])
+                bench.record(
+                    f"{name}, split", f"{count} ranks", *split, "s", baseline="1 process", targets=[Share(0.8)]
+                )
                 bench.record(f"{name}, independent runs", f"{count} ranks", alone, "s")
 
 

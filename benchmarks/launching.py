@@ -85,9 +85,8 @@ def time_replay(bench: Bench, name: str, count: int) -> None:
 
 def run(bench: Bench) -> None:
     for name in bench.backends:
-        # The others take ten times as long.
-        count = bench.size(5000 if name in ("cupy", "opencl", "cpu") else 500, 20)
-        time_launch(bench, name, count)
-        # Plain XLA would fold the replays into one addition.
-        if accel.get_backend(name).dialect:
+        # Plain XLA and numpy take ten times as long, and XLA would fold the replays into one addition.
+        compiles_c = accel.get_backend(name).dialect is not None
+        time_launch(bench, name, bench.size(5000 if compiles_c else 500, 20))
+        if compiles_c:
             time_replay(bench, name, bench.size(20_000, 20))

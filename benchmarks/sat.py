@@ -148,14 +148,20 @@ def on_cpu(bench: Bench) -> None:
     beside_cadical(bench, "cpu", formulas_of(bench.size(250, 100), 2), Share(1))
 
 
-def reading(bench: Bench) -> None:
-    variables, clauses = bench.size((1_100_000, 4_200_000), (1100, 4200))
-    draws = np.random.default_rng(0)
+def read_once(folder: str, variables: int, clauses: int) -> tuple[float, int]:
+    """The seconds to read a random formula, and the size of its file."""
+    draws, path = np.random.default_rng(0), Path(folder, "random.cnf")
     literals = (draws.integers(1, variables + 1, 3 * clauses) * draws.choice((1, -1), 3 * clauses)).tolist()
+    path.write_text(f"p cnf {variables} {clauses}\n" + "%d %d %d 0\n" * clauses % tuple(literals))
+    start = time.perf_counter()
+    formula = sat.read(path)
+    seconds = time.perf_counter() - start
+    check(len(formula) == clauses and next(iter(formula)) == literals[:3], "the file is misread")
+    return seconds, path.stat().st_size
+
+
+def reading(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "large.cnf"
-        path.write_text(f"p cnf {variables} {clauses}\n" + "%d %d %d 0\n" * clauses % tuple(literals))
-        formula = sat.read(path)
-        check(len(formula) == clauses and next(iter(formula)) == literals[:3], "the file is misread")
-        work = f"reading DIMACS, {path.stat().st_size / 1e6:.0f} MB"
-        bench.time(work, "cpu", partial(sat.read, path), unit="s", runs=1, warm=True, targets=[Bound(15)])
+        small = read_once(folder, 1100, 4200)
+        seconds, size = small if bench.quick else read_once(folder, 1_100_000, 4_200_000)
+    bench.record(f"reading DIMACS, {size / 1e6:.0f} MB", "cpu", [seconds], "s", targets=[Bound(15)])

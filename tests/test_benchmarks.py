@@ -31,6 +31,11 @@ def good(bench):
         bench.record("adding", name, [float(os.environ["TAKES"])], "ms", baseline="C", targets=[Share(0.9, 1)])
     bench.skip("a peer", "is absent")
 
+def counting(bench):
+    with open(os.environ["CALLS"], "a") as calls:
+        print(*bench.backends, bench.repeats(7), file=calls)
+    bench.record("runs", bench.backends[-1], [bench.repeats(7)], "times")
+
 def wrong(bench):
     check(1 + 1 == 3, "the sum is 2")
     bench.record("adding", "C", [1], "ms")
@@ -67,7 +72,7 @@ def medians(results, name):
 
 
 def test_timing_warms_up_and_waits_for_the_device(bench, monkeypatch):
-    now, queued, costs = [0.0], [], iter([100, 1, 1, 4, 4, 2, 2])
+    now, queued, costs = [0.0], [], iter([100, 100, 1, 1, 4, 4, 2, 2])
     monkeypatch.setattr(_measure.time, "perf_counter", lambda: now[0])
 
     def sync():
@@ -133,6 +138,16 @@ def test_a_partial_run_replaces_only_its_own_rows(made_up, tmp_path, monkeypatch
     (results,) = _results.read_all(tmp_path)
     assert medians(results, "good") == {("adding", "C"): 5, ("adding", "cupy"): 10, ("adding", "jax"): 2}
     assert medians(results, "crashing") == {("early", "C"): 1}
+
+
+def test_a_rehearsal_takes_each_backend_alone_and_leaves_no_figure(made_up, tmp_path, monkeypatch):
+    roomy = MACHINE._replace(hardware=MACHINE.hardware | {"cores": 4}, gpu_memory=80 << 30)
+    monkeypatch.setattr(_machine, "describe", lambda: roomy)
+    monkeypatch.setenv("CALLS", str(tmp_path / "calls"))
+    assert suite.main(["--results", str(tmp_path)], [Benchmark("it", "made_up:counting", "gpu", rehearsed=True)]) == 0
+    *rehearsed, real = (tmp_path / "calls").read_text().splitlines()
+    assert sorted(rehearsed) == ["cupy 1", "jax 1"] and real == "cupy jax 7"
+    assert medians(*_results.read_all(tmp_path), "it") == {("runs", "jax"): 7}
 
 
 @pytest.mark.parametrize(
