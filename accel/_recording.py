@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -78,7 +79,7 @@ class Recording:
     """Work that `accel.record` captured. It keeps alive every buffer that it touches."""
 
     def __init__(self, backend: Backend | None, steps: list[Step]) -> None:
-        self._backend, self._steps = backend, steps
+        self._backend, self._steps, self._process = backend, steps, os.getpid()
         self._whole: Callable[[int], None] | None = None
         if steps and hasattr(backend, "combine") and all(step.method != _ON_HOST for step in steps):
             self._whole = backend.combine(steps)  # type: ignore[union-attr]
@@ -90,8 +91,8 @@ class Recording:
         backend = self._backend
         if backend is None or not times:
             return
-        # A profile, or an outer recording, must see each step.
-        if self._whole and threading.get_ident() not in _capture.watchers:
+        # A profile, or an outer recording, must see each step; and a backend that a fork has left behind must refuse.
+        if self._whole and threading.get_ident() not in _capture.watchers and self._process == os.getpid():
             return self._whole(times)
         calls: list[tuple[Callable[..., None], Any]] = [
             (run_on_host, (backend, *arguments)) if method == _ON_HOST else (getattr(backend, method), arguments)

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import operator
 import os
 import struct
 import threading
@@ -18,11 +19,13 @@ from numpy.typing import NDArray
 
 from accel import BackendUnavailableError, CompileError, LaunchError, OutOfMemoryError, dialects
 from accel._layout import Shape
-from accel.protocol import Device, Program, cached
+from accel.protocol import Device, Program, Step, cached
 
 from . import _host
 
 _LAUNCHES_AHEAD = 1024
+# Making a kernel object costs as much as setting its arguments so many times.
+_REPLAYS_THAT_PAY = 128
 _NO_ICD = (
     "NVIDIA's driver is here, but no ICD file names it. Put the line libnvidia-opencl.so.1 in a file nvidia.icd, "
     "in /etc/OpenCL/vendors or in a folder that OCL_ICD_VENDORS names"
@@ -178,10 +181,7 @@ class OpenCLBackend:
                         current[place] = number
                 event = cl.enqueue_nd_range_kernel(self.native_queue, kernel, threads, group)
             if not next(self._launches) % _LAUNCHES_AHEAD:
-                # A driver's queue has no limit, and would grow for as long as the host outran the device.
-                earlier, self._milestone = self._milestone, event
-                if earlier:
-                    earlier.wait()
+                self._keep_pace(event)
             return event
         except cl.MemoryError as error:
             raise OutOfMemoryError(f"{self.device.name} has no room to run '{kernel.function_name}': {error}") from None
@@ -190,6 +190,15 @@ class OpenCLBackend:
             raise LaunchError(
                 f"{self.device.name} refused '{kernel.function_name}', whose group limit there is {limit}: {error}"
             ) from None
+
+    def _keep_pace(self, event: Any) -> None:
+        """A driver's queue has no limit, and would grow for as long as the host outran the device."""
+        earlier, self._milestone = self._milestone, event
+        if earlier:
+            earlier.wait()
+
+    def combine(self, steps: Sequence[Step]) -> Callable[[int], None]:
+        return _Replay(self, steps)
 
     @functools.cached_property
     def _timing(self) -> OpenCLBackend:
@@ -250,6 +259,38 @@ class OpenCLBackend:
                 array.add_event(*(end := _end_of(self.native_queue)))
                 if array.queue is not None:
                     cl.enqueue_barrier(array.queue, end)
+
+
+class _Replay:
+    """Once it has run often, each launch gets a kernel object of its own, which keeps its arguments."""
+
+    def __init__(self, backend: OpenCLBackend, steps: Sequence[Step]) -> None:
+        self._backend, self._steps, self._count = backend, steps, itertools.count(1)
+        self._calls: list[Callable[[], Any]] = []
+
+    def _run_and_keep(self, method: str, arguments: tuple[Any, ...]) -> Callable[[], Any]:
+        backend = self._backend
+        if method == "copy":
+            backend.copy(*arguments)
+            return functools.partial(OpenCLBackend.copy, backend, *arguments)
+        shared, groups, values = arguments
+        kernel = cl.Kernel(shared.kernel.program, shared.kernel.function_name)
+        backend.launch(shared._replace(kernel=kernel, current=[None] * len(values)), groups, values)
+        threads = tuple(map(operator.mul, groups, shared.group))
+        return functools.partial(cl.enqueue_nd_range_kernel, backend.native_queue, kernel, threads, shared.group)
+
+    def __call__(self, times: int) -> None:
+        backend = self._backend
+        for _ in range(times):
+            if self._calls:
+                for call in self._calls:
+                    if (event := call()) and not next(backend._launches) % _LAUNCHES_AHEAD:
+                        backend._keep_pace(event)
+            elif next(self._count) >= _REPLAYS_THAT_PAY:
+                self._calls = [self._run_and_keep(*step) for step in self._steps]
+            else:
+                for method, arguments in self._steps:
+                    getattr(backend, method)(*arguments)
 
 
 def _end_of(queue: Any) -> list[Any]:

@@ -184,3 +184,22 @@ def test_peak_memory_is_what_was_held_at_one_time(backend):
         for _ in range(4):
             xp.empty(500, dtype=xp.int32)
     assert (profile.peak_memory, view.size, before.size) == (5000, 1, 1 << 20)
+
+
+def test_many_replays_between_launches_of_the_same_kernel(backend):
+    @accel.kernel
+    def add(x: accel.Array, amount: int) -> None:
+        x[accel.global_id(0)] += amount
+
+    x, y, other = (accel.asarray(np.zeros(3, np.int32)) for _ in range(3))
+
+    def step():
+        add.over(3)(x, 1)
+        y[...] = x
+        add.over(2)(y, 1000)
+
+    recording = accel.record(step)
+    for times in (100, 100, 1, 99):
+        recording.replay(times)
+        add.over(3)(other, 7)
+    assert [each.to_numpy().tolist() for each in (x, y, other)] == [[300] * 3, [1300, 1300, 300], [28] * 3]

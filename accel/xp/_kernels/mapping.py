@@ -27,8 +27,8 @@ from ...protocol import Backend
 from .._shortcuts import stand_in
 from . import complex_algebra, real
 
-# Where an operand comes from: its array, that array's only element, the launch's own arguments, or the result's array.
-_ARRAY, _ONE, _NUMBER, _RESULT = range(4)
+# Where an operand comes from: its array, that array over and over, the launch's own arguments, or the result's array.
+_ARRAY, _REPEATED, _NUMBER, _RESULT = range(4)
 
 
 class Operand(NamedTuple):
@@ -76,7 +76,10 @@ def _fetch(operand: Any, updates: Any, mode: Any, array: Any, words: Any, out: A
         return _loaded(operand, array, first, count)
     if updates and mode == _RESULT:
         return _loaded(operand, out, first, count)
-    return (_loaded(operand, array, 0, 1) if mode == _ONE else _number(operand, words)) * count
+    if mode == _REPEATED:
+        # Only an array of one element repeats in a large result.
+        return _loaded(operand, array, 0 if count > 1 else first % (len(array) // operand.parts), 1) * count
+    return _number(operand, words) * count
 
 
 @function
@@ -181,8 +184,8 @@ class Mapper:
                     x, mode = self._stand_ins[k], _RESULT
                 elif x._kind[3] and x._shape == shape:
                     mode = _ARRAY
-                elif x.size == 1:
-                    x, mode = dense(x), _ONE
+                elif x.size == 1 or (small and x._shape == shape[-len(x._shape) :]):
+                    x, mode = dense(x), _REPEATED
                 elif small:
                     x, mode = duplicate(_views.broadcast(x, shape), x._dtype), _ARRAY
                 else:
