@@ -1,4 +1,4 @@
-"""Any vendor's device, through PyOpenCL."""
+"""The Backend protocol on one OpenCL queue."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import operator
-import os
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -17,19 +15,13 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from accel import BackendUnavailableError, CompileError, LaunchError, OutOfMemoryError, dialects
+from accel import CompileError, LaunchError, OutOfMemoryError, dialects
 from accel._layout import Shape
 from accel.protocol import Device, Program, Step, cached
 
-from . import _host
+from ._replay import Replay
 
 _LAUNCHES_AHEAD = 1024
-# Making a kernel object costs as much as setting its arguments so many times.
-_REPLAYS_THAT_PAY = 128
-_NO_ICD = (
-    "NVIDIA's driver is here, but no ICD file names it. Put the line libnvidia-opencl.so.1 in a file nvidia.icd, "
-    "in /etc/OpenCL/vendors or in a folder that OCL_ICD_VENDORS names"
-)
 
 
 class _Event:
@@ -180,8 +172,7 @@ class OpenCLBackend:
                         kernel._set_arg_buf(place, pack(number))
                         current[place] = number
                 event = cl.enqueue_nd_range_kernel(self.native_queue, kernel, threads, group)
-            if not next(self._launches) % _LAUNCHES_AHEAD:
-                self._keep_pace(event)
+            self._keep_pace(event)
             return event
         except cl.MemoryError as error:
             raise OutOfMemoryError(f"{self.device.name} has no room to run '{kernel.function_name}': {error}") from None
@@ -193,12 +184,13 @@ class OpenCLBackend:
 
     def _keep_pace(self, event: Any) -> None:
         """A driver's queue has no limit, and would grow for as long as the host outran the device."""
-        earlier, self._milestone = self._milestone, event
-        if earlier:
-            earlier.wait()
+        if not next(self._launches) % _LAUNCHES_AHEAD:
+            earlier, self._milestone = self._milestone, event
+            if earlier:
+                earlier.wait()
 
     def combine(self, steps: Sequence[Step]) -> Callable[[int], None]:
-        return _Replay(self, steps)
+        return Replay(self, steps)
 
     @functools.cached_property
     def _timing(self) -> OpenCLBackend:
@@ -261,38 +253,6 @@ class OpenCLBackend:
                     cl.enqueue_barrier(array.queue, end)
 
 
-class _Replay:
-    """Once it has run often, each launch gets a kernel object of its own, which keeps its arguments."""
-
-    def __init__(self, backend: OpenCLBackend, steps: Sequence[Step]) -> None:
-        self._backend, self._steps, self._count = backend, steps, itertools.count(1)
-        self._calls: list[Callable[[], Any]] = []
-
-    def _run_and_keep(self, method: str, arguments: tuple[Any, ...]) -> Callable[[], Any]:
-        backend = self._backend
-        if method == "copy":
-            backend.copy(*arguments)
-            return functools.partial(OpenCLBackend.copy, backend, *arguments)
-        shared, groups, values = arguments
-        kernel = cl.Kernel(shared.kernel.program, shared.kernel.function_name)
-        backend.launch(shared._replace(kernel=kernel, current=[None] * len(values)), groups, values)
-        threads = tuple(map(operator.mul, groups, shared.group))
-        return functools.partial(cl.enqueue_nd_range_kernel, backend.native_queue, kernel, threads, shared.group)
-
-    def __call__(self, times: int) -> None:
-        backend = self._backend
-        for _ in range(times):
-            if self._calls:
-                for call in self._calls:
-                    if (event := call()) and not next(backend._launches) % _LAUNCHES_AHEAD:
-                        backend._keep_pace(event)
-            elif next(self._count) >= _REPLAYS_THAT_PAY:
-                self._calls = [self._run_and_keep(*step) for step in self._steps]
-            else:
-                for method, arguments in self._steps:
-                    getattr(backend, method)(*arguments)
-
-
 def _end_of(queue: Any) -> list[Any]:
     """Events for another queue to wait for, which it may only once this one has been flushed."""
     if queue is None:
@@ -300,47 +260,3 @@ def _end_of(queue: Any) -> list[Any]:
     marker = cl.enqueue_marker(queue)
     queue.flush()
     return [marker]
-
-
-@functools.cache
-def _all_devices() -> list[Any]:
-    """GPUs first. A loader that finds a driver twice lists its devices twice."""
-    found: list[Any] = []
-    with contextlib.suppress(cl.Error):
-        for platform in cl.get_platforms():
-            with contextlib.suppress(cl.Error):
-                found += [device for device in platform.get_devices() if device not in found]
-    return sorted(found, key=lambda device: (not device.type & cl.device_type.GPU, bool(device.host_unified_memory)))
-
-
-def gpus() -> list[str]:
-    """Those of the best one's platform: a chip in the processor is no equal of a card."""
-    found = [(index, device) for index, device in enumerate(_all_devices()) if device.type & cl.device_type.GPU]
-    return [str(index) for index, device in found if device.platform == found[0][1].platform]
-
-
-def advice() -> str | None:
-    """Containers often hold NVIDIA's OpenCL driver, but not the file that makes it show."""
-    hidden = os.path.exists("/dev/nvidiactl") and not any("NVIDIA" in device.vendor for device in _all_devices())
-    return _NO_ICD if hidden else None
-
-
-def devices() -> list[str]:
-    if not _all_devices():
-        raise BackendUnavailableError(advice() or "No OpenCL driver was found")
-    return [str(index) for index in range(len(_all_devices()))]
-
-
-def open(device: str) -> OpenCLBackend:
-    index = _host.device_index(device, len(devices()))
-    return OpenCLBackend(cl.CommandQueue(cl.Context([_all_devices()[index]])), f"opencl:{index}" if index else "opencl")
-
-
-def identify(queue: Any) -> int:
-    return int(queue.int_ptr)
-
-
-def adopt(queue: Any) -> OpenCLBackend:
-    if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
-        raise BackendUnavailableError("It runs work out of order, and accel needs a queue that keeps the order")
-    return OpenCLBackend(queue, "opencl")
