@@ -25,6 +25,8 @@ README = (ROOT / "README.md").read_text("utf-8")
 PACKAGES = {"accel": "accel", "backends": "accel/backends", "algorithms": "accel/algorithms"}
 SDIST = {*PACKAGES, "benchmarks", "docs", "examples", "tests", "tools", "conftest.py", "Makefile", "mkdocs.yml"}
 SDIST |= {"README.md", "CONTRIBUTING.md", "pyproject.toml", "PKG-INFO", ".gitignore"}
+# The .gitattributes files keep git from changing the line endings of the tests' data.
+STRAY = r"/(\.(?!gitattributes$)|__pycache__)|\.(pyc|so|orig|rej)$|~$"
 NEEDS_AN_EXTRA = {
     "life gun.rle --generations 1 --out gun.png": "images",
     "cells tissue.csv --steps 1 --plot tissue.png": "plots",
@@ -96,7 +98,7 @@ def built_wheel(folder):
     with tarfile.open(*folder.glob("*.tar.gz")) as sdist:
         paths = [Path(name).parts[1:] for name in sdist.getnames()]
     assert {parts[0] for parts in paths} == SDIST
-    assert not [parts for parts in paths if re.search(r"/(\.|__pycache__)|\.(pyc|so|orig|rej)$|~$", "/".join(parts))]
+    assert not [parts for parts in paths if re.search(STRAY, "/".join(parts))]
     (wheel,) = folder.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
