@@ -281,6 +281,10 @@ def c() -> Dialect:
         operations[f"unsigned_zero.float{bits}"] = f"{name}({{0}}, {{1}})"
         body = f"union {{ {float_} f; {word} u; }} b = {{a}}; b.u &= -({word})nonzero; return b.f;"
         helpers[name] = f"static inline {float_} {name}({float_} a, int nonzero) {{ {body} }}"
+        # It also moves a negation into a fused multiply-add, and then a sum that cancels stays +0.
+        operations[f"negate.float{bits}"] = f"accel_negate_{float_}({{0}})"
+        body = f"union {{ {float_} f; {word} u; }} b = {{a}}; b.u ^= ({word})1 << {bits - 1}; return b.f;"
+        helpers[f"accel_negate_{float_}"] = f"static inline {float_} accel_negate_{float_}({float_} a) {{ {body} }}"
     for dtype in (*_WORDS, *_LONGS):
         # And, or and xor get their portable loops: GCC 12 sometimes mixes up the registers of its own.
         type_ = f"{dtype[0]}{dtype[-2:]}"

@@ -1,6 +1,7 @@
 """Kernels that some vendor's compiler gets wrong unless the generated code steers round it."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import accel
@@ -41,3 +42,17 @@ def test_a_float_times_false_is_a_product_and_not_a_choice(backend):
     x, out = np.float32([np.inf, np.nan, -2, 3]), accel.asarray(np.ones((3, 4), np.float32))
     masked.over(4)(accel.asarray(x), accel.asarray(np.int32([0, 0, 0, 1])), out)
     assert [list(map(str, row)) for row in out.to_numpy()] == [["nan", "nan", "-0.0", "3.0"]] * 3
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_negation_of_a_fused_sum_that_cancels_is_minus_zero(backend, dtype):
+    @accel.kernel
+    def negated(x, amount: float):
+        i = accel.global_id(0)
+        x[i] = -(x[i] * 0.125 - amount)
+
+    if dtype is np.float64 and not backend.device.supports("float64"):
+        pytest.skip("needs float64")
+    x = accel.asarray(np.full(19, 8, dtype))
+    negated.over(19)(x, 1.0)
+    assert set(map(str, x.to_numpy())) == {"-0.0"}

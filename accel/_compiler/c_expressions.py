@@ -43,6 +43,10 @@ def _casts(op: ir.Op, source_kinds: str, target_kinds: str) -> bool:
     return op.name == "cast" and op.args[0].dtype.kind in source_kinds and op.dtype.kind in target_kinds
 
 
+def _may_be_a_sum(value: ir.Value) -> bool:
+    return isinstance(value, ir.Op) and value.name in ("add", "sub", "read", "select")
+
+
 class Speller:
     """Every text that goes in or comes out can stand as an operand without more brackets."""
 
@@ -96,6 +100,13 @@ class Speller:
             return self._helper(name, op.dtype, *args)
         if op.dtype.kind == "b" and name in ("not", *_LOGICAL):
             return f"!{args[0]}" if name == "not" else f"({args[0]} {_LOGICAL[name]} {args[1]})"
+        if (
+            op.dtype.kind == "f"
+            and name == "neg"
+            and _may_be_a_sum(op.args[0])
+            and template(self._dialect, "negate", op.dtype)
+        ):
+            return self.call("negate", op.dtype, args[0])
         if op.dtype.kind == "f" and name in ("neg", *_INFIX):
             return f"(-{args[0]})" if name == "neg" else f"({args[0]} {_INFIX[name]} {args[1]})"
         if name in ("neg", "not", "shl", "shr", "floordiv", "mod", *_INFIX):
