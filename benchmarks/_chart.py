@@ -14,14 +14,14 @@ from ._tables import by_work, rows_of, share, title
 
 KERNELS, ALGORITHMS = ("examples", "simulations"), ("life", "cells", "rdme", "bit-matrices", "frechet", "sat")
 ON_GPU, ON_CPU = KERNELS + ALGORITHMS, ("cpu",)
-# Okabe and Ito's colours, which colour-blind readers can tell apart. The peers are grey.
+# After Okabe and Ito, for colour-blind readers. The peers are grey.
 COLOURS = {
     "cupy": "#009E73",
     "opencl": "#D55E00",
     "jax": "#0072B2",
-    "cpu": "#CC79A7",
+    "cpu": "#B0508A",
     "Taichi": "#555555",
-    "Warp": "#999999",
+    "Warp": "#888888",
 }
 
 
@@ -42,7 +42,7 @@ def panels(everything: Sequence[Results]) -> list[Panel]:
     gpu, cpu, found = best_known(everything, ON_GPU), best_known(everything, ON_CPU), []
     for results, names, heading, baseline in (
         (gpu, KERNELS, "The examples", "the same algorithm in CUDA C"),
-        (gpu, ALGORITHMS, "The five algorithms", "hand-written CUDA"),
+        (gpu, ALGORITHMS, "The algorithms", "hand-written CUDA"),
         (cpu, ON_CPU, "On a CPU", "parallel Numba"),
     ):
         rows = [row for row in rows_of(results, *names) if row["share"] and row["who"] in COLOURS] if results else []
@@ -63,16 +63,20 @@ def _draw(axes: Any, panel: Panel) -> None:
     codes = [who for who in COLOURS if any(who in found for found in panel.shares.values())]
     height = 0.78 / len(codes)
     longest = max(1.0, *(value for found in panel.shares.values() for value in found.values()))
-    # One very long bar would dwarf the rest, so it is cut short; its label stays.
+    # One very long bar would dwarf the rest, so it is cut short.
     end = min(longest, 2.2) if "cpu" not in codes else longest
     for place, who in enumerate(codes):
         shown = {line: found[who] for line, found in enumerate(panel.shares.values()) if who in found}
         lines = [line + (place - (len(codes) - 1) / 2) * height for line in shown]
-        bars = axes.barh(lines, [min(value, end) for value in shown.values()], height, color=COLOURS[who], label=who)
-        labels = [("→ " if value > end else "") + share(value) for value in shown.values()]
-        axes.bar_label(bars, labels, padding=2, fontsize=7, bbox={"color": "white", "pad": 0})
+        lengths, label = [min(value, end) for value in shown.values()], "accel" if who == "cpu" else who
+        axes.barh(lines, lengths, 0.94 * height, color=COLOURS[who], label=label)
+        for line, value in zip(lines, shown.values(), strict=True):
+            # At the foot of its bar, where the line at 1 does not cross it, if there is room.
+            x, colour = (0, "white") if value > 0.055 * end else (value, "black")
+            text = share(value) + " (cut short)" * (value > end)
+            axes.text(x + 0.006 * end, line, text, color=colour, fontsize=7, fontweight="bold", va="center_baseline")
     axes.axvline(1, color="black", linewidth=0.9, zorder=2)
-    axes.set(xlim=(0, end * 1.1), ylim=(len(panel.shares) - 0.5, -0.5))
+    axes.set(xlim=(0, end * 1.04), ylim=(len(panel.shares) - 0.5, -0.5))
     axes.set_yticks(range(len(panel.shares)), list(panel.shares))
     axes.set_xlabel(f"speed, where that of {panel.baseline} is 1")
     axes.set_title(panel.title, loc="left", fontweight="bold", fontsize=10, pad=20)
@@ -95,7 +99,8 @@ def write(everything: Sequence[Results], path: Path) -> None:
     # Text stays text, and the same figures give the same file.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "accel", "font.size": 9}):
         lines = [len(panel.shares) for panel in shown]
-        figure = Figure(figsize=(8.5, 0.42 * sum(lines) + 1.1 * len(lines)), layout="constrained")
+        figure = Figure(figsize=(8.5, 0.44 * sum(lines) + 1.2 * len(lines)), layout="constrained")
+        figure.get_layout_engine().set(h_pad=0.12, w_pad=0.12)
         for axes, panel in zip(
             figure.subplots(len(shown), height_ratios=lines, squeeze=False).flat, shown, strict=True
         ):

@@ -228,8 +228,9 @@ def test_the_docs_show_the_recorded_results():
 def test_each_benchmark_has_one_table():
     page = (ROOT / "docs" / "performance.md").read_text("utf-8")
     shown = [name for found in _report.MARKED.finditer(page) for name in (found[3] or "").split()]
-    # These two are about correctness, and the docs give their findings in words.
-    assert sorted([*shown, "endurance", "rdme-bias"]) == sorted(benchmark.name for benchmark in BENCHMARKS)
+    # These have no baseline, and the docs give their findings in words.
+    in_words = "endurance", "rdme-bias", "rdme-species", "frechet-large"
+    assert sorted([*shown, *in_words]) == sorted(benchmark.name for benchmark in BENCHMARKS)
 
 
 @pytest.mark.slow
