@@ -365,3 +365,11 @@ def test_the_loop_over_lanes_is_innermost(code):
 def test_indices_are_summed_in_64_bits(code):
     (index,) = re.findall(r"\bx_\d+\[(.*)\]", code)
     assert "(i64)lane" in index and "32)" not in index
+
+
+def test_new_arrays_start_on_a_cache_line_and_large_ones_at_unlike_places():
+    x = accel.asarray(np.ones(2**20, np.float32))
+    arrays = [x, xp.zeros_like(x), xp.full_like(x, 2), xp.asarray(x, copy=True), xp.astype(x, xp.int32)]
+    places = {array.native.ctypes.data % 4096 for array in arrays}
+    assert len(places) == len(arrays)
+    assert all(place % 64 == 0 for place in places)

@@ -94,5 +94,8 @@ class Library:
 
         return run
 
-    def find(self, name: str, dtype: np.dtype[Any]) -> Function:
+    def find(self, name: str, dtype: np.dtype[Any]) -> Function | None:
+        # These make most of the arrays that kernels get, and vector code needs the backend to place them.
+        if name in ("full", "copy") and self._backend.device.supports("simd"):
+            return None
         return functools.partial(self._call, functools.partial(_OPERATIONS[name], np))
