@@ -119,7 +119,7 @@ def _read_svg(root: ElementTree.Element) -> list[Shape]:
     if box := root.attrib.pop("viewBox", "").replace(",", " ").split():
         root.attrib.update(zip(("width", "height"), box[2:], strict=False))
     try:
-        document = svg.SVG.parse(io.BytesIO(ElementTree.tostring(root)), reify=False, on_error="raise")
+        document = svg.SVG.parse(io.BytesIO(ElementTree.tostring(root, "utf-8")), reify=False, on_error="raise")
         elements = [element for element in document.elements() if isinstance(element, svg.Shape)]
         drawn = [(each.id or "", list(_subpaths(svg, each))) for each in elements]
     except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:

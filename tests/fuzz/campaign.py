@@ -93,6 +93,8 @@ class Campaign:
             *(f"handle_{name}=0" for name in ("segv", "bus", "abrt", "fpe", "ill")),
         ]
         flags += [f"seed={seed + 1}", f"max_len={LONGEST}", "entropic_scale_per_exec_time=1", "mutate_depth=3"]
+        # Spliced bytes would be no list of edits.
+        flags.append("cross_over=0")
         flags.append(f"artifact_prefix={self._scratch}/")
         os.dup2(os.open(self.folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
         atheris.Setup(["fuzz", str(self._corpus), *(f"-{flag}" for flag in flags)], test, custom_mutator=mutate)

@@ -94,6 +94,7 @@ REFUSED = {
     "distant page": (journal(["poke", 71, "ff"]), "journal is damaged"),
 }
 READ = {
+    "accent in an attribute's name": ("drawings", '<svg \xe9="1"><line x2="1"/></svg>'),
     "half a surrogate pair": ("drawings", '{"type": "Point", "id": "\\ud800", "coordinates": [1, 2]}'),
     "many layers": painted('around = { region = "default", layers = 2000000 }', "2000000, 1, 1"),
     "journal of a longer file": journal(["poke", 31, "7f"]),
