@@ -56,3 +56,15 @@ def test_the_negation_of_a_fused_sum_that_cancels_is_minus_zero(backend, dtype):
     x = accel.asarray(np.full(19, 8, dtype))
     negated.over(19)(x, 1.0)
     assert set(map(str, x.to_numpy())) == {"-0.0"}
+
+
+def test_minus_zero_plus_an_integer_that_is_always_zero_is_plus_zero(backend):
+    @accel.kernel
+    def added(x, n):
+        i = accel.global_id(0)
+        value = n[i]
+        x[i] += accel.float32(value ^ value)
+
+    x = accel.asarray(np.full(19, -0.0, np.float32))
+    added.over(19)(x, accel.asarray(np.arange(19, dtype=np.int32)))
+    assert set(map(str, x.to_numpy())) == {"0.0"}

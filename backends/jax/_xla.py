@@ -86,7 +86,8 @@ class _Machine(Machine):
 
     def cast(self, value: Any, dtype: np.dtype[Any]) -> Any:
         # XLA makes a choice of a product with a bool, and then an infinity times False is 0 and not NaN.
-        hidden = value.dtype.kind == "b" and dtype.kind == "f"
+        # It also finds integers that are constant, as `n ^ n` is, and would then have a float constant.
+        hidden = value.dtype.kind != "f" and dtype.kind == "f"
         return lax.optimization_barrier(value.astype(dtype)) if hidden else value.astype(dtype)
 
     def divide(self, a: Any, b: Any) -> Any:
