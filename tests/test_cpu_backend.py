@@ -367,6 +367,44 @@ def test_indices_are_summed_in_64_bits(code):
     assert "(i64)lane" in index and "32)" not in index
 
 
+@accel.kernel
+def guarded(out: accel.Array, bound: int, local_bound: int) -> None:
+    y, x = accel.global_id()
+    me = accel.local_id(1)
+    out[0, y, x] = 1
+    accel.barrier()
+    if x < bound:
+        out[1, y, x] = 1
+    accel.barrier()
+    if me < local_bound:
+        out[2, y, x] = 1
+    accel.barrier()
+    if y < local_bound:
+        out[3, y, x] = 1
+
+
+@pytest.mark.parametrize("bound", [-(2**31), -1, 0, 1, 15, 16, 17, 47, 48, 2**31 - 1])
+def test_a_guard_on_the_id_lets_the_right_threads_through(backend, bound):
+    out, (y, x) = xp.zeros((4, 4, 48), dtype=xp.int32), np.indices((4, 48))
+    guarded.over((4, 48), group=(2, 16))(out, bound, bound)
+    np.testing.assert_array_equal(out.to_numpy(), [x >= 0, x < bound, x % 16 < bound, y < bound])
+
+
+def test_a_guard_on_the_id_shortens_the_loop_and_is_no_branch():
+    @accel.kernel
+    def clear(out: accel.Array, bound: int) -> None:
+        i = accel.global_id(0)
+        if i < bound:
+            out[i] = 0
+
+    out = xp.ones(100, dtype=xp.int32)
+    with accel.checked(False):
+        assert "if (" not in clear.over(90).code(out, 3, language="c").partition("clear_kernel")[2]
+    for bound, cleared in ((-5, 0), (37, 37), (95, 90)):
+        clear.over(90)(out, bound)
+        np.testing.assert_array_equal(out.to_numpy(), np.arange(100) >= cleared)
+
+
 def test_new_arrays_start_on_a_cache_line_and_large_ones_at_unlike_places():
     x = accel.asarray(np.ones(2**20, np.float32))
     arrays = [x, xp.zeros_like(x), xp.full_like(x, 2), xp.asarray(x, copy=True), xp.astype(x, xp.int32)]

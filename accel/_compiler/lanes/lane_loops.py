@@ -76,7 +76,7 @@ class _Expander:
         body: ir.Body = []
         for node in tree:
             if isinstance(node, Region):
-                body.append(self._loop_over_lanes(node))
+                body += self._loop_over_lanes(node)
                 continue
             for inner in ir.bodies(node):
                 inner[:] = self.expand(inner)
@@ -102,7 +102,28 @@ class _Expander:
         )
         op.name, op.args, op.attribute = "add", (base, local), None
 
-    def _loop_over_lanes(self, region: Region) -> ir.Statement:
+    def _drop_guard(self, region: Region, head: ir.Body, lanes: ir.Value) -> ir.Value:
+        """A region that only does something `if id < bound` gets fewer lanes instead, and needs no masks."""
+        *before, guard = region.body
+        if not (isinstance(guard, ir.If) and not guard.otherwise and isinstance(test := guard.condition, ir.Op)):
+            return lanes
+        if test.name != "lt" or not all(
+            isinstance(op, ir.Op) and not (op.pinned or op in self.arrays) for op in before
+        ):
+            return lanes
+        (index, bound), axis = test.args, len(self._kernel.group) - 1
+        is_id = isinstance(index, ir.Op) and index.name in ("global_id", "local_id") and index.attribute == axis
+        if not is_id or bound in self.home:
+            return lanes
+        assert isinstance(index, ir.Op)
+        dtype = index.dtype
+        first = cast(head, self._bases[axis], dtype) if index.name == "global_id" else ir.Constant(dtype, dtype.type(0))
+        passing = add_op(head, "sub", dtype, add_op(head, "max", dtype, bound, first), first)
+        fewer = cast(head, add_op(head, "min", dtype, passing, cast(head, lanes, dtype)), INT32)
+        region.body[-1:] = guard.then
+        return add_op(head, "between", INT32, fewer, 0, self._kernel.group[axis])
+
+    def _loop_over_lanes(self, region: Region) -> ir.Body:
         nodes, group = list(ir.walk(region.body)), self._kernel.group
         straight = not any(isinstance(node, ir.Loop) for node in nodes) and vectorises(region.body, self._variation)
         independent = straight and not region.reduces
@@ -110,11 +131,15 @@ class _Expander:
         harmless = straight and not any(isinstance(node, ir.Op) and node.name in ir.ACCESSES for node in nodes)
         # But one that was made to wait would later be woken.
         harmless &= region.masked or not any(map(self.splitter.makes_wait, nodes))
-        counters = [add_op([], "counter", INT32, 0, limit) for limit in (group if harmless else self._limits)]
+        head: ir.Body = []
+        limits: list[Any] = list(group if harmless else self._limits)
+        if not harmless:
+            limits[-1] = self._drop_guard(region, head, limits[-1])
+        counters = [add_op([], "counter", INT32, 0, limit) for limit in limits]
         body = _Lane(self, region, list(counters)).body()
         if independent and any(memory in self.arrays.values() for memory in ir.written(body)):
             body = without_branches(body, set(self.arrays.values()))
-        return self._nest(counters, body, independent)
+        return [*head, self._nest(counters, body, independent)]
 
     def _nest(self, counters: list[ir.Op], body: ir.Body, independent: bool) -> ir.Statement:
         for counter in reversed(counters):
