@@ -11,7 +11,7 @@ import accel
 from accel import xp
 
 from .._memory import require_room
-from . import _evolve, _layout, _survey
+from . import _evolve, _layout, _survey, _tiles
 from ._circuits import circuit
 from ._evolve import MARGIN
 from ._layout import GHOSTS, QUAD, Size
@@ -25,6 +25,8 @@ LONGEST_SIDE = 2**30
 DEPTH = 7
 _STRIPS_PER_UNIT = 16
 _TALLEST_BAND = 128
+# Fewer generations do not pay for copying a tile, and more make its halo too large.
+_TILED_GENERATIONS = range(6, 2 * DEPTH + 1, 2)
 _RESIDENT_GENERATIONS = 4096
 _CELLS_PER_BAND = 1 << 24
 _LAUNCHES_AHEAD = 64
@@ -123,7 +125,10 @@ class Boards:
         while self.generation < goal:
             remaining = goal - self.generation
             if self.backend.device.supports("simd") and self.size.height > 1 and self.size.words > 256:
-                self.run_banded()
+                if remaining < _TILED_GENERATIONS[0]:
+                    self.run_banded()
+                else:
+                    self.run_tiled(min(remaining // 2 * 2, _TILED_GENERATIONS[-1]))
             elif self.size.words <= _evolve.RESIDENT_WORDS:
                 self.run_resident(min(remaining, _RESIDENT_GENERATIONS))
             elif remaining >= DEPTH and self.backend.device.supports("subgroups"):
@@ -159,6 +164,19 @@ class Boards:
         grid = len(self._front), -(-self.size.height // band), 4 * self.size.quads
         _evolve.banded.over(grid, group=(1, 1, 256))(self._pair[0][0], self._pair[1][0], self.size, self._law, band)
         self._swap(1)
+
+    def run_tiled(self, generations: int, blocks: int | None = None) -> None:
+        self._need_ghosts(generations)
+        device, height = self.backend.device, self.size.height
+        blocks = blocks or _tiles.blocks_within(device.shared_memory, self._law.torus)
+        count, across = len(self._front), -(-self.size.quads // _tiles.WIDTH)
+        # Tiles of one height, and as many for each core, unless they would be mostly halo.
+        least = -(-height // _tiles.most_rows(blocks, self.size, generations))
+        even_share = -(-least * count * across // device.compute_units) * device.compute_units // (count * across)
+        band = -(-height // max(least, min(even_share, height // (4 * generations))))
+        launch = _tiles.tiled.over(groups=(count, -(-height // band), across), group=(1, 1, _tiles.WIDTH))
+        launch(self._front, self._back, self.size, self._law, generations, band, blocks)
+        self._swap(generations)
 
     def run_streaming(self, depth: int = DEPTH, strip: int | None = None) -> None:
         self._need_ghosts(depth)

@@ -42,11 +42,11 @@ def _summed(cells: Any, before: Any, after: Any) -> Any:
     """`before` is the last word of the quad on the left, and `after` the first word of the one on the right."""
     left = (accel.funnel_shift_left(before, cells[3], 1), *cells[:3])
     right = (*cells[1:], accel.funnel_shift_right(cells[0], after, 1))
-    return _row(left, cells, right)
+    return summed_row(left, cells, right)
 
 
 @accel.function
-def _row(left: Any, cells: Any, right: Any) -> Any:
+def summed_row(left: Any, cells: Any, right: Any) -> Any:
     return Row(cells, _gates(_XOR, left, cells, right), _gates(_MAJORITY, left, cells, right))
 
 
@@ -65,7 +65,7 @@ def _next_cells(circuit: Circuit, up: Any, middle: Any, down: Any) -> Any:
 
 
 @accel.function
-def _next_two_rows(circuit: Circuit, up: Any, first: Any, second: Any, down: Any) -> Any:
+def next_two_rows(circuit: Circuit, up: Any, first: Any, second: Any, down: Any) -> Any:
     if circuit != CONWAY_GATES:
         return _next_cells(circuit, up, first, second), _next_cells(circuit, first, second, down)
     common = _signals(CONWAY_SHARED, first.low, first.high, second.low, second.high)[4:]
@@ -129,7 +129,7 @@ def _summed_word(boards: Array, origin: int, y: int, word: int, size: Size, law:
     left, right = far_right << 1 | before >> 31, far_left >> 1 | after << 31
     words = accel.vec(left if word & 3 == 0 else before, own, right if word & 3 == 3 else after)
     left, own, right = words & accel.uint32(-(law.torus or 0 <= y < size.height))
-    return _row((left,), (own,), (right,))
+    return summed_row((left,), (own,), (right,))
 
 
 @accel.kernel
@@ -146,7 +146,7 @@ def banded(source: Array, target: Array, size: Size, law: Law, band: int) -> Non
     earlier = [_summed_word(source, origin, top + k, word, size, law) for k in (-1, 0)]
     for y in range(top, top + band, 2):
         later = [_summed_word(source, origin, y + k, word, size, law) for k in (1, 2)]
-        for row, (cells,) in enumerate(_next_two_rows(law.circuit, *earlier, *later), y):
+        for row, (cells,) in enumerate(next_two_rows(law.circuit, *earlier, *later), y):
             target[origin + row * pitch + word] = cells & inside
         earlier = later
 
@@ -222,7 +222,7 @@ def streaming(source: Array, target: Array, size: Size, law: Law, strip: int, de
             if not law.torus:
                 front = [_unless_outside(front[k], inside, row - stage + k, size) for k in range(2)]
             sums = [_summed(c, accel.shuffle(c[3], lane - 1), accel.shuffle(c[0], lane + 1)) for c in front]
-            front = _next_two_rows(law.circuit, *earlier, *sums)
+            front = next_two_rows(law.circuit, *earlier, *sums)
             latest = (*latest, sums)
         history = latest
         for finished, cells in enumerate(front, row - depth):

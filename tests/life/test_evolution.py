@@ -128,6 +128,8 @@ def test_circuits_compute_their_rules():
 KERNELS = {
     "single": lambda boards: [boards.run_single() for _ in range(21)],
     "banded": lambda boards: [boards.run_banded() for _ in range(21)],
+    # So little room that the widest boards have tiles of two rows.
+    "tiled": lambda boards: [boards.run_single(), *(boards.run_tiled(count, blocks=400) for count in (2, 4, 4) * 2)],
     "resident": lambda boards: [boards.run_resident(count) for count in (19, 2)],
     "streaming": lambda boards: [boards.run_streaming(strip=strip) for strip in (None, 7, 3)],
 }
@@ -164,6 +166,16 @@ def test_steps_add_up_on_a_larger_board(backend, edge):
     for steps in (0, 3, 17, 9, 8):
         simulation.step(steps)
     np.testing.assert_array_equal(simulation.cells, reference(cells, 37, edge=edge), strict=True)
+
+
+@pytest.mark.parametrize("edge", ["torus", "dead"])
+@pytest.mark.parametrize(("height", "width"), [(2, 4500), (5, 8192), (451, 4224), (2711, 100), (3001, 128), (33, 257)])
+def test_boards_of_one_tile_and_of_several_on_the_cpu(height, width, edge):
+    if "cpu" not in accel.available_backends():
+        pytest.skip("needs the cpu backend")
+    cells = noise(2, height, width)
+    expected = [reference(board, 35, edge=edge) for board in cells]
+    np.testing.assert_array_equal(life.run(cells, 35, edge=edge, backend="cpu"), expected)
 
 
 def test_run_takes_what_people_have_and_leaves_it_alone():

@@ -12,6 +12,7 @@ def run():
         boards.run_resident(3)
         boards.run_single()
         boards.run_banded()
+        boards.run_tiled(2, blocks=240)
         boards.run_streaming(depth=2, strip=4)
         boards.population()
         boards.shrunk(40, 4)
