@@ -144,6 +144,9 @@ class Array(Operators):
         return asarray(self, backend=device)
 
     def __getitem__(self, key: Any, /) -> Any:
+        if type(key) is int and self._shape:
+            offset = self._offset + _layout.position(key, self._shape[0], 0) * self._strides[0]
+            return self._like(offset, self._shape[1:], self._strides[1:])
         items = key if isinstance(key, tuple) else (key,)
         if not _BASIC_INDICES.issuperset(map(type, items)):
             from ._indexing import read

@@ -51,9 +51,10 @@ def _item(x: Array, item: Any) -> Any:
     if item.dtype.kind != "b" and not item.shape:
         return int(item)
     refuse_while_recording("Indexing by an array")
-    if isinstance(item, Array):
-        require_same_backend(x, item)
-    return asarray(item, backend=x.backend)
+    if not isinstance(item, Array):
+        return asarray(item, backend=x.backend)
+    require_same_backend(x, item)
+    return item
 
 
 def _is_mask(item: Any) -> bool:
@@ -102,13 +103,13 @@ def _select(x: Array, items: list[Any]) -> _Selection:
 
 def read(x: Array, key: tuple[Any, ...]) -> Any:
     items = [_item(x, item) for item in key]
-    if not any(isinstance(item, Array) for item in items):
-        return x[tuple(items)]
     is_whole_mask = len(items) == 1 and _is_mask(mask := items[0]) and mask._shape == x._shape
     if is_whole_mask and x.size and x._dtype.kind != "c" and not _library.find(x._backend, "nonzero", BOOL):
         from .xp._kernels.ordering import masked
 
         return masked(x, mask)
+    if not any(isinstance(item, Array) for item in items):
+        return x[tuple(items)]
     view, indices, axis = selection = _select(x, items)
     if 0 in selection.shape:
         return allocate(x.backend, selection.shape, x.dtype)

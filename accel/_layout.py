@@ -51,10 +51,11 @@ def reach(shape: Shape, strides: Shape) -> tuple[int, int]:
 
 def select(shape: Shape, strides: Shape, items: tuple[Any, ...]) -> tuple[int, Shape, Shape]:
     """The offset, shape and strides of a basic index."""
-    named = sum(item is not None and item is not ... for item in items)
+    ellipses = items.count(...)
+    named = len(items) - ellipses - items.count(None)
     if named > len(shape):
         raise IndexError(f"{named} indices were given for an array of shape {shape}")
-    if sum(item is ... for item in items) > 1:
+    if ellipses > 1:
         raise IndexError("an index can have only one ellipsis")
     offset, axis, axes = 0, 0, []
     for item in items:
@@ -73,7 +74,8 @@ def select(shape: Shape, strides: Shape, items: tuple[Any, ...]) -> tuple[int, S
                 offset += position(item, shape[axis], axis) * strides[axis]
             axis += 1
     axes += zip(shape[axis:], strides[axis:], strict=True)
-    return offset, tuple(extent for extent, _ in axes), tuple(stride for _, stride in axes)
+    new_shape, new_strides = zip(*axes, strict=True) if axes else ((), ())
+    return offset, new_shape, new_strides
 
 
 def position(index: int, extent: int, axis: int) -> int:

@@ -25,6 +25,8 @@ WORK = {
     "views": lambda ns, x, y: x[1:] - y[2] + x[0, 1],
     "in place": in_place,
     "reductions": lambda ns, x, y: ns.sum(x, axis=0) + ns.sum(y, axis=1) - ns.mean(x),
+    "masks": lambda ns, x, y: ns.concat([x[y > 2], y[x > 9], x[1:][x[1:] < 3]]),
+    "large masks": lambda ns, x, y: ns.concat([(z := ns.tile(x, (200, 100)))[z > 3], z[z > 9]]),
     "matmul": lambda ns, x, y: x @ y.T + x @ x - y @ x,
 }
 

@@ -139,12 +139,20 @@ def nonzero(flags: Array) -> Array:
     return out
 
 
+@repeatable
+def _kept(x: Array, counts: Array, room: int) -> Array:
+    out = allocate(x.backend, (room,), x.dtype)
+    keep_flagged.over(x.size)(_views.words(_views.flat(dense(x))), counts, _views.words(out))
+    return out
+
+
 def masked(x: Array, mask: Array) -> Array:
     """`x[mask]` for real numbers and a mask of their shape, without a list of places."""
     counts = _counts_before(mask)
-    out = allocate(x.backend, (int(counts[-1]),), x.dtype)
-    keep_flagged.over(x.size)(_views.words(_views.flat(dense(x))), counts, _views.words(out))
-    return out
+    if not is_small(x.size):
+        return _kept(x, counts, int(counts[-1]))
+    # With room for all, no launch has to wait for the count.
+    return _views.along(_kept(x, counts, x.size), 0, None, int(counts[-1]))
 
 
 @kernel
