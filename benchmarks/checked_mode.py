@@ -9,7 +9,7 @@ import numpy as np
 
 import accel
 
-from ._measure import Bench, Call, check_close
+from ._measure import Bench, Call, Share, check_close
 
 TILE = 32
 
@@ -34,7 +34,7 @@ def peak_bytes(work: Call) -> int:
 
 
 def run(bench: Bench) -> None:
-    for side in bench.size((512, 2048), (64,)):
+    for side in bench.size((1024, 2048), (64,)):
         data = np.random.default_rng(0).random((side, side), np.float32)
         for who in ("unchecked", "checked"):
             source, target = (accel.asarray(each, backend="numpy") for each in (data, np.zeros_like(data)))
@@ -42,5 +42,6 @@ def run(bench: Bench) -> None:
             with accel.checked(who == "checked"):
                 launch()
                 check_close(target.to_numpy(), data.T, f"the {who} transpose")
-                bench.time(f"a transpose of {side}²", who, launch, runs=3, warm=True, baseline="unchecked")
+                work, targets = f"a transpose of {side}²", [Share(0.1)] * (side == 1024)
+                bench.time(work, who, launch, runs=3, warm=True, baseline="unchecked", targets=targets)
                 bench.record(f"its peak memory, {side}²", who, [peak_bytes(launch) / 2**20], "MiB")

@@ -229,7 +229,7 @@ def test_each_benchmark_has_one_table():
     page = (ROOT / "docs" / "performance.md").read_text("utf-8")
     shown = [name for found in _report.MARKED.finditer(page) for name in (found[3] or "").split()]
     # These have no baseline, and the docs give their findings in words.
-    in_words = "endurance", "rdme-bias", "rdme-species", "frechet-large"
+    in_words = "endurance", "rdme-bias"
     assert sorted([*shown, *in_words]) == sorted(benchmark.name for benchmark in BENCHMARKS)
 
 

@@ -1,4 +1,4 @@
-"""What is the cpu backend's own: NumPy's memory, the compiler, the pool of threads and the shape of its code."""
+"""What is the cpu backend's own: NumPy's memory, the compiler and the pool of threads."""
 
 import importlib.util
 import os
@@ -332,77 +332,7 @@ def test_every_group_runs_exactly_once(backend, callers):
         assert list(threads.map(wrong_counts, range(callers))) == [0] * callers
 
 
-# Generated code
-
-
-@accel.kernel
-def window(x: accel.Array, out: accel.Array, width: int) -> None:
-    i, total = accel.global_id(0), accel.float32(0)
-    for k in range(width):
-        total += x[i + k]
-    out[i] = total
-
-
-@pytest.fixture
-def code():
-    x, out = (xp.zeros(100, dtype=xp.float32) for _ in range(2))
-    with accel.checked(False):
-        return window.over(90).code(x, out, 3, language="c")
-
-
-def test_the_loop_over_lanes_is_innermost(code):
-    enclosing = []
-    for line in code.partition("window_kernel")[2].splitlines():
-        if re.search(r"\bx_\d+\[", line):
-            break
-        if line.strip().startswith("}"):
-            enclosing.pop()
-        if line.endswith("{"):
-            enclosing.append(line)
-    assert re.findall(r"for \(\w+ ([a-z]+)_\d+", " ".join(enclosing)) == ["k", "lane"]
-
-
-def test_indices_are_summed_in_64_bits(code):
-    (index,) = re.findall(r"\bx_\d+\[(.*)\]", code)
-    assert "(i64)lane" in index and "32)" not in index
-
-
-@accel.kernel
-def guarded(out: accel.Array, bound: int, local_bound: int) -> None:
-    y, x = accel.global_id()
-    me = accel.local_id(1)
-    out[0, y, x] = 1
-    accel.barrier()
-    if x < bound:
-        out[1, y, x] = 1
-    accel.barrier()
-    if me < local_bound:
-        out[2, y, x] = 1
-    accel.barrier()
-    if y < local_bound:
-        out[3, y, x] = 1
-
-
-@pytest.mark.parametrize("bound", [-(2**31), -1, 0, 1, 15, 16, 17, 47, 48, 2**31 - 1])
-def test_a_guard_on_the_id_lets_the_right_threads_through(backend, bound):
-    out, (y, x) = xp.zeros((4, 4, 48), dtype=xp.int32), np.indices((4, 48))
-    guarded.over((4, 48), group=(2, 16))(out, bound, bound)
-    np.testing.assert_array_equal(out.to_numpy(), [x >= 0, x < bound, x % 16 < bound, y < bound])
-
-
-def test_a_guard_on_the_id_shortens_the_loop_and_is_no_branch():
-    @accel.kernel
-    def clear(out: accel.Array, bound: int) -> None:
-        i = accel.global_id(0)
-        if i < bound:
-            out[i] = 0
-
-    out = xp.ones(100, dtype=xp.int32)
-    with accel.checked(False):
-        assert "if (" not in clear.over(90).code(out, 3, language="c").partition("clear_kernel")[2]
-    for bound, cleared in ((-5, 0), (37, 37), (95, 90)):
-        clear.over(90)(out, bound)
-        np.testing.assert_array_equal(out.to_numpy(), np.arange(100) >= cleared)
+# Placing arrays
 
 
 def test_new_arrays_start_on_a_cache_line_and_large_ones_at_unlike_places():

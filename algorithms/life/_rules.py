@@ -33,7 +33,6 @@ class RuleString:
     edge: str | None = None  # "torus" or "dead"
     width: int | None = None  # 0 is unbounded
     height: int | None = None
-    history: bool = False  # LifeHistory, whose files have five states
 
 
 _NOTATIONS = (
@@ -76,19 +75,18 @@ def parse_rule(text: str) -> RuleString:
     rule = _parse_counts(name)
     if rule is None:
         raise _refusal(text, name, _UNSUPPORTED_RULES, "expected birth and survival counts, such as B3/S23")
-    history = is_history(name)
     if not colon:
-        return RuleString(rule, history=history)
+        return RuleString(rule)
     grid = re.fullmatch(r"([tp])([0-9]+)(?:,([0-9]+))?", suffix)
     if grid is None:
         raise _refusal(
             text, suffix, _UNSUPPORTED_GRIDS, "expected a suffix like :T30,20 (torus) or :P30,20 (dead edge)"
         )
-    return RuleString(rule, _EDGES[grid[1]], int(grid[2]), int(grid[3] or grid[2]), history)
+    return RuleString(rule, _EDGES[grid[1]], int(grid[2]), int(grid[3] or grid[2]))
 
 
 def is_history(text: str) -> bool:
-    """Whether a rule string names LifeHistory, whatever its suffix."""
+    """Whether a rule string names LifeHistory, whose files have five states."""
     return text.partition(":")[0].strip().lower() == "lifehistory"
 
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import accel
-from accel.algorithms.life._rules import CONWAY, Rule, RuleString, parse_rule
+from accel.algorithms.life._rules import CONWAY, Rule, RuleString, is_history, parse_rule
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 
@@ -28,7 +28,7 @@ quick = settings(derandomize=True, deadline=None, database=None, max_examples=20
     ],
 )
 def test_notations(text, birth, survival):
-    assert parse_rule(text) == RuleString(Rule(frozenset(birth), frozenset(survival)), None, None, None, False)
+    assert parse_rule(text) == RuleString(Rule(frozenset(birth), frozenset(survival)), None, None, None)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,8 @@ def test_notations(text, birth, survival):
     ],
 )
 def test_suffixes_and_history(text, expected):
-    assert parse_rule(text) == RuleString(CONWAY, *expected)
+    *grid, history = expected
+    assert (parse_rule(text), is_history(text)) == (RuleString(CONWAY, *grid), history)
 
 
 @pytest.mark.parametrize(
