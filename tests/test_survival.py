@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -145,6 +146,66 @@ def test_eight_threads_compile_and_launch_at_once(backend, shared, tmp_path, mon
     finally:
         sys.setswitchinterval(interval)
     assert results == [(True, [i + 40 * amount for i in range(300)]) for amount in range(8)]
+
+
+@accel.kernel
+def raise_by(values: accel.Array, amount: int) -> None:
+    values[accel.global_id(0)] += amount
+
+
+def test_threads_take_turns_at_an_opencl_queue(backend, monkeypatch):
+    only("opencl", backend)
+    import pyopencl as cl
+
+    inside, crowds = [], set()
+
+    def watched(name, enqueue):
+        def call(*arguments, **keywords):
+            inside.append(name)
+            time.sleep(1e-4)
+            crowds.add(tuple(inside))
+            inside.remove(name)
+            return enqueue(*arguments, **keywords)
+
+        return call
+
+    names = "enqueue_copy", "enqueue_nd_range_kernel", "enqueue_marker", "enqueue_map_buffer"
+    for name in names:
+        monkeypatch.setattr(cl, name, watched(name, getattr(cl, name)))
+    counts = [xp.zeros(8, dtype=xp.int32, device=backend) for _ in range(4)]
+    replays = [accel.record(lambda own=own: raise_by.over(8)(own, 1)) for own in counts]
+    for own in counts:
+        own[...] = 0
+
+    def work(own, recording):
+        for _ in range(20):
+            recording.replay(10)
+            values = accel.asarray(np.arange(8, dtype=np.int32), backend=backend)
+            raise_by.over(8)(values, 1)
+            backend.event().wait()
+            backend.pinned(64)
+            assert xp.asarray(values, copy=True).to_numpy().tolist() == list(range(1, 9))
+        return int(own[0])
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, counts, replays)) == [200] * 4
+    assert crowds == {(name,) for name in names}
+
+
+@pytest.mark.slow
+def test_threads_share_a_queue_for_long(backend):
+    """Unless they took turns, NVIDIA's OpenCL crashed about once in 1,000 rounds on a busy GPU."""
+
+    def work(amount):
+        values = xp.zeros(512, dtype=xp.int32, device=backend)
+        for _ in range(50):
+            raise_by.over(512)(values, amount)
+        return set(values.to_numpy().tolist())
+
+    only("opencl", backend)
+    for _ in range(3000):
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(work, range(8))) == [{50 * amount} for amount in range(8)]
 
 
 PROCESSES = """

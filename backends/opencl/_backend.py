@@ -43,8 +43,6 @@ class _Compiled(NamedTuple):
     numbers: list[tuple[int, Callable[[Any], bytes]]]
     # The numbers that the kernel holds now. Most do not change from one launch to the next.
     current: list[Any]
-    # Setting the arguments and enqueueing are two steps.
-    lock: threading.Lock
 
 
 class OpenCLBackend:
@@ -86,7 +84,9 @@ class OpenCLBackend:
         # The queue runs in order, so a buffer can be handed out again while its old work is still queued.
         self._allocate = cl._cl.ImmediateAllocator(queue)
         self._pool = cl._cl.MemoryPool(self._allocate, 6)
-        self._pool_lock = threading.Lock()
+        # Held for all that enters the queue. OpenCL lets threads share one, but NVIDIA's driver crashes now and then
+        # if they do so at the same moment. It also guards the pool, and a kernel's arguments until it is queued.
+        self._lock = threading.RLock()
         self._launches = itertools.count(1)
         self._milestone: Any = None
 
@@ -94,7 +94,7 @@ class OpenCLBackend:
         size = count * dtype.itemsize
         # The pool rounds sizes up, which could cross the limit.
         allocate = self._allocate if size > self.device.max_allocation * 0.95 else self._pool.allocate
-        with self._pool_lock:
+        with self._lock:
             with contextlib.suppress(cl.Error):
                 return allocate(size)
             # A driver frees a released buffer only once the work on it has ended.
@@ -106,16 +106,19 @@ class OpenCLBackend:
                 raise MemoryError from error
 
     def upload(self, buffer: Any, offset: int, data: NDArray[Any]) -> None:
-        cl.enqueue_copy(self.native_queue, buffer, data, dst_offset=offset)
+        with self._lock:
+            cl.enqueue_copy(self.native_queue, buffer, data, dst_offset=offset)
 
     def download(self, buffer: Any, offset: int, out: NDArray[Any]) -> _Event:
         queue = self.native_queue
-        return _Event(cl.enqueue_copy(queue, out, buffer, src_offset=offset, is_blocking=False), queue)
+        with self._lock:
+            return _Event(cl.enqueue_copy(queue, out, buffer, src_offset=offset, is_blocking=False), queue)
 
     def copy(self, target: Any, target_offset: int, source: Any, source_offset: int, size: int) -> None:
-        cl.enqueue_copy(
-            self.native_queue, target, source, byte_count=size, src_offset=source_offset, dst_offset=target_offset
-        )
+        with self._lock:
+            cl.enqueue_copy(
+                self.native_queue, target, source, byte_count=size, src_offset=source_offset, dst_offset=target_offset
+            )
 
     def _build(self, program: Program) -> Any:
         device, options, fresh = self._device, " ".join(program.options).encode(), []
@@ -157,13 +160,13 @@ class OpenCLBackend:
         listed = list(enumerate(program.arguments))
         buffers = [place for place, (_, kind) in listed if kind != "number"]
         numbers = [(place, struct.Struct(dtype.char).pack) for place, (dtype, kind) in listed if kind == "number"]
-        return _Compiled(kernel, program.group, buffers, numbers, [None] * len(listed), threading.Lock())
+        return _Compiled(kernel, program.group, buffers, numbers, [None] * len(listed))
 
     def launch(self, compiled: _Compiled, groups: tuple[int, int, int], arguments: Sequence[Any]) -> Any:
-        kernel, group, buffers, numbers, current, lock = compiled
+        kernel, group, buffers, numbers, current = compiled
         threads = groups[0] * group[0], groups[1] * group[1], groups[2] * group[2]
         try:
-            with lock:
+            with self._lock:
                 for place in buffers:
                     kernel.set_arg(place, arguments[place])
                 for place, pack in numbers:
@@ -205,7 +208,8 @@ class OpenCLBackend:
         return float(event.profile.end - event.profile.start) / 1e9
 
     def event(self) -> _Event:
-        return _Event(cl.enqueue_marker(self.native_queue), self.native_queue)
+        with self._lock:
+            return _Event(cl.enqueue_marker(self.native_queue), self.native_queue)
 
     def synchronize(self) -> None:
         self.native_queue.finish()
@@ -214,7 +218,8 @@ class OpenCLBackend:
         """Drivers pin the memory of such a buffer while it is mapped, which it is for as long as the array lives."""
         buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, size)
         access = cl.map_flags.READ | cl.map_flags.WRITE
-        mapped: NDArray[np.uint8] = cl.enqueue_map_buffer(self.native_queue, buffer, access, 0, size, np.uint8)[0]
+        with self._lock:
+            mapped: NDArray[np.uint8] = cl.enqueue_map_buffer(self.native_queue, buffer, access, 0, size, np.uint8)[0]
         return mapped
 
     def address(self, buffer: Any) -> int:
@@ -242,13 +247,15 @@ class OpenCLBackend:
         if data.context != self._context or not data.size or any(n % size for n in (data.offset, *data.strides)):
             return None
         if data.queue != self.native_queue:
-            cl.enqueue_barrier(self.native_queue, [*data.events, *_end_of(data.queue)])
+            with self._lock:
+                cl.enqueue_barrier(self.native_queue, [*data.events, *_end_of(data.queue)])
         return data.base_data, data.offset // size, data.shape, [stride // size for stride in data.strides], data.dtype
 
     def hand_back(self, arrays: Sequence[Any]) -> None:
         for array in arrays:
             if array.queue != self.native_queue:
-                array.add_event(*(end := _end_of(self.native_queue)))
+                with self._lock:
+                    array.add_event(*(end := _end_of(self.native_queue)))
                 if array.queue is not None:
                     cl.enqueue_barrier(array.queue, end)
 

@@ -41,9 +41,10 @@ class Replay:
         backend = self._backend
         for _ in range(times):
             if self._calls:
-                for call in self._calls:
-                    if event := call():
-                        backend._keep_pace(event)
+                with backend._lock:
+                    for call in self._calls:
+                        if event := call():
+                            backend._keep_pace(event)
             elif next(self._count) >= _REPLAYS_THAT_PAY:
                 self._calls = [self._run_and_keep(*step) for step in self._steps]
             else:
