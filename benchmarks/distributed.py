@@ -73,7 +73,7 @@ def scale(sides: list[int], runs: int) -> dict[str, Any] | None:
 def ranks(bench: Bench) -> None:
     cores, sides = accel.get_backend("cpu").device.compute_units, bench.size((8192, 128), (256, 12))
     for count in [count for count in bench.size((1, 2, 4, 8), (1, 2)) if count <= cores]:
-        found = _child.call(f"{__name__}:scale", sides, bench.repeats(3), ranks=count, ACCEL_NUM_THREADS="1")
+        found = _child.call(f"{__name__}:scale", sides, bench.repeats(7), ranks=count, ACCEL_NUM_THREADS="1")
         for name, (alone, *split) in found.items():
             if count == 1:
                 bench.record(f"{name}, split", "1 process", alone, "s")

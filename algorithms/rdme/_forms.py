@@ -52,7 +52,8 @@ def choose(lattice: Lattice, density: float) -> Choice:
     """The quickest form for so many particles a site."""
     device = lattice.backend.device
     room = min(device.shared_memory, 48 * 1024)
-    most = min(_LARGEST_DILUTE_WINDOW, 1 << (room // (2 * lattice.head_bits // 8 + 3)).bit_length() - 1)
+    bytes_a_site = 2 * lattice.head_bits // 8 + 3
+    most = min(_LARGEST_DILUTE_WINDOW, 1 << (room // bytes_a_site).bit_length() - 1)
     # Lattices that are a few sites wide are mostly padding as heads.
     has_lines = lattice.shape[0] >= 4 and max(lattice.pitch, ROW_MULTIPLE * max(lattice.shape[1:])) <= most
     if is_wide(device):
@@ -68,8 +69,10 @@ def choose(lattice: Lattice, density: float) -> Choice:
     if device.supports("simd") and lattice.sites >= _FEWEST_CPU_SITES:
         foresees = lattice.tables.fastest <= 2**32 * _FORESEEING_Q
         if has_lines and density <= (_DILUTE_IF_FORESEEN if foresees else _DILUTE_DENSITY):
+            # A side just past a power of two, as a slab's is with its halos, would otherwise halve the window.
+            sites = most + most // 8 if 2 * most * bytes_a_site <= device.shared_memory else most
             # Axes are not fused here: a launch costs little, and the C compiler's time does not.
-            return Choice("dilute", most, 32, foresees=foresees)
+            return Choice("dilute", sites, 32, foresees=foresees)
         return Choice("crowded", 256)
     return Choice("general")
 
