@@ -77,3 +77,32 @@ def test_a_guard_on_the_id_shortens_the_loop_and_is_no_branch(quick_backend):
     for bound, cleared in ((-5, 0), (37, 37), (95, 90)):
         clear.over(90)(out, bound)
         np.testing.assert_array_equal(out.to_numpy(), np.arange(100) >= cleared)
+
+
+@accel.kernel
+def around_guards(out: accel.Array, bounds: accel.Array, bound: int) -> None:
+    x = accel.global_id(0)
+    out[0, x] = 1
+    if x < bound:
+        out[1, x] = 1
+    accel.barrier()
+    square = x * x
+    if x < bound:
+        out[2, x] = 1
+    accel.barrier()
+    if x < bound:
+        out[3, x] = square
+    else:
+        out[3, x] = -square
+    accel.barrier()
+    own = bounds[x]
+    accel.barrier()
+    if x < own:
+        out[4, x] = 1
+
+
+def test_threads_that_fail_a_guard_still_do_the_rest(backend):
+    x = np.arange(48)
+    out, bounds = xp.zeros((5, 48), dtype=xp.int32), x * 7 % 48
+    around_guards.over(48, group=16)(out, xp.asarray(bounds, dtype=xp.int32), 21)
+    np.testing.assert_array_equal(out.to_numpy(), [x >= 0, x < 21, x < 21, np.where(x < 21, x * x, -x * x), x < bounds])
