@@ -17,12 +17,10 @@ from accel._compiler.lockstep import Interpreter, Machine, Schedule
 from accel._compiler.lockstep.machine import ARRAY_NAMES, Mask
 from accel.protocol import Program
 
-from ._buffers import restored, viewed
+from ._buffers import BYTE, restored, viewed
 
 _THREADS_AT_ONCE = 1 << 24
 _SCRATCH_BYTES = 1 << 28
-_BYTE = np.dtype(np.uint8)
-
 
 # Stirling's series for the logarithm of gamma, in powers of 1 / x**2, and where it reaches full precision.
 _STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
@@ -171,6 +169,6 @@ class XlaKernel:
             result = news.pop() if news else old
             for other in news:
                 # The buffer was written as several dtypes, but in separate bytes.
-                result = restored(viewed(result, _BYTE) ^ viewed(other, _BYTE) ^ viewed(old, _BYTE), old)
+                result = restored(viewed(result, BYTE) ^ viewed(other, BYTE) ^ viewed(old, BYTE), old)
             results.append(result)
         return results, token + 1
