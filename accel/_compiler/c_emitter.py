@@ -106,7 +106,7 @@ class _Emitter:
     def _table(self, memory: ir.Memory) -> str:
         data = memory.data
         if data.dtype.kind == "f" and not np.isfinite(data).all():
-            # Neither dialect has a literal for an infinity or NaN.
+            # No dialect has a literal for an infinity or NaN.
             self._tables_of_bits.add(memory)
             data = data.view(unsigned(data.dtype))
         values = ", ".join(_bare(self._spell.literal(value, data.dtype)) for value in data)
@@ -205,7 +205,7 @@ class _Emitter:
             type_ = self._syntax["vector.int32"].format(width=4)
         elif op.name == "read":
             text = self._texts[op.attribute]
-        elif op.name in ("global_id", "local_id", "group_id", "local_index"):
+        elif op.name in ir.THREAD_IDS or op.name == "group_id":
             text = self._thread_id(op.name, op.attribute)
         else:
             text, movable = self._spell.operation(op, *map(self._text, op.args)), op.name not in ir.COLLECTIVES

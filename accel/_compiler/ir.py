@@ -29,6 +29,8 @@ COLLECTIVES = frozenset(
     {"barrier", "subgroup_barrier", "shuffle", "ballot", "subgroup_sum", "subgroup_min", "subgroup_max", "bit_matmul"}
 )
 ACCESSES = frozenset({"load", "store", "atomic"})
+# The ids that differ between the threads of a group.
+THREAD_IDS = frozenset({"global_id", "local_id", "local_index"})
 
 
 class Location(NamedTuple):
@@ -228,6 +230,10 @@ def escapes(node: Statement) -> set[Label]:
     own = {part.label for part in inside if isinstance(part, Block | Loop)}
     own |= {part.next for part in inside if isinstance(part, Loop)}
     return {part.label for part in inside if isinstance(part, Jump)} - own
+
+
+def has_collectives(body: Body) -> bool:
+    return any(isinstance(node, Op) and node.name in COLLECTIVES for node in walk(body))
 
 
 def writes(op: Op) -> bool:

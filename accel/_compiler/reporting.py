@@ -197,7 +197,7 @@ class _Rewriter:
                 continue
             for inner in ir.bodies(node):
                 self._rewrite(inner)
-            if isinstance(node, ir.Loop) and self._checks and not _cooperates(node.body):
+            if isinstance(node, ir.Loop) and self._checks and not ir.has_collectives(node.body):
                 parent, self._body = self._body, []
                 leave = ir.If(self._healthy(), [], [ir.Jump(node.label)])
                 node.body[:0], self._body = [*self._body, leave], parent
@@ -233,10 +233,6 @@ class _Rewriter:
             self._write_record(start, self._read(self._site), [self._read(value) for value in self._values])
         kernel.body[:], kernel.label = whole, ir.Label("return")
         kernel.memories.append(self.report.memory)
-
-
-def _cooperates(body: ir.Body) -> bool:
-    return any(isinstance(node, ir.Op) and node.name in ir.COLLECTIVES for node in ir.walk(body))
 
 
 def add_report(kernel: ir.Kernel, checks: Checks) -> Report | None:

@@ -79,7 +79,7 @@ class Variation:
         highest = max(levels, default=Level.UNIFORM)
         if op.name == "read":
             return self.of(op.attribute)
-        if op.name in ("global_id", "local_id", "local_index"):
+        if op.name in ir.THREAD_IDS:
             return Level.AFFINE
         if op.name == "group_id":
             return Level.GROUP_UNIFORM

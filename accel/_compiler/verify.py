@@ -19,7 +19,7 @@ _HOMOGENEOUS: dict[str, tuple[int, str]] = {
     **dict.fromkeys(("popcount", "leading_zeros", "trailing_zeros"), (1, "u")),
     **dict.fromkeys(("funnel_shift_left", "funnel_shift_right", "gate"), (3, "u")),
     **dict.fromkeys(("subgroup_sum", "subgroup_min", "subgroup_max"), (1, "iu")),
-    **dict.fromkeys(("global_id", "local_id", "group_id", "local_index"), (0, "i")),
+    **dict.fromkeys((*ir.THREAD_IDS, "group_id"), (0, "i")),
     **{name: (count, "f") for name, count in ir.FLOAT_FUNCTIONS.items()},
     "neg": (1, "iuf"),
     "not": (1, "biu"),

@@ -11,7 +11,7 @@ from ..._dtypes import BOOL, INT32, INT64, LIMITS, DType
 from .. import ir
 from ..variation import Level
 from .predication import without_branches
-from .prepare import IDS, LINEAR, add_op, cast, vectorises
+from .prepare import LINEAR, add_op, cast, vectorises
 from .regions import Region, Splitter
 
 
@@ -61,8 +61,10 @@ class _Expander:
         """Ids and what is linear in them: the compiler must see that an index is consecutive."""
         if not isinstance(item, ir.Op):
             return False
+        if item.name in ir.THREAD_IDS:
+            return True
         linear = item.name in LINEAR and self._variation.of(item) == Level.AFFINE
-        return item.name in IDS or (linear and all(a not in self.home or self._is_recomputed(a) for a in item.args))
+        return linear and all(arg not in self.home or self._is_recomputed(arg) for arg in item.args)
 
     def _lane_array(self, item: Any) -> ir.Memory:
         # A vector of bytes would have four times the lanes of all the others.
@@ -107,17 +109,19 @@ class _Expander:
         *before, guard = region.body
         if not (isinstance(guard, ir.If) and not guard.otherwise and isinstance(test := guard.condition, ir.Op)):
             return lanes
-        if test.name != "lt" or not all(
-            isinstance(op, ir.Op) and not (op.pinned or op in self.arrays) for op in before
-        ):
+        # The dropped lanes also miss what comes before the guard, so that must leave no trace.
+        traceless = all(isinstance(op, ir.Op) and not (op.pinned or op in self.arrays) for op in before)
+        if test.name != "lt" or not traceless:
             return lanes
         (index, bound), axis = test.args, len(self._kernel.group) - 1
-        is_id = isinstance(index, ir.Op) and index.name in ("global_id", "local_id") and index.attribute == axis
-        if not is_id or bound in self.home:
+        if not (isinstance(index, ir.Op) and index.name in ("global_id", "local_id") and index.attribute == axis):
             return lanes
-        assert isinstance(index, ir.Op)
+        # What a region works out is not known before its loop, and may differ from lane to lane.
+        if bound in self.home:
+            return lanes
         dtype = index.dtype
         first = cast(head, self._bases[axis], dtype) if index.name == "global_id" else ir.Constant(dtype, dtype.type(0))
+        # Not bound - first, which could overflow.
         passing = add_op(head, "sub", dtype, add_op(head, "max", dtype, bound, first), first)
         fewer = cast(head, add_op(head, "min", dtype, passing, cast(head, lanes, dtype)), INT32)
         region.body[-1:] = guard.then
@@ -201,7 +205,7 @@ class _Lane:
     def _copy(self, body: ir.Body, op: ir.Op) -> ir.Op:
         """The original stays as it is, for other regions to recompute."""
         copy = dataclasses.replace(op, args=tuple(map(self._local, op.args)))
-        if op.name in IDS:
+        if op.name in ir.THREAD_IDS:
             self._outer.spell_id(body, copy, self._counters)
         elif op.name in ir.ACCESSES and op.attribute.memory in self._outer.private:
             copy.args = (self._lane, *copy.args)

@@ -9,7 +9,6 @@ from .. import ir
 from ..ranges import Ranges
 from ..variation import Level, Variation
 
-IDS = ("global_id", "local_id", "local_index")
 LINEAR = ("add", "sub", "mul", "neg")
 _ONE_INSTRUCTION = ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign")
 _NOWHERE = ir.Location("", 0, "", "")
@@ -58,7 +57,7 @@ def widen_indices(kernel: ir.Kernel) -> None:
             return known[value]
         if not isinstance(value, ir.Op) or variation.of(value) != Level.AFFINE:
             known[value] = cast(body, value, INT64)
-        elif value.name in IDS or (value.name in LINEAR and value.weak):
+        elif value.name in ir.THREAD_IDS or (value.name in LINEAR and value.weak):
             args = [widened(body, arg, known) for arg in value.args]
             known[value] = op = add_op(body, value.name, INT64, *args, attribute=value.attribute)
             op.weak = True
@@ -112,7 +111,7 @@ def settle_bounds(kernel: ir.Kernel) -> None:
 
 def leaves_lanes(node: ir.Statement, variation: Variation) -> bool:
     """Whether a construct that the threads go through differently should still run outside the loop over lanes."""
-    if any(isinstance(inner, ir.Op) and inner.name in ir.COLLECTIVES for inner in ir.walk([node])):
+    if ir.has_collectives([node]):
         return True
     if isinstance(node, ir.Loop):
         # A lane that ran a strided loop alone would use one element of each cache line.

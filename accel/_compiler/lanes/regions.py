@@ -60,8 +60,8 @@ class Splitter:
             return self._uniform(node.variable)
         if isinstance(node, ir.Jump):
             return self._uniform(node.label)
-        labels = [getattr(node, name) for name in ("label", "next") if hasattr(node, name)]
-        return self._uniform(*ir.operands(node), *labels[:1]) or leaves_lanes(node, self.variation)
+        labels = [] if isinstance(node, ir.If) else [node.label]
+        return self._uniform(*ir.operands(node), *labels) or leaves_lanes(node, self.variation)
 
     def _region(self, out: list[Any], masked: bool = False, reduces: bool = False) -> ir.Body:
         self.regions.append(region := Region(masked=masked, reduces=reduces))

@@ -55,24 +55,23 @@ class Schedule:
     def _survey(self, body: ir.Body) -> None:
         last_use: dict[ir.Value, ir.Statement] = {}
         for node in body:
-            inside = list(ir.walk([node]))
-            for value in (value for part in inside for value in ir.operands(part) if value in last_use):
+            for value in (value for part in ir.walk([node]) for value in ir.operands(part) if value in last_use):
                 last_use[value] = node
             if isinstance(node, ir.Op):
                 last_use[node] = node
             elif ir.bodies(node):
-                self.effects[node] = _effects(inside)
+                self.effects[node] = _effects(node)
                 for inner in ir.bodies(node):
                     self._survey(inner)
         for value, node in last_use.items():
             self.expiring[node].append(value)
 
 
-def _effects(nodes: list[ir.Statement]) -> Effects:
+def _effects(construct: ir.Statement) -> Effects:
+    nodes = list(ir.walk([construct]))
     own: set[object] = {node.variable for node in nodes if isinstance(node, ir.Declare)}
     own |= {node.label for node in nodes if isinstance(node, ir.Block | ir.Loop)}
     own |= {node.next for node in nodes if isinstance(node, ir.Loop)}
     variables = dict.fromkeys(n.variable for n in nodes if isinstance(n, ir.Assign) and n.variable not in own)
     labels = dict.fromkeys(n.label for n in nodes if isinstance(n, ir.Jump) and n.label not in own)
-    has_collectives = any(isinstance(n, ir.Op) and n.name in ir.COLLECTIVES for n in nodes)
-    return Effects(list(variables), ir.written(nodes[:1]), list(labels), has_collectives)
+    return Effects(list(variables), ir.written([construct]), list(labels), ir.has_collectives([construct]))
