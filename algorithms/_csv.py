@@ -7,6 +7,7 @@ import io
 import itertools
 import re
 import unicodedata
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
@@ -49,6 +50,7 @@ class Table:
         self.width = len(self.header or (first[0][1] if first else ()))
         self._fields, self.lines = self._body(itertools.chain(first, rows), len(data))
         self._decimal_comma = self._find_decimal_comma()
+        self._check_column_numbers()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -56,6 +58,10 @@ class Table:
     def error(self, message: str, row: int | None = None) -> accel.InputError:
         """An error that names the file, and the line of a row."""
         return accel.InputError(message, self.file, None if row is None else int(self.lines[row]))
+
+    def warn(self, message: str, row: int | None = None) -> None:
+        """For a file that can be read, but may not mean what it says."""
+        warnings.warn(str(self.error(message, row)), stacklevel=2)
 
     def find(self, *names: str) -> int | None:
         """The column that has one of these names."""
@@ -101,6 +107,18 @@ class Table:
 
     def _bad(self, row: int, column: int, problem: str) -> accel.InputError:
         return self.error(f"{self._fields[row, column][:40]!r} in {self._column_name(column)} {problem}", row)
+
+    def _check_column_numbers(self) -> None:
+        """pandas heads unnamed columns with 0, 1 and so on, which could also be a row of data."""
+        if self.header is not None or len(self) < 2 or self.width < 2:
+            return
+        first, second = self._fields[:2].tolist()
+        numbers = [str(column) for column in range(self.width)]
+        advice = "if it only numbers the columns, as pandas does, put their names in its place"
+        if self.width > 2 and first == ["", *numbers[:-1]]:
+            raise self.error(f"column 1 has no value in this row; {advice}", 0)
+        if first == numbers and all("." in text or "," in text for text in second[:2]):
+            self.warn(f"this row is read as data; {advice}", 0)
 
     def _find_decimal_comma(self) -> str | None:
         """A number that shows the decimal mark to be a comma, for messages. "1,234" shows it only among semicolons."""

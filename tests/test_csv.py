@@ -56,6 +56,7 @@ def test_forms_of_one_table(text):
         ('x,y\n"1,234",2\n', 2, "thousands"),
         ("x;y\n1,5;2\n1.234;3\n", 3, "one decimal mark"),
         ('x,y\n1,2\n"3,4\n5,6\n', 3, "quotes"),
+        (",0,1\n0,1.5,2.5\n", 1, "numbers the columns"),
         ("x,y,X\n1,2,3\n", 1, "columns 1 and 3"),
         ("x,y,name\n1,2,é\n".encode("latin-1"), 2, "UTF-8"),
     ],
@@ -64,6 +65,13 @@ def test_faults_are_named(text, line, words):
     with pytest.raises(accel.InputError) as caught:
         points(table(text))
     assert (caught.value.file, caught.value.line) == ("t.csv", line) and words in caught.value.message
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_first_row_that_may_number_the_columns():
+    with pytest.warns(UserWarning, match="t.csv, line 1: this row is read as data"):
+        assert points(table("0,1\n1.5,2.0\n")) == [[0, 1], [1.5, 2]]
+    assert points(table("0,1\n1,2\n")) == [[0, 1], [1, 2]]
 
 
 def test_texts_lines_and_absent_values():

@@ -32,6 +32,7 @@ _AXES = ("x", "easting"), ("y", "northing"), ("z",)
 # The first that a table has is used.
 _NOUNS = "curve", "trajectory", "traj", "track", "trip", "route", "path", "line", "shape", "polygon"
 _IDS = (*(noun + ending for noun in _NOUNS for ending in ("_id", "-id", " id", "id", "")), "id", "name")
+_NOT_AXES = "t", "time", "timestamp", "frame", "step", "index"
 
 
 class Contents(NamedTuple):
@@ -134,11 +135,27 @@ def _columns(table: Table) -> tuple[list[int], int | None, bool]:
         raise accel.InputError("the header must name both x and y, or both lon and lat", line=table.header_line)
     if ids is None and table.width > 2 and all(text[:1].isalpha() for text in table.texts(0)[:100]):
         ids = 0
-    return [column for column in range(table.width) if column != ids], ids, False
+    axes = [column for column in range(table.width) if column != ids]
+    # pandas and R number the rows in a first column that has no name.
+    if table.header and not table.header[0] and ids != 0 and len(axes) > 1:
+        del axes[0]
+    for name in [table.header[column] for column in axes] if table.header and len(axes) > 2 else []:
+        if name in _NOT_AXES:
+            table.warn(f"the column {name!r} is read as a coordinate; to leave it out, name the coordinates x and y")
+    return axes, ids, False
 
 
-def _read_csv(data: bytes) -> Contents:
-    table = Table(data, None, (*_AXES[0], *_AXES[1], *_LONGITUDES, *_LATITUDES, *_IDS))
+def _check_spellings(table: Table, rows: dict[str, list[int]]) -> None:
+    firsts: dict[str, str] = {}
+    for name, own in rows.items():
+        first = firsts.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if name != first:
+            table.warn(f"{name!r} and {first!r} are read as two curves; if they are one, use one spelling", own[0])
+            return
+
+
+def _read_csv(data: bytes, file: str) -> Contents:
+    table = Table(data, file, (*_AXES[0], *_AXES[1], *_LONGITUDES, *_LATITUDES, *_IDS))
     if not len(table):
         return Contents([], "csv")
     axes, ids, in_degrees = _columns(table)
@@ -151,6 +168,8 @@ def _read_csv(data: bytes) -> Contents:
     # A column in which no value repeats numbers the vertices, and not the curves.
     if len(rows) in (0, len(points)):
         rows = {"": slice(None)}
+    else:
+        _check_spellings(table, rows)
     curves = {name: points[own] for name, own in rows.items()}
     shapes = [
         Shape(curve, "ring" if len(curve) > 3 and (curve[0] == curve[-1]).all() else "open", name)
@@ -159,21 +178,21 @@ def _read_csv(data: bytes) -> Contents:
     return Contents(shapes, "csv", in_degrees)
 
 
-def _parse(data: bytes) -> Contents:
+def _parse(data: bytes, file: str) -> Contents:
     text = as_utf8(data).decode(errors="replace")
     first = text.lstrip()[:1]
     if first == "<":
         return Contents(*read_drawing(data.lstrip()))
     if first == "{":
         return _read_geojson(text)
-    return _read_wkt(text) if _WKT.match(text) else _read_csv(data)
+    return _read_wkt(text) if _WKT.match(text) else _read_csv(data, file)
 
 
 def read(path: FilePath) -> Contents:
     """At least one curve."""
     data = read_bytes(path, MAX_BYTES)
     try:
-        contents = _parse(data)
+        contents = _parse(data, source_name(path))
     except accel.InputError as error:
         raise accel.InputError(error.message, source_name(path), error.line) from None
     except RecursionError:

@@ -54,6 +54,8 @@ def read(tmp_path):
         "0  0\r\n4.5\t0\r\n4.5 -3\r\n",
         "\ufeffY;X;note\n0;0;a\n0;4,5;b\n-3;4,5;c\n",
         "id,x,y\n1,0,0\n2,4.5,0\n3,4.5,-3\n",
+        ",u,v\n0,0,0\n1,4.5,0\n2,4.5,-3\n",
+        '"","V1","V2"\n"1",0,0\n"2",4.5,0\n"3",4.5,-3\n',
         "time,lat,lon\n9:00,0,0\n9:01,0,4.5\n9:02,-3,4.5\n",
         gzip.compress(b"east,north\n0,0\n4.5,0\n4.5,-3", mtime=0),
         ipe("<path>0 0 m\n4.5 0 l\n4.5 -3 l</path>"),
@@ -113,6 +115,29 @@ def test_batches_and_their_names(read):
     ]
     assert named({"type": "FeatureCollection", "features": features}) == [("0", a), ("é (1)", b), ("é (2)", a)]
     assert named(svg('<path id="k" d="M0 0h1m-1 2h1"/>')) == [("k (1)", a), ("k (2)", b)]
+
+
+def test_row_numbers_beside_names_are_no_coordinate(read):
+    curves = [([[0, 0], [1, 0]], "open"), ([[0, 2], [1, 2]], "open")]
+    assert read(",track,u,v\n0,a,0,0\n1,a,1,0\n2,b,0,2\n3,b,1,2") == read(",u,v\na,0,0\na,1,0\nb,0,2\nb,1,2") == curves
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "shapes"),
+    [
+        ("t,x_m,y_m\n0,0,0\n1,2,3\n", "the column 't' is read as a coordinate", [(2, 3)]),
+        ("track,x,y\nup,0,0\nup,1,1\nUp.,2,2\n", "line 4: 'Up.' and 'up' are read as two curves", [(2, 2), (1, 2)]),
+    ],
+)
+def test_a_doubtful_table_is_read_with_a_warning(read, content, message, shapes):
+    with pytest.warns(UserWarning, match=f"curves.*{message}"):
+        assert [np.shape(points) for points, _ in read(content)] == shapes
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_series_of_values_is_a_curve(read):
+    assert read(",track\n0,a\n1,a\n") == [([[0], [1]], "open")]
+    assert read("time,price\n0,0\n4.5,0\n4.5,-3") == [(LINE, "open")]
 
 
 def test_degrees_are_noticed(read):

@@ -114,7 +114,9 @@ TARGETS = {
         "; (taking|reading|keeping|dropping|using) ",
     ),
     "csv": Target(
-        ["csv/*"], [read_curves, functools.partial(read_cells, dtype="float32"), read_cells], "columns are not used"
+        ["csv/*"],
+        [read_curves, functools.partial(read_cells, dtype="float32"), read_cells],
+        "columns are not used| (is|are) read as ",
     ),
     "drawings": Target(
         ["drawings/*"],
