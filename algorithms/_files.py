@@ -62,6 +62,8 @@ def unpack(data: bytes, limit: int, file: str | None = None) -> bytes:
     """`data`, unpacked if it is gzip, xz or bzip2. It may be at most `limit` bytes, both before and after."""
     if len(data) > limit:
         raise _too_large(limit, file)
+    if data.startswith(b"PK\3\4"):
+        raise accel.InputError("this is a workbook or a ZIP archive; save the table as CSV, or unpack the file", file)
     name, module = next((kind for magic, kind in _COMPRESSIONS.items() if data.startswith(magic)), ("", None))
     if module is None:
         return data

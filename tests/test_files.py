@@ -4,6 +4,7 @@ import io
 import os
 import stat
 import sys
+import zipfile
 
 import pytest
 
@@ -158,6 +159,14 @@ def test_damaged_gzip(old, damage):
     old.write_bytes(damage(gzip.compress(b"some text")))
     with pytest.raises(accel.InputError, match="damaged or cut short") as caught:
         read_bytes(old, 100)
+    assert caught.value.file == str(old)
+
+
+def test_a_zip_archive_is_named(old):
+    with zipfile.ZipFile(old, "w") as archive:
+        archive.writestr("formula.cnf", "p cnf 0 0")
+    with pytest.raises(accel.InputError, match="workbook or a ZIP archive") as caught:
+        read_bytes(old, 1000)
     assert caught.value.file == str(old)
 
 

@@ -134,8 +134,6 @@ class _Reader:
 
 def read(data: bytes, file: str, options: dict[str, Any]) -> Simulation:
     """Options such as `mass` override the file's columns, and are in id order."""
-    if data.startswith(b"PK\3\4"):
-        raise accel.InputError("this is a workbook or an archive; save the table as CSV", file)
     table = Table(data, file, ("x", "y", "z"))
     reader = _Reader(table, dtype_name(options.get("dtype"), accel.get_backend(options.get("backend"))))
     positions = reader.positions()
