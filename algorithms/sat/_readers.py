@@ -45,6 +45,9 @@ class _Reader:
         text = _COMMENT.sub(b"\n", text) if b"c" in text else text
         trailer = _TRAILER.search(text) if b"%" in text else None
         self._text = text[: trailer.start()] if trailer else text
+        if trailer and not self._text.strip():
+            problem = "a line that starts with % ends the file, and no formula comes before it; comments start with c"
+            raise self._error(problem, self._text.count(b"\n") + 1)
 
     def _error(self, problem: str, line: int | None) -> accel.InputError:
         return accel.InputError(problem, self._name, line)

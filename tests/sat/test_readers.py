@@ -80,6 +80,8 @@ def test_repairs(read, data, clauses, line, message):
     [
         (b"", None, "empty"),
         (b"c nothing\n \n", None, "empty"),
+        (b"% a comment\n" + PLAIN, 1, "% ends the file"),
+        (b"c one\n\n% two\n" + PLAIN, 3, "% ends the file"),
         *(
             (b"c\r\np cnf 3 1\r\n1 %b 0\r\n" % bad, 3, "not an integer")
             for bad in b"x 2.0 1-2 --2 - 1_0 \0 \xe2".split()
