@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -102,6 +103,18 @@ def _check_values(value: Any, depth: int = 0) -> None:
         _check_values(each, depth + 1)
 
 
+def _stray_character(text: str, error: Exception) -> str:
+    """Text from a web page or a word processor has blanks, quotes and minus signs that only look like TOML's."""
+    # Before Python 3.14, only the message has the place.
+    if not (place := re.search(r"\(at line (\d+), column (\d+)\)$", str(error))):
+        return ""
+    line, column = map(int, place.groups())
+    character = text.split("\n", line)[line - 1][column - 1 : column]
+    if character.isascii():
+        return ""
+    return f"; the character there, {unicodedata.name(character, ascii(character))}, is not ASCII"
+
+
 def _parse(reader: _Reader, text: str) -> dict[str, Any]:
     # tomllib's time and memory grow with the square of a key's number of parts.
     if line := reader.line_of(_LONG_KEY):
@@ -109,7 +122,7 @@ def _parse(reader: _Reader, text: str) -> dict[str, Any]:
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise accel.InputError(f"this is not valid TOML: {error}") from None
+        raise accel.InputError(f"this is not valid TOML: {error}{_stray_character(text, error)}") from None
     _check_values(document)
     return document
 

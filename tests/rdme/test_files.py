@@ -50,6 +50,8 @@ def test_a_toml_model_is_the_same_as_one_from_python(quick_backend, tmp_path, sa
         ("dt = 1e-3", "dt = 1", "line 23: .*'A' diffuses too fast.*0.0025 s"),
         ("dt = 1e-3", 'dt = "1 ms"', "dt must be a finite number"),
         ("dt = 1e-3", "dt = 1,5", "not valid TOML.*line 4"),
+        ("dt = 1e-3", "dt =\N{NO-BREAK SPACE}1e-3", "line 4.*NO-BREAK SPACE, is not ASCII"),
+        ('"B -> A + A"', "\u201cB -> A + A\u201d", "LEFT DOUBLE QUOTATION MARK"),
         ('"B -> A + A"', '"B -> C"', "line 36: in reaction 2: .*unknown species 'C'"),
         ("[lattice]", "version = 2\n[lattice]", "version 2, and this accel reads 1"),
         ("count = 1e2", "count = 1.5", "count of 'A'"),
