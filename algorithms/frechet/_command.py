@@ -20,7 +20,7 @@ from .._csv import guarded
 from .._files import source_name, write_text
 from .._options import BackendOption, JsonOption, MpiOption, Precision, require_finite
 from .._ranks import on_first, share_out
-from .._run import Run
+from .._run import Run, plain_warnings
 from . import _paths, _plot
 from ._api import matrix_pairs, pack
 from ._curves import ONE_PAIR, Curves, Indices, Points
@@ -129,7 +129,8 @@ def command(
     run = Run(json, mpi)
     run.check_outputs(out=out, plot=plot)
     paths = [a] if b is None else [a, b]
-    files = on_first(run.comm, lambda: [read(path) for path in paths])
+    with plain_warnings():
+        files = on_first(run.comm, lambda: [read(path) for path in paths])
     shapes = _shapes_of(files, planar)
     names = [[shape.name or str(k) for k, shape in enumerate(file.shapes, 1)] for file in files]
     labels = [

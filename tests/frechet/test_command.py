@@ -50,6 +50,11 @@ def test_a_drawn_outline_is_a_polygon_if_it_is_simple(run):
         assert json.loads(run("--json", a=f"<ipe><page>{square}{other}</page></ipe>")[1])["kind"] == kind
 
 
+def test_a_warning_about_a_file_is_one_plain_line(run):
+    code, _, err = run("--kind", "discrete", a="track,x,y\nup,0,0\nup,1,1\nUP,2,2\n")
+    assert code == 0 and err.startswith("accel: warning: a, line 4: 'UP' and 'up'")
+
+
 def test_a_pair_with_eps(run):
     files = {"a": "0,0\n10,0", "b": "0,0\n7,0\n3,0\n10,0"}
     code, out, _ = run("--kind", "discrete", "--eps", 6.5, **files)
