@@ -121,7 +121,9 @@ def _read_svg(root: ElementTree.Element) -> list[Shape]:
     try:
         document = svg.SVG.parse(io.BytesIO(ElementTree.tostring(root, "utf-8")), reify=False, on_error="raise")
         elements = [element for element in document.elements() if isinstance(element, svg.Shape)]
-        drawn = [(each.id or "", list(_subpaths(svg, each))) for each in elements]
+        # Coordinates that overflow are refused below.
+        with np.errstate(all="ignore"):
+            drawn = [(each.id or "", list(_subpaths(svg, each))) for each in elements]
     except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:
         raise accel.InputError(f"the SVG has a bad shape or transform ({error or 'a number is missing'})") from None
     return [

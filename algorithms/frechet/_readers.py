@@ -103,6 +103,8 @@ def _read_geojson(text: str) -> Contents:
             geometry = feature["geometry"] if feature["type"] == "Feature" else feature
             if geometry is None:
                 raise ValueError("it has no geometry")
+            if not isinstance(geometry["type"], str):
+                raise ValueError("its type is not text")
             with np.errstate(all="ignore"):
                 geometry = shapely.geometry.shape(geometry)
         except (
@@ -114,6 +116,8 @@ def _read_geojson(text: str) -> Contents:
             OverflowError,
         ) as error:
             problem = f"it has no {error}" if isinstance(error, KeyError) else str(error).strip()
+            if isinstance(error, TypeError) and "NoneType" in problem:
+                problem = "it has null in place of a value"
             raise accel.InputError(f"{what} is not valid GeoJSON: {problem}") from None
         # JSON can spell half of a surrogate pair, which could be neither printed nor saved.
         name = str(next(name for name in names if name is not None)).encode(errors="replace").decode()

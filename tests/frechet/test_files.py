@@ -161,6 +161,8 @@ def test_degrees_are_noticed(read):
         ('{"type":\n"LineString",}', "line 2: this is not JSON"),
         ('{"a":' * 100_000, "nested too deeply"),
         ({"type": "LineString"}, "has no 'coordinates'"),
+        ({"type": None, "coordinates": [0, 0]}, "its type is not text"),
+        (geojson("LineString", [[0, 0], [1, None]]), "null in place of a value"),
         (geojson("LineString", [[0, 0], [1, "a"]]), "not valid GeoJSON"),
         ({"type": "FeatureCollection", "features": [{"type": "Feature", "geometry": None}]}, "feature 1 .*no geometry"),
         ("x,y\n0,0\n1,one\n", "line 3: 'one' in column 'y'"),

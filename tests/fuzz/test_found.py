@@ -65,6 +65,10 @@ REFUSED = {
     "blanks in WKT": (("drawings", f"POINT{BLANKS}x"), "holds no curve"),
     "copies of a line": (copied('<line id="g0" x2="1"/>', 5), "100 times its size"),
     "copies of a long path": (copied('<path id="g0" d="M0 0' + " 1 1" * 500 + '"/>', 3), "100 times its size"),
+    "curve that overflows": (
+        ("drawings", '<svg><path d="M0 0C1 2 3 2 1.7e308 0" transform="scale(2)"/></svg>'),
+        "must be finite",
+    ),
     "series encoding": (("series", "<?xml version='1.0' encoding='utf1'?><a/>"), "cannot add to this series"),
     "long key": (("models", "a" + ".a" * 500_000 + " = 1"), "line 1: .*nested deeper"),
     "deep array": (("models", TOML.replace("1e-3", "[" * 99 + "]" * 99)), "nested deeper"),
