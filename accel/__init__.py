@@ -178,7 +178,12 @@ else:
         # Most programs need none of these, and importing accel should be quick.
         if name in ("dialects", "distributed", "primitives"):
             return _importlib.import_module(f"accel.{name}")
-        raise AttributeError(f"module 'accel' has no attribute {name!r}")
+        advice = ""
+        if name == "synchronize":
+            advice = ": write accel.get_backend().synchronize()"
+        elif not name.startswith("_") and hasattr(xp, name):
+            advice = f": outside a kernel, write accel.xp.{name}"
+        raise AttributeError(f"module 'accel' has no attribute {name!r}{advice}")
 
 
 # In a checkout, backends/ and algorithms/ lie beside this package; a wheel puts them inside it.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
 from ._dtypes import as_dtype, is_dtype
 from ._errors import CompileError, LaunchError
@@ -124,6 +124,9 @@ class Kernel:
 
     def __call__(self, *args: Any, **keywords: Any) -> None:
         raise LaunchError(f"A kernel needs a grid: write {self.__name__}.over(grid)(...).")
+
+    def __getitem__(self, _: Any) -> NoReturn:
+        raise TypeError(f"A kernel takes no [blocks, threads]: write {self.__name__}.over(groups=..., group=...)(...).")
 
     def __reduce__(self) -> str:
         return self._definition.python.__qualname__

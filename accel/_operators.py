@@ -13,10 +13,10 @@ _VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _SAME_NAME = "all any argmax argmin argsort clip conj max mean min nonzero prod round sort std sum var imag real"
 _ADVICE = {
     **{name: f"xp.{name}(x)" for name in _SAME_NAME.split()},
+    **dict.fromkeys(("cpu", "get", "numpy"), "x.to_numpy()"),
     "astype": "xp.astype(x, dtype)",
     "conjugate": "xp.conj(x)",
     "copy": "xp.asarray(x, copy=True)",
-    "cpu": "x.to_numpy()",
     "cumprod": "xp.cumulative_prod(x)",
     "cumsum": "xp.cumulative_sum(x)",
     "dot": "xp.matmul(x, y) or xp.vecdot(x, y)",

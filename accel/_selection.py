@@ -133,7 +133,10 @@ def _named(spec: str, origin: str = "") -> Backend:
         import difflib
 
         guess = difflib.get_close_matches(name, names(), 1) or {"cuda": ["cupy"], "cl": ["opencl"]}.get(name)
-        problem = f"There is no backend '{spec}'{origin}." + (f" Did you mean '{guess[0]}'?" if guess else "")
+        advice = f" Did you mean '{guess[0]}'?" if guess else ""
+        if name == "gpu":
+            advice = " A GPU is reached through cupy, opencl or jax."
+        problem = f"There is no backend '{spec}'{origin}.{advice}"
     raise BackendUnavailableError(f"{problem} These work here: {', '.join(available_backends())}.")
 
 

@@ -131,6 +131,8 @@ CASES = [
     ("x += 1", "one index for each axis"),
     ("while x > 0: #\n    pass", "one index for each axis"),
     ("while x: #\n    pass", "Test one of its numbers"),
+    ("i, j = accel.global_id()", "each axis of the launch's grid"),
+    ("a = x.shape[1]", "too few axes"),
     ("x[:] = 0", "Index it in a loop"),
     ("a = grid[:, 0]", "Index it in a loop"),
     ("a = grid @ x", "write the loop"),
@@ -236,3 +238,18 @@ def test_a_vendors_log_comes_after_the_place_and_a_way_out(load, tmp_path, monke
     assert text.strip().startswith("def subject(")
     assert ".code(...)" in advice
     assert (log, second, x.to_numpy().any()) == ("ptxas fatal: out of registers", first, False)
+
+
+@pytest.mark.parametrize(
+    ("habit", "error", "cure"),
+    [
+        (lambda kernel: kernel[1, 16], TypeError, "subject.over(groups=..., group=...)"),
+        (lambda _: accel.zeros, AttributeError, "write accel.xp.zeros"),
+        (lambda _: accel.synchronize, AttributeError, "accel.get_backend().synchronize()"),
+        (lambda _: arrays()[0].get(), AttributeError, "x.to_numpy()"),
+        (lambda _: arrays()[0].numpy(), AttributeError, "x.to_numpy()"),
+        (lambda _: accel.get_backend("gpu"), accel.BackendUnavailableError, "through cupy, opencl or jax"),
+    ],
+)
+def test_a_habit_from_another_library_is_told_what_to_write(load, habit, error, cure):
+    assert cure in str(failure(habit, load("pass"), kind=error))

@@ -213,7 +213,10 @@ def _tuple_item(cx: Builder, items: tuple[Any, ...], index: Any) -> Any:
     index = _integer(cx, index)
     if isinstance(index, int) or not items:
         if not items or not -len(items) <= index < len(items):
-            raise Refusal(f"The index {describe(index)} is out of range for {describe(items)}.")
+            raise Refusal(
+                f"The index {describe(index)} is out of range for {describe(items)}. "
+                "If that is a shape or an id, the array or the grid has too few axes."
+            )
         return items[index]
     if not all(same_structure(items[0], item) for item in items):
         raise Refusal("A tuple indexed at run time must hold numbers, or records of one form. Loop over it instead.")

@@ -45,7 +45,10 @@ def _pairs(cx: Translator, targets: list[ast.expr], value: Any) -> list[tuple[as
         start, stop = stars[0], stars[0] + len(items) - len(targets) + 1
         items = (*items[:start], items[start:stop], *items[stop:])
     if len(items) != len(targets):
-        raise Refusal(f"This unpacks {describe(value)} into {len(targets)} names. Give one name for each item.")
+        raise Refusal(
+            f"This unpacks {describe(value)} into {len(targets)} names. Give one name for each item. "
+            "An id has one for each axis of the launch's grid, and a shape one for each axis of its array."
+        )
     return [(t.value if isinstance(t, ast.Starred) else t, item) for t, item in zip(targets, items, strict=True)]
 
 
