@@ -27,6 +27,8 @@ _STRIPS_PER_UNIT = 16
 _TALLEST_BAND = 128
 # Fewer generations do not pay for copying a tile, and more make its halo too large.
 _TILED_GENERATIONS = range(6, 2 * DEPTH + 1, 2)
+# Words times generations. A shorter run is over before the tiled kernel could have been translated.
+_WORK_THAT_REPAYS_TILES = 1 << 27
 _RESIDENT_GENERATIONS = 4096
 _CELLS_PER_BAND = 1 << 24
 _LAUNCHES_AHEAD = 64
@@ -125,7 +127,7 @@ class Boards:
         while self.generation < goal:
             remaining = goal - self.generation
             if self.backend.device.supports("simd") and self.size.height > 1 and self.size.words > 256:
-                if remaining < _TILED_GENERATIONS[0]:
+                if remaining < _TILED_GENERATIONS[0] or goal * self._front.size < _WORK_THAT_REPAYS_TILES:
                     self.run_banded()
                 else:
                     self.run_tiled(min(remaining // 2 * 2, _TILED_GENERATIONS[-1]))

@@ -7,7 +7,7 @@ import pytest
 
 import accel
 from accel.algorithms import life
-from accel.algorithms.life import _circuits, _readers
+from accel.algorithms.life import _boards, _circuits, _readers
 from accel.algorithms.life._rules import CONWAY, Rule
 
 
@@ -170,12 +170,24 @@ def test_steps_add_up_on_a_larger_board(backend, edge):
 
 @pytest.mark.parametrize("edge", ["torus", "dead"])
 @pytest.mark.parametrize(("height", "width"), [(2, 4500), (5, 8192), (451, 4224), (2711, 100), (3001, 128), (33, 257)])
-def test_boards_of_one_tile_and_of_several_on_the_cpu(height, width, edge):
+def test_boards_of_one_tile_and_of_several_on_the_cpu(height, width, edge, monkeypatch):
     if "cpu" not in accel.available_backends():
         pytest.skip("needs the cpu backend")
+    monkeypatch.setattr(_boards, "_WORK_THAT_REPAYS_TILES", 0)
     cells = noise(2, height, width)
     expected = [reference(board, 35, edge=edge) for board in cells]
     np.testing.assert_array_equal(life.run(cells, 35, edge=edge, backend="cpu"), expected)
+
+
+def test_only_a_long_run_translates_the_tiled_kernel():
+    if "cpu" not in accel.available_backends():
+        pytest.skip("needs the cpu backend")
+    simulation, used = life.Simulation.random(1024, 1024, backend="cpu"), []
+    for generations in (98, 4200):
+        with accel.profile() as profile:
+            simulation.step(generations)
+        used.append({"banded", "tiled"} & set(profile.kernels))
+    assert used == [{"banded"}, {"tiled"}]
 
 
 def test_run_takes_what_people_have_and_leaves_it_alone():
