@@ -14,6 +14,7 @@ T = TypeVar("T")
 Call = Callable[[], object]
 Mode = Literal["full", "quick", "rehearsal"]
 PER_SECOND = {"s": 1.0, "ms": 1e3, "µs": 1e6}
+_TURN_SECONDS = 0.15
 
 
 class WrongResult(Exception):
@@ -95,6 +96,15 @@ def sample(call: Call, sync: Call = no_wait, runs: int = 7, calls: int = 1, warm
     return times
 
 
+def _one_turn(call: Call) -> float:
+    """The seconds a call, once the threads of the code before have gone to sleep, and its own have found cores."""
+    time.sleep(0.05)
+    times: list[float] = []
+    while sum(times) < _TURN_SECONDS:
+        times += sample(call, runs=1, warm=True)
+    return statistics.median(times[len(times) // 2 :])
+
+
 def for_backend(name: str, cupy: Sequence[Target], others: Sequence[Target] = ()) -> Sequence[Target]:
     """The targets of cupy, or those of opencl and jax. No other backend has any on a GPU's work."""
     return {"cupy": cupy, "opencl": others, "jax": others}.get(name, ())
@@ -124,6 +134,14 @@ class Bench:
         self, call: Call, sync: Call = no_wait, runs: int = 7, calls: int = 1, warm: bool = False
     ) -> list[float]:
         return sample(call, sync, self.repeats(runs), self.repeats(calls), warm)
+
+    def in_turns(self, calls: dict[str, Call], turns: int = 5) -> dict[str, list[float]]:
+        """The seconds a call of each warm code on the CPU. In turns, a change in the machine's load falls on all."""
+        times: dict[str, list[float]] = {who: [] for who in calls}
+        for _ in range(self.repeats(turns)):
+            for who, call in calls.items():
+                times[who].append(_one_turn(call))
+        return times
 
     def time(
         self,

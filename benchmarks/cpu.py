@@ -6,7 +6,6 @@ import importlib
 import os
 import subprocess
 import tempfile
-import time
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,7 +24,6 @@ from ._measure import Bench, Bound, Call, Share, check, sample
 from .life import check_against_the_rule
 
 PEERS = "Numba", "Taichi", "Warp"
-TURN_SECONDS = 0.15
 # As in life.c.
 LIFE_SIDE, LIFE_GENERATIONS = 8192, 200
 
@@ -75,15 +73,6 @@ def checked_calls(codes: dict[str, Any], name: str, size: int) -> dict[str, Call
     return calls
 
 
-def one_turn(call: Call) -> float:
-    """The seconds a call, once the threads of the code before have gone to sleep, and its own have found cores."""
-    time.sleep(0.05)
-    times: list[float] = []
-    while sum(times) < TURN_SECONDS:
-        times += sample(call, runs=1, warm=True)
-    return median(times[len(times) // 2 :])
-
-
 def beside_peers(bench: Bench) -> None:
     os.environ["NUMBA_NUM_THREADS"] = str(accel.get_backend("cpu").device.compute_units)
     codes = {}
@@ -95,14 +84,11 @@ def beside_peers(bench: Bench) -> None:
     for name, (_, title, size, target) in KERNELS.items():
         size = bench.size(size, 200)
         calls = checked_calls(codes | {"cpu": prepare}, name, size)
-        times: dict[str, list[float]] = {who: [] for who in calls}
-        # In turns, so that a change in the machine's load falls on all.
-        for _ in range(bench.repeats(5)):
-            for who, call in calls.items():
-                times[who].append(1e3 * one_turn(call))
-        for who, values in times.items():
+        for who, times in bench.in_turns(calls).items():
             targets = [target, Share(1, of="Warp")] if who == "cpu" else []
-            bench.record(title.format(size), who, values, "ms", baseline="Numba", targets=targets)
+            bench.record(
+                title.format(size), who, [1e3 * each for each in times], "ms", baseline="Numba", targets=targets
+            )
 
 
 def life_rates(side: int, runs: int) -> list[float]:

@@ -113,5 +113,5 @@ def on_cpu(bench: Bench) -> None:
     work = "discrete Fréchet, a pair of 1,000 points"
     theirs, ours = partial(njit(plain_loop), p, q), partial(frechet.distance, p, q, kind="discrete", backend="cpu")
     check_close(ours(), theirs(), "the distance on cpu", rtol=1e-14)
-    bench.time(work, "Numba", theirs, runs=51)
-    bench.time(work, "cpu", ours, runs=51, baseline="Numba", targets=[Share(1)])
+    for who, times in bench.in_turns({"Numba": theirs, "cpu": ours}, 15).items():
+        bench.record(work, who, [1e3 * each for each in times], "ms", baseline="Numba", targets=[Share(1)])

@@ -10,7 +10,7 @@ import numpy as np
 from accel.algorithms import rdme
 
 from . import _cuda
-from ._measure import Bench, Bound, Share, check, check_close, for_backend
+from ._measure import Bench, Bound, Call, Share, check, check_close, for_backend
 
 BY_HAND = "rdme.cu"
 SEED = 2024
@@ -142,6 +142,7 @@ def on_cpu(bench: Bench) -> None:
     hops = 6 * diffusion / spacing**2 * steps * dt * particles
     check_close(peer.num_steps(), hops, "E-Cell4's number of hops", rtol=0.25)
     check(ours.occupancy.sum() == particles and (ours.occupancy != before).any(), "cpu loses particles, or moves none")
-    work, options = f"free diffusion, a simulated second of {side}³", {"unit": "s", "count": steps * dt, "warm": True}
-    bench.time(work, "E-Cell4", partial(peer.run, steps * dt), runs=5, **options)
-    bench.time(work, "cpu", partial(ours.step, steps), runs=5, baseline="E-Cell4", targets=[Share(1)], **options)
+    work = f"free diffusion, a simulated second of {side}³"
+    calls: dict[str, Call] = {"E-Cell4": partial(peer.run, steps * dt), "cpu": partial(ours.step, steps)}
+    for who, times in bench.in_turns(calls, 15).items():
+        bench.record(work, who, [each / (steps * dt) for each in times], "s", baseline="E-Cell4", targets=[Share(1)])
