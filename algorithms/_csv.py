@@ -19,6 +19,9 @@ import accel
 from ._files import as_utf8
 
 MAX_FIELDS = 1 << 27
+# As many as a spreadsheet has.
+MAX_COLUMNS = 1 << 14
+MAX_LINE = 1 << 20
 
 # In order of preference: a file with semicolons often has commas too, in its numbers.
 _DELIMITERS = (";", "\t", ",", " ")
@@ -132,12 +135,17 @@ class Table:
         for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8", "replace"), 1):
             if "\0" in line or "\N{REPLACEMENT CHARACTER}" in line:
                 raise accel.InputError("this is not UTF-8 text; save the file as CSV in UTF-8", self.file, number)
+            if len(line) > MAX_LINE:
+                raise accel.InputError(f"the line is past the limit of {MAX_LINE:,} characters", self.file, number)
             yield line
 
     def _rows(self, lines: Iterable[str]) -> Iterator[Row]:
         reader, line = _reader(lines, self._delimiter), 1
         try:
             for fields in reader:
+                if len(fields) > MAX_COLUMNS:
+                    problem = f"the row has {len(fields):,} fields, past the limit of {MAX_COLUMNS:,} columns"
+                    raise accel.InputError(problem, self.file, line)
                 fields = [field.strip() for field in fields]
                 while fields and not fields[-1]:
                     fields.pop()

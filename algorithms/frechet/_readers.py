@@ -78,6 +78,8 @@ def _read_wkt(text: str) -> Contents:
                 shapes += _parts(shapely.from_wkt(piece), "the geometry")
         except (shapely.errors.ShapelyError, NotImplementedError) as error:
             raise accel.InputError(f"this is not WKT of straight lines ({str(error).strip()})", line=line) from None
+        except UnicodeDecodeError:  # GEOS quotes the text in its error, and may cut that within a character.
+            raise accel.InputError("this is not WKT: it has other text in place of a number", line=line) from None
         except accel.InputError as error:
             raise accel.InputError(error.message, line=line) from None
     return Contents(shapes, "wkt", in_degrees)

@@ -43,6 +43,9 @@ def _parse(sbml: Any, text: str) -> Any:
     _sbml_limits.check(text.lstrip())
     document = sbml.readSBMLFromString(text.lstrip())
     for error in map(document.getError, range(document.getNumErrors())):
+        # libSBML reads on past a level that it does not know, and then crashes as it expands the model.
+        if error.getErrorId() == sbml.InvalidSBMLLevelVersion:
+            raise _invalid(error)
         if error.isFatal() or (error.isError() and error.isXML()) or document.getModel() is None:
             raise _invalid(error)
     if (source := document.getModel()) is None:

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 SEEDS = Path(__file__).parent / "seeds"
 TOML, SBML = ((SEEDS / "models" / name).read_text() for name in ("small.toml", "level3.xml"))
 ZIP_DIRECTORY = edits.original("cells/tissue.npz").index(b"PK\1\2")
+ASSIGNMENT = "<listOfInitialAssignments><initialAssignment/></listOfInitialAssignments>"
 BLANKS = " " * 500_000
 
 
@@ -62,6 +63,12 @@ def copied(element, levels):
 DOUBLINGS = ["<apply><plus/><ci>a</ci><ci>a</ci></apply>", *(call(k, call(k)) for k in range(7))]
 REFUSED = {
     "long header": (("csv", "x,y,z" + ",a" * 5000 + "\n1" * 5000), "far short of the 5,003 columns"),
+    "wide row": (("csv", "1;" * 150_000), "line 1: .*limit of 16,384 columns"),
+    "long line": (("csv", "x,y\n10" + ";" * 2_000_000), "line 2: .*limit of 1,048,576 characters"),
+    **{
+        f"WKT error cut at byte {k} of a character": (("drawings", "POINT(" + "a" * k + "\u20ac" * 400), "not WKT")
+        for k in range(3)
+    },
     "blanks in WKT": (("drawings", f"POINT{BLANKS}x"), "holds no curve"),
     "copies of a line": (copied('<line id="g0" x2="1"/>', 5), "100 times its size"),
     "copies of a long path": (copied('<path id="g0" d="M0 0' + " 1 1" * 500 + '"/>', 3), "100 times its size"),
@@ -81,6 +88,7 @@ REFUSED = {
     "doubling functions": (law(call(7, "<ci>F</ci>"), DOUBLINGS), "limit of 2,000 terms"),
     "circular functions": (law(call(0, "<ci>F</ci>"), [call(1), call(0)]), "calls itself"),
     "huge unit": (("models", SBML.replace('scale="-6"', 'scale="400"')), "unit 'umol' must be a finite"),
+    "unknown level": (("models", f'<sbml level="0"><model>{ASSIGNMENT}</model></sbml>'), "Unknown Level"),
     "broken rule": (law("<ci>undeclared</ci>"), "line [0-9]+: this is not valid SBML"),
     "number for names": (run(["set", "Parameters@siteTypeNames", 1.5]), "siteTypeNames of /Parameters must be text"),
     "unwritten lattice": (run(["axes", "", [5, 10**7]]), "only 0 bytes of it were written"),
