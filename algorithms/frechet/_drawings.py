@@ -39,38 +39,55 @@ def _shape(points: Any, closed: bool, name: str, what: str) -> Shape:
     return Shape(points, "outline" if closed else "open", name)
 
 
-def _flattened(segment: Any, tolerance: float) -> Points:
-    """The vertices after the start of a Bézier curve or an arc."""
+def _placed(points: Any, matrix: Any) -> Points:
+    x, y = np.asarray(points, np.float64).T
+    return np.column_stack([x * matrix.a + y * matrix.c + matrix.e, x * matrix.b + y * matrix.d + matrix.f])
+
+
+def _flattened(segment: Any, matrix: Any, tolerance: float) -> list[Any]:
+    """The vertices after the start of a Bézier curve or an arc. `tolerance` holds once `matrix` has placed them."""
     pieces = 4
     while True:
         points = np.asarray(segment.npoint(np.linspace(0, 1, 2 * pieces + 1)), np.float64)
-        sags = np.linalg.norm(points[1::2] - (points[:-1:2] + points[2::2]) / 2, axis=1)
-        if not sags.max() > 0.75 * tolerance or pieces >= _MOST_PIECES:
-            return np.concatenate([points[2:-1:2], [tuple(segment.end)]])
-        pieces += pieces // 2
+        placed = _placed(points, matrix)
+        sag = np.linalg.norm(placed[1::2] - (placed[:-1:2] + placed[2::2]) / 2, axis=1).max()
+        if not sag > 0.75 * tolerance or pieces >= _MOST_PIECES:
+            return [*points[2:-1:2].tolist(), tuple(segment.end)]
+        # The sag falls with the square of the number of pieces.
+        pieces = math.ceil(min(pieces * np.sqrt(sag / (0.7 * tolerance)), _MOST_PIECES))
 
 
-def _subpaths(svg: Any, element: Any) -> Iterator[tuple[list[Any], bool]]:
-    path = svg.Path(element)
-    points: list[Any] = []
-    segments = path.segments()
-    straight = all(isinstance(segment, svg.Move | svg.Linear) for segment in segments)
-    left, top, right, bottom = (0, 0, 0, 0) if straight else path.bbox()
+def _tolerance(svg: Any, segments: list[Any], matrix: Any) -> float:
+    """By the box of some points of the path, which lies within that of the whole."""
+    points = [tuple(segment.end) for segment in segments]
+    for segment in segments:
+        if not isinstance(segment, svg.Move | svg.Linear):
+            points += list(segment.npoint(np.linspace(0, 1, 9)))
+    placed = _placed(points, matrix)
     # No number of pieces gets below the error of rounding.
-    tolerance = max(FLATNESS * math.hypot(right - left, bottom - top), 1e-13 * math.hypot(left, top))
+    return max(FLATNESS * math.hypot(*np.ptp(placed, axis=0)), 1e-13 * math.hypot(*placed[0]))
+
+
+def _subpaths(svg: Any, element: Any) -> Iterator[tuple[Points, bool]]:
+    path = svg.Path(element)
+    # The library keeps an arc's axes at right angles, so it cannot shear one. Only points are transformed.
+    segments, matrix = path.segments(transformed=False), path.transform
     for segment in segments:
         if None in tuple(segment.end or [None]) or (segment.start is None and not isinstance(segment, svg.Move)):
             raise ValueError("a path must start with M, and have all its numbers")
+    tolerance = _tolerance(svg, segments, matrix) if segments else 0
+    points: list[Any] = []
+    for segment in segments:
         if isinstance(segment, svg.Move | svg.Close):
             if len(points) > 1:
-                yield points, isinstance(segment, svg.Close)
+                yield _placed(points, matrix), isinstance(segment, svg.Close)
             points = [tuple(segment.end)]
         elif isinstance(segment, svg.Linear):
             points.append(tuple(segment.end))
         else:
-            points += _flattened(segment, tolerance).tolist()
+            points += _flattened(segment, matrix, tolerance)
     if len(points) > 1:
-        yield points, False
+        yield _placed(points, matrix), False
 
 
 def _with_copies(root: ElementTree.Element, weigh: Callable[[ElementTree.Element], int]) -> float:

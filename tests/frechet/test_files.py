@@ -102,6 +102,34 @@ def test_curved_svg_is_flattened_to_its_tolerance(read):
     assert y == pytest.approx(x**2) and (np.diff(x) ** 2 / 4).max() <= 1e-4 * 5**0.5
 
 
+@pytest.mark.parametrize(
+    ("transform", "matrix"),
+    [
+        ("skewX(45)", [[1, 1], [0, 1]]),
+        ("scale(3 1) rotate(45)", np.array([[3, -3], [1, 1]]) / 2**0.5),
+        ("matrix(-2 1 5 3 0 0)", [[-2, 5], [1, 3]]),
+    ],
+)
+@pytest.mark.parametrize(
+    "element",
+    [
+        'ellipse rx="2" ry="1"',
+        'path d="M2 0A2 1 0 1 1 0-1A2 1 0 0 1 2 0"',
+        'rect x="-2" y="-1" width="4" height="2" rx="2" ry="1"',
+    ],
+)
+def test_a_sheared_ellipse_is_the_image_of_the_ellipse(read, element, transform, matrix):
+    points = np.array(read(svg(f'<g transform="translate(7 9)"><{element} transform="{transform}"/></g>'))[0][0])
+    to_ellipse = np.array(matrix) * [2, 1]
+    x, y = np.linalg.solve(to_ellipse, (points - [7, 9]).T)
+    assert np.hypot(x, y) == pytest.approx(1)
+    angles = np.unwrap(np.arctan2(y, x))
+    assert angles[-1] - angles[0] == pytest.approx(2 * np.pi) and np.diff(angles).min() > -1e-9
+    middles = (angles[1:] + angles[:-1]) / 2
+    sags = np.linalg.norm(to_ellipse @ [np.cos(middles), np.sin(middles)], axis=0) * (1 - np.cos(np.diff(angles) / 2))
+    assert sags.max() <= 1e-4 * 2 * np.linalg.norm(to_ellipse)
+
+
 def test_batches_and_their_names(read):
     def named(content):
         return [(shape.name, shape.points.tolist()) for shape in read(content, whole=True).shapes]
