@@ -87,7 +87,8 @@ class _Reader:
     def plain_diameters(self) -> Any:
         for name, convert in (("diameter", np.asarray), ("radius", lambda radii: 2 * radii), ("volume", _diameter)):
             if (values := self.numbers(name)) is not None:
-                return convert(values)
+                with np.errstate(over="ignore"):
+                    return self.checked("diameter", convert(values))
         return 1
 
     def masses(self, diameters: NDArray[Any]) -> NDArray[Any]:

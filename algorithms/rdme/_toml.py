@@ -54,7 +54,9 @@ class _Reader:
             raise accel.InputError(f"expected a table with the keys {', '.join(known)}, but found {table!r}")
         for key in table:
             if key not in known:
-                line = self.line_of(rf"^[^#\n]*?(?<![\w-]){re.escape(key)}[ \t\"']*[=\]]")
+                pattern = rf"^[^#\n]*?(?<![\w-]){re.escape(key)}[ \t\"']*[=\]]"
+                # The search for a blank or a very long key would take quadratic time.
+                line = self.line_of(pattern) if re.fullmatch(r"[^\s\"'].{,200}", key) else None
                 raise accel.InputError(unknown("key", key, known).message, line=line)
         if missing := [key for key in required.split() if key not in table]:
             raise accel.InputError(f"the key {missing[0]!r} is missing")

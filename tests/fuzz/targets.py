@@ -121,6 +121,7 @@ TARGETS = {
     "drawings": Target(
         ["drawings/*"],
         [read_curves],
+        " (is|are) read as ",
         needs=["shapely.geometry", "svgelements", "scipy.special", "scipy.integrate"],
         structured=True,
     ),

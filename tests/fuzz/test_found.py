@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import accel
+from accel.algorithms import cells
 from accel.algorithms.frechet import _readers as curves
 
 pytest.importorskip("h5py")
@@ -63,6 +64,7 @@ def copied(element, levels):
 DOUBLINGS = ["<apply><plus/><ci>a</ci><ci>a</ci></apply>", *(call(k, call(k)) for k in range(7))]
 REFUSED = {
     "long header": (("csv", "x,y,z" + ",a" * 5000 + "\n1" * 5000), "far short of the 5,003 columns"),
+    "empty key among blanks": (("models", f'""=5\n{BLANKS}'), "unknown key ''"),
     "wide row": (("csv", "1;" * 150_000), "line 1: .*limit of 16,384 columns"),
     "long line": (("csv", "x,y\n10" + ";" * 2_000_000), "line 2: .*limit of 1,048,576 characters"),
     **{
@@ -138,6 +140,13 @@ def test_a_curve_of_no_length_is_not_divided_down_to_rounding(tmp_path):
     pytest.importorskip("svgelements")
     (tmp_path / "dot.svg").write_text('<svg><path d="M0.1 0.3 t0 0"/></svg>')
     assert len(curves.read(tmp_path / "dot.svg").shapes[0].points) < 10
+
+
+@pytest.mark.parametrize(("column", "value"), [("radius", 1.7e308), ("radius", 1e200), ("volume", 1.7e308)])
+def test_a_size_that_overflows_in_float64_is_refused_at_its_line(column, value, tmp_path):
+    (tmp_path / "cells.csv").write_text(f"x,y,z,{column}\n0,0,0,{value}")
+    with pytest.raises(accel.InputError, match=r"line 2: the (diameter|mass)"):
+        cells.Simulation.load(tmp_path / "cells.csv", backend="numpy", dtype="float64")
 
 
 def test_a_name_is_one_curve_however_its_accent_is_stored(tmp_path):
