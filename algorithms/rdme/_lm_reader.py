@@ -20,6 +20,7 @@ from .._extras import require
 from .._files import FilePath
 from .._ranks import on_first
 from . import _journal
+from ._lm_heaps import CheckedStream
 from ._model import BOUNDARIES, DEFAULT_REGION, Model, Schedule
 from ._share import BAND_PLANES, Band
 
@@ -85,7 +86,7 @@ def reading(path: FilePath) -> Iterator[Any]:
     library = hdf5()
     _journal.recover(path)
     try:
-        with open(path, "rb") as stream, faults_named(path), library.File(stream, "r") as file:
+        with open(path, "rb") as stream, faults_named(path), library.File(CheckedStream(stream), "r") as file:
             check_version(file)
             yield file
     except OSError as error:
@@ -97,8 +98,17 @@ def check_version(file: Any) -> None:
         raise accel.InputError(f"its /accel has the format version {version}, and this accel reads {VERSION}; upgrade")
 
 
+def _is_of(dtype: np.dtype[Any], kinds: str) -> bool:
+    """Of values of varying length only strings pass. HDF5 takes a damaged string type for a list, and crashes."""
+    return dtype.kind in kinds and (dtype.kind != "O" or hdf5().check_string_dtype(dtype) is not None)
+
+
 def _attribute(file: Any, group: str, name: str, default: Any = None) -> Any:
-    value = file[group].attrs.get(name, default) if group in file else default
+    value = default
+    if group in file and name in (attributes := file[group].attrs):
+        if not _is_of(dtype := attributes.get_id(name).dtype, "biufOS"):
+            raise accel.InputError(f"the attribute {name} of /{group} cannot hold a value of the type {dtype}")
+        value = attributes[name]
     if value is None:
         raise accel.InputError(f"the attribute {name} of /{group} is missing")
     value = np.asarray(value).item()
@@ -126,7 +136,7 @@ def _dataset(file: Any, name: str, *shape: int | None, kinds: str = "iu") -> Any
     if len(dataset.shape) != len(shape) or any(a not in (b, None) for a, b in zip(shape, dataset.shape, strict=True)):
         wanted = " x ".join("any" if length is None else str(length) for length in shape)
         raise accel.InputError(f"/{name} has the shape {dataset.shape}, but the model needs {wanted}")
-    if dataset.dtype.kind not in kinds:
+    if not _is_of(dataset.dtype, kinds):
         raise accel.InputError(f"/{name} cannot hold values of the type {dataset.dtype}")
     if dataset.external or dataset.is_virtual:
         raise accel.InputError(f"/{name} keeps its values in other files; copy them in with h5repack")
@@ -150,7 +160,7 @@ def _names(listed: list[str], count: int, what: str) -> list[str]:
     return listed
 
 
-def _species_names(file: Any, count: int) -> list[str]:
+def species_names(file: Any, count: int) -> list[str]:
     if "Parameters/SpeciesNames" in file:
         is_column = getattr(file["Parameters/SpeciesNames"], "ndim", 1) > 1
         column = _array(file, "Parameters/SpeciesNames", count, *[1] * is_column, kinds="OS")
@@ -250,7 +260,7 @@ def _read_model(file: Any, changes: dict[str, Any], latest: bool) -> Model:
     matrix_name = "Model/Diffusion/DiffusionMatrix" if ours == "accel" else f"{ours}/diffusion"
     matrix = _array(file, matrix_name, regions, regions, species, kinds="f")
     sizes = _array(file, f"{ours}/sizes", species).tolist() if ours in file else [1] * species
-    for name, size in zip(_species_names(file, species), sizes, strict=True):
+    for name, size in zip(species_names(file, species), sizes, strict=True):
         model.species(name, size=size)
     has_capacities = ours in file and "capacity" not in changes
     capacities = _array(file, f"{ours}/capacities", regions).tolist() if has_capacities else [None] * regions

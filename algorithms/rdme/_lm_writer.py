@@ -15,6 +15,7 @@ import accel
 
 from .._files import FilePath, replacing
 from . import _journal
+from ._lm_heaps import CheckedStream
 from ._lm_reader import (
     SELF_REACTION,
     VERSION,
@@ -24,6 +25,7 @@ from ._lm_reader import (
     hdf5,
     require_run,
     run_name,
+    species_names,
     whole_volume_constant,
 )
 from ._model import Model
@@ -186,10 +188,10 @@ def append(path: FilePath, frame: Frame, samples: Sequence[Sample]) -> None:
     library, model = hdf5(), frame.model
     if not os.path.isfile(path):
         raise accel.InputError("cannot add a frame: there is no such file", path)
-    with _journal.changing(path) as draft, faults_named(path), library.File(draft, "r+") as file:
+    with _journal.changing(path) as draft, faults_named(path), library.File(CheckedStream(draft), "r+") as file:
         check_version(file)
         seed, replicates, step = require_run(file)
-        names = [name.decode() for name in file["Parameters/SpeciesNames"][:, 0]]
+        names = species_names(file, len(file["Parameters/SpeciesNames"]))
         found = seed, replicates.start, len(replicates), names, file["Model/Diffusion/Lattice"].shape
         if found != (frame.seed, frame.replicate, frame.members, list(model._ids), (*model.shape, model._slots)):
             raise accel.InputError("cannot add a frame: this is another run, by its seed, replicates, species or shape")

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import accel
-from accel.algorithms import cells
+from accel.algorithms import cells, rdme
 from accel.algorithms.frechet import _readers as curves
+from accel.algorithms.rdme import _lm_reader
 
 pytest.importorskip("h5py")
 
@@ -19,6 +20,8 @@ pytestmark = pytest.mark.filterwarnings("error")
 SEEDS = Path(__file__).parent / "seeds"
 TOML, SBML = ((SEEDS / "models" / name).read_text() for name in ("small.toml", "level3.xml"))
 ZIP_DIRECTORY = edits.original("cells/tissue.npz").index(b"PK\1\2")
+STRING_HEAP = edits.original("rdme/run.lm.gz").index(b"GCOL")
+STRING_TYPE = edits.original("rdme/run.lm.gz").index(bytes.fromhex("1901010010000000"))
 ASSIGNMENT = "<listOfInitialAssignments><initialAssignment/></listOfInitialAssignments>"
 BLANKS = " " * 500_000
 
@@ -93,6 +96,10 @@ REFUSED = {
     "unknown level": (("models", f'<sbml level="0"><model>{ASSIGNMENT}</model></sbml>'), "Unknown Level"),
     "broken rule": (law("<ci>undeclared</ci>"), "line [0-9]+: this is not valid SBML"),
     "number for names": (run(["set", "Parameters@siteTypeNames", 1.5]), "siteTypeNames of /Parameters must be text"),
+    "list for a string type": (run(["poke", STRING_TYPE + 1, "d5"]), "SpeciesNames cannot hold values"),
+    "longer heap": (run(["poke", STRING_HEAP + 8, "ff"]), "strings are damaged"),
+    "longer string": (run(["poke", STRING_HEAP + 24, "11"]), "strings are damaged"),
+    "endless string": (run(["poke", STRING_HEAP + 24, "f0" + "ff" * 7]), "strings are damaged"),
     "unwritten lattice": (run(["axes", "", [5, 10**7]]), "only 0 bytes of it were written"),
     "countless replicates": (run(["set", "accel@replicates", 10**12]), "from 1 to 65,536"),
     "overfull sites": (run(["fill", "accel/capacities", 3]), "more than its capacity"),
@@ -149,7 +156,29 @@ def test_a_size_that_overflows_in_float64_is_refused_at_its_line(column, value, 
         cells.Simulation.load(tmp_path / "cells.csv", backend="numpy", dtype="float64")
 
 
+@pytest.mark.parametrize(("offset", "cause"), [(STRING_HEAP + 8, "are damaged"), (STRING_TYPE + 1, "cannot hold")])
+def test_a_run_whose_strings_are_damaged_is_not_added_to(offset, cause, tmp_path):
+    (path := tmp_path / "run.lm").write_bytes(content := edits.original("rdme/run.lm.gz"))
+    simulation = rdme.Simulation.load(path, backend="numpy")
+    path.write_bytes(damaged := content[:offset] + b"\xff" + content[offset + 1 :])
+    with pytest.raises(accel.InputError, match=cause):
+        simulation.save(path, append=True)
+    assert path.read_bytes() == damaged
+
+
 def test_a_name_is_one_curve_however_its_accent_is_stored(tmp_path):
     (tmp_path / "tracks.csv").write_bytes("track,x,y\ncaf\xe9,0,0\ncafe\u0301,1,0\nb,2,0\nb,3,0\n".encode())
     shapes = curves.read(tmp_path / "tracks.csv").shapes
     assert [(shape.name, shape.points[:, 0].tolist()) for shape in shapes] == [("caf\xe9", [0, 1]), ("b", [2, 3])]
+
+
+def test_sound_strings_pass_in_heaps_that_grew_and_lost_some(tmp_path):
+    names = [f"s{k}" + "x" * (k % 50) for k in range(3000)]
+    with _lm_reader.hdf5().File(tmp_path / "strings.h5", "w") as file:
+        for name in names[:300]:
+            file.attrs["last"] = name
+        file["names"] = names
+        file["names"][::7] = "again"
+    names[::7] = ["again"] * len(names[::7])
+    with _lm_reader.reading(tmp_path / "strings.h5") as file:
+        assert file["names"].asstr()[()].tolist() == names and file.attrs["last"] == "s299" + "x" * 49
