@@ -32,7 +32,15 @@ def _invalid(error: Any) -> accel.InputError:
     return accel.InputError(f"this is not valid SBML: {error.getShortMessage()}", line=error.getLine() or None)
 
 
+def _require_valid(document: Any) -> None:
+    for error in map(document.getError, range(document.getNumErrors())):
+        if error.isError():
+            raise _invalid(error)
+
+
 def _expand(sbml: Any, document: Any) -> None:
+    # libSBML reads on past a wrong namespace or a missing attribute, and then crashes as it expands the model.
+    _require_valid(document)
     for conversion in ("expandFunctionDefinitions", "expandInitialAssignments"):
         properties = sbml.ConversionProperties()
         properties.addOption(conversion, True)
@@ -40,12 +48,11 @@ def _expand(sbml: Any, document: Any) -> None:
 
 
 def _parse(sbml: Any, text: str) -> Any:
-    _sbml_limits.check(text.lstrip())
-    document = sbml.readSBMLFromString(text.lstrip())
+    # libSBML would add a missing declaration on a line of its own, and so count every line as the next.
+    text = text.lstrip() if text.lstrip().startswith("<?xml") else '<?xml version="1.0" encoding="UTF-8"?>' + text
+    _sbml_limits.check(text)
+    document = sbml.readSBMLFromString(text)
     for error in map(document.getError, range(document.getNumErrors())):
-        # libSBML reads on past a level that it does not know, and then crashes as it expands the model.
-        if error.getErrorId() == sbml.InvalidSBMLLevelVersion:
-            raise _invalid(error)
         if error.isFatal() or (error.isError() and error.isXML()) or document.getModel() is None:
             raise _invalid(error)
     if (source := document.getModel()) is None:
@@ -61,8 +68,7 @@ def _parse(sbml: Any, text: str) -> Any:
         _expand(sbml, document)
     for assignment in document.getModel().getListOfInitialAssignments():
         # libSBML expands nothing in a model that breaks any of its rules.
-        for error in filter(lambda each: each.isError(), map(document.getError, range(document.getNumErrors()))):
-            raise _invalid(error)
+        _require_valid(document)
         raise accel.InputError(f"the initial assignment to {assignment.getSymbol()!r} has no value; give a number")
     return document
 

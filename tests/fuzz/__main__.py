@@ -45,6 +45,9 @@ def main():
     for name in options.targets or TARGETS:
         TARGETS[name].prepare()
         campaign = Campaign(TARGETS[name], options.out / name, options.seconds, options.memory)
+        # A mended input would stand in the place of a longer one that dies in the same way.
+        for path in campaign.saved():
+            campaign.review(path)
         before = sum(os.times()[2:4])
         campaign.run(options.seed, options.minutes, options.inputs, not options.blind)
         spent = sum(os.times()[2:4]) - before

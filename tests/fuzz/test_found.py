@@ -1,6 +1,7 @@
 """Files that once gave another error, a warning, a crash, a hang or a huge allocation."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -93,7 +94,10 @@ REFUSED = {
     "doubling functions": (law(call(7, "<ci>F</ci>"), DOUBLINGS), "limit of 2,000 terms"),
     "circular functions": (law(call(0, "<ci>F</ci>"), [call(1), call(0)]), "calls itself"),
     "huge unit": (("models", SBML.replace('scale="-6"', 'scale="400"')), "unit 'umol' must be a finite"),
-    "unknown level": (("models", f'<sbml level="0"><model>{ASSIGNMENT}</model></sbml>'), "Unknown Level"),
+    "unknown level": (("models", f'<sbml level="0"><model>{ASSIGNMENT}</model></sbml>'), "not valid SBML"),
+    "no namespace": (("models", re.sub(' xmlns="[^"]*core"', "", SBML)), "line 1: this is not valid SBML"),
+    "other namespace": (("models", re.sub('"http[^"]*core"', '"m"', SBML)), "line 1: this is not valid SBML"),
+    "assignment to nothing": (("models", re.sub(' symbol="[^"]*"', "", SBML)), "line [0-9]+: this is not valid SBML"),
     "broken rule": (law("<ci>undeclared</ci>"), "line [0-9]+: this is not valid SBML"),
     "number for names": (run(["set", "Parameters@siteTypeNames", 1.5]), "siteTypeNames of /Parameters must be text"),
     "list for a string type": (run(["poke", STRING_TYPE + 1, "d5"]), "SpeciesNames cannot hold values"),
