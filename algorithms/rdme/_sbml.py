@@ -50,7 +50,7 @@ def _expand(sbml: Any, document: Any) -> None:
 def _parse(sbml: Any, text: str) -> Any:
     # libSBML would add a missing declaration on a line of its own, and so count every line as the next.
     text = text.lstrip() if text.lstrip().startswith("<?xml") else '<?xml version="1.0" encoding="UTF-8"?>' + text
-    _sbml_limits.check(text)
+    _sbml_limits.check(text, sbml.SBMLExtensionRegistry.isPackageEnabled)
     document = sbml.readSBMLFromString(text)
     for error in map(document.getError, range(document.getNumErrors())):
         if error.isFatal() or (error.isError() and error.isXML()) or document.getModel() is None:

@@ -1,9 +1,10 @@
-"""Refuses the SBML that would take libSBML down: it recurses without a limit, and overflows the stack."""
+"""Refuses the SBML that would take libSBML down as it reads, above all by a recursion that overflows the stack."""
 
 from __future__ import annotations
 
 import io
 import re
+from collections.abc import Callable
 from xml.etree import ElementTree
 
 import accel
@@ -13,12 +14,17 @@ MOST_DEPTH = 200
 MOST_TERMS = 2000
 
 
-def _parse(text: str) -> ElementTree.Element:
+def _parse(text: str, is_package: Callable[[str], bool]) -> ElementTree.Element:
     if "<!DOCTYPE" in text:
         raise accel.InputError("SBML has no DOCTYPE; remove it")
     depth = 0
     try:
-        for event, element in ElementTree.iterparse(io.StringIO(text), ("start", "end")):
+        for event, element in ElementTree.iterparse(io.StringIO(text), ("start", "end", "start-ns")):
+            if event == "start-ns":
+                # libSBML finds a package by its name as well as by its address, and aborts on one without a level.
+                if is_package(name := element[1]) and "/" not in name:
+                    raise accel.InputError(f"the namespace {name!r} is only a package's name; give its whole address")
+                continue
             depth += 1 if event == "start" else -1
             if depth > MOST_DEPTH:
                 raise accel.InputError(f"the elements are nested deeper than the limit of {MOST_DEPTH}")
@@ -33,8 +39,8 @@ def _name(element: ElementTree.Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def check(text: str) -> None:
-    root = _parse(text)
+def check(text: str, is_package: Callable[[str], bool]) -> None:
+    root = _parse(text, is_package)
     functions = {each.get("id"): each for each in root.iter() if _name(each) == "functionDefinition"}
     known: dict[str, int] = {}
 

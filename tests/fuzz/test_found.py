@@ -97,6 +97,7 @@ REFUSED = {
     "unknown level": (("models", f'<sbml level="0"><model>{ASSIGNMENT}</model></sbml>'), "not valid SBML"),
     "no namespace": (("models", re.sub(' xmlns="[^"]*core"', "", SBML)), "line 1: this is not valid SBML"),
     "other namespace": (("models", re.sub('"http[^"]*core"', '"m"', SBML)), "line 1: this is not valid SBML"),
+    "package for a namespace": (("models", SBML.replace("<sbml ", '<sbml xmlns:c="comp" ')), "only a package's name"),
     "assignment to nothing": (("models", re.sub(' symbol="[^"]*"', "", SBML)), "line [0-9]+: this is not valid SBML"),
     "broken rule": (law("<ci>undeclared</ci>"), "line [0-9]+: this is not valid SBML"),
     "number for names": (run(["set", "Parameters@siteTypeNames", 1.5]), "siteTypeNames of /Parameters must be text"),
