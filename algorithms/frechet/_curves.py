@@ -23,7 +23,7 @@ ONE_PAIR = np.array([[0, 1]])
 MAX_COORDINATES = 2**31 - 1
 # By the dtype's size. Squares, and the squares of rounding errors, must stay finite and above zero.
 LARGEST = {4: 1e15, 8: 1e100}
-_SMALLEST = {4: 1e-10, 8: 1e-100}
+SMALLEST = {4: 1e-10, 8: 1e-100}
 
 
 class Spans(NamedTuple):
@@ -125,6 +125,16 @@ def checked_points(curve: Any, name: str) -> Points:
     return points
 
 
+def check_sizes(sizes: Points, dtype: Any, name: Callable[[int], str]) -> None:
+    """`sizes` holds the largest coordinate of each group of curves that are compared."""
+    least, most = SMALLEST[dtype.itemsize], LARGEST[dtype.itemsize]
+    for k in np.flatnonzero((sizes > most) | ((sizes < least) & (sizes > 0)))[:1].tolist():
+        raise accel.InputError(
+            f"{name(k)} and what it is compared with measure {sizes[k]:g}, "
+            f"but {dtype} needs {least:g} to {most:g}; change their unit"
+        )
+
+
 class Curves:
     """Curves of one dimension, end to end, on the host and on the device. Each `group` of them shares an origin."""
 
@@ -146,13 +156,7 @@ class Curves:
         if dtype == np.float32:
             # Near 5,000,000, float32 steps by 0.5.
             self.points -= np.repeat(self.points[firsts], np.diff(firsts, append=len(self.points)), axis=0)
-        sizes = np.maximum.reduceat(np.abs(self.points.ravel()), firsts * dims)
-        least, most = _SMALLEST[dtype.itemsize], LARGEST[dtype.itemsize]
-        for k in np.flatnonzero((sizes > most) | ((sizes < least) & (sizes > 0)))[:1]:
-            raise accel.InputError(
-                f"{name(k * group)} and what it is compared with measure {sizes[k]:g}, "
-                f"but {dtype} needs {least:g} to {most:g}; change their unit"
-            )
+        check_sizes(np.maximum.reduceat(np.abs(self.points.ravel()), firsts * dims), dtype, lambda k: name(k * group))
         if dtype == np.float32:
             self.points = self.points.astype(dtype).astype(np.float64)
         self.space = space_of(upload(self.points.ravel(), dtype, backend), dims)

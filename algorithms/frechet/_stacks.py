@@ -7,7 +7,7 @@ import numpy as np
 import accel
 from accel import Array, xp
 
-from ._curves import LARGEST, Points, checked_points, name_in_batch, padded, space_of
+from ._curves import LARGEST, SMALLEST, Points, check_sizes, checked_points, name_in_batch, padded, space_of
 from ._recurrences import DISCRETE
 from ._sweep import fill, plan
 from ._tiles import LANES
@@ -26,6 +26,19 @@ def lay_out(coordinates: Array, n: int, dims: int, largest: float, spans: Array,
         limits[pair] = np.finfo(limits.dtype).max if usable else -1.0
 
 
+def _check_small_pairs(stack: Array, squares: Points) -> None:
+    """Squares of tiny coordinates vanish. Only a pair with a tiny result can have those, so only such are read."""
+    dims, dtype = stack.shape[-1], stack.dtype
+    pairs = np.flatnonzero(squares <= 4 * dims * SMALLEST[dtype.itemsize] ** 2)
+    if len(pairs):
+        points = xp.take(stack, accel.asarray(pairs, backend=stack.backend), axis=0).to_numpy()
+        if dtype == np.float32:
+            points = points - points[:, :1, :1]
+        sizes = np.abs(points).max(axis=(1, 2, 3)).astype(np.float64)
+        # A pair may span twice the largest coordinate, which `lay_out` has checked.
+        check_sizes(np.minimum(sizes, 1), dtype, lambda k: name_in_batch(2 * pairs[k]))
+
+
 def stacked_distances(stack: Array) -> Points:
     (count, _, n, dims), backend = stack.shape, stack.backend
     space = space_of(xp.reshape(stack, (stack.size,)), dims)
@@ -37,4 +50,5 @@ def stacked_distances(stack: Array) -> Points:
         for side in range(2):
             checked_points(stack[pair, side], name_in_batch(2 * pair + side))
         raise accel.InputError(f"pair {pair} has a coordinate that is too large for {stack.dtype}")
+    _check_small_pairs(stack, squares)
     return np.asarray(np.sqrt(squares, dtype=np.float64))

@@ -234,6 +234,18 @@ def test_stacks_are_used_where_they_lie(backend, rng):
         frechet.distances(stack, "discrete", dtype="float32")
 
 
+@pytest.mark.slow(but_on="cpu")
+@pytest.mark.parametrize(("dtype", "tiny"), [("float32", 1e-25), ("float32", 1e-12), ("float64", 1e-170)])
+def test_a_stack_too_small_for_its_squares_is_refused_as_a_list_is(backend, dtype, tiny):
+    pair = np.array([[[0, 0], [1, 0]], [[0, 1], [1, 1]]])
+    # Equal curves, and curves at the origin, have a true distance of 0.
+    stack = np.array([pair, pair[[0, 0]], 0 * pair, tiny * pair], dtype)
+    assert frechet.distances(stack[:3], "discrete", dtype=dtype).tolist() == [1, 0, 0]
+    for pairs in (stack, list(stack)):
+        with pytest.raises(accel.InputError, match=f"p of pair 3 and what it is compared with measure {tiny:g}"):
+            frechet.distances(pairs, "discrete", dtype=dtype)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_all_pairs(quick_backend, rng, kind, monkeypatch):
     monkeypatch.setattr(_sweep, "_BORDER_VALUES", 40)
