@@ -33,6 +33,7 @@ _AXES = ("x", "easting"), ("y", "northing"), ("z",)
 _NOUNS = "curve", "trajectory", "traj", "track", "trip", "route", "path", "line", "shape", "polygon"
 _IDS = (*(noun + ending for noun in _NOUNS for ending in ("_id", "-id", " id", "id", "")), "id", "name")
 _NOT_AXES = "t", "time", "timestamp", "frame", "step", "index"
+_SUMMARIES = "total", "totals", "grand total", "sum", "mean", "average"
 
 
 class Contents(NamedTuple):
@@ -160,6 +161,14 @@ def _check_spellings(table: Table, rows: dict[str, list[int]]) -> None:
             return
 
 
+def _check_summaries(table: Table, rows: dict[str, list[int]]) -> None:
+    for name, own in rows.items():
+        if len(own) == 1 and name.lower().rstrip(": ") in _SUMMARIES:
+            what = "a vertex" if len(rows) == len(table) else "a curve"
+            table.warn(f"{name!r} is read as {what}; if the row sums up the others, remove it", own[0])
+            return
+
+
 def _read_csv(data: bytes, file: str) -> Contents:
     table = Table(data, file, (*_AXES[0], *_AXES[1], *_LONGITUDES, *_LATITUDES, *_IDS))
     if not len(table):
@@ -171,6 +180,7 @@ def _read_csv(data: bytes, file: str) -> Contents:
         if not name:
             raise table.error("the row does not say which curve it belongs to", row)
         rows.setdefault(unicodedata.normalize("NFC", name), []).append(row)
+    _check_summaries(table, rows)
     # A column in which no value repeats numbers the vertices, and not the curves.
     if len(rows) in (0, len(points)):
         rows = {"": slice(None)}

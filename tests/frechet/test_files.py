@@ -155,6 +155,8 @@ def test_row_numbers_beside_names_are_no_coordinate(read):
     [
         ("t,x_m,y_m\n0,0,0\n1,2,3\n", "the column 't' is read as a coordinate", [(2, 3)]),
         ("track,x,y\nup,0,0\nup,1,1\nUp.,2,2\n", "line 4: 'Up.' and 'up' are read as two curves", [(2, 2), (1, 2)]),
+        ("track,x,y\nup,0,0\nup,1,1\nTotal:,1,1\n", "line 4: 'Total:' is read as a curve", [(2, 2), (1, 2)]),
+        ("name,x,y\na,0,0\nb,1,1\nSum,1,1\n", "line 4: 'Sum' is read as a vertex", [(3, 2)]),
     ],
 )
 def test_a_doubtful_table_is_read_with_a_warning(read, content, message, shapes):
