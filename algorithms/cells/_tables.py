@@ -87,9 +87,13 @@ class _Reader:
     def plain_diameters(self) -> Any:
         for name, convert in (("diameter", np.asarray), ("radius", lambda radii: 2 * radii), ("volume", _diameter)):
             if (values := self.numbers(name)) is not None:
-                with np.errstate(over="ignore"):
-                    return self.checked("diameter", convert(values))
+                return convert(values)
         return 1
+
+    def diameters(self, physicell: bool) -> NDArray[Any]:
+        with np.errstate(over="ignore"):
+            found = self.physicell_diameters() if physicell else self.plain_diameters()
+        return self.checked("diameter", np.broadcast_to(found, len(self.table)))
 
     def masses(self, diameters: NDArray[Any]) -> NDArray[Any]:
         if (masses := self.numbers("mass")) is not None:
@@ -141,7 +145,7 @@ def read(data: bytes, file: str, options: dict[str, Any]) -> Simulation:
     reader.refuse_other_shapes()
     header = table.header
     physicell = header is None or (table.find(*_TYPE) is not None and not any(name in header for name in _PLAIN))
-    diameters = np.broadcast_to(reader.physicell_diameters() if physicell else reader.plain_diameters(), len(table))
+    diameters = reader.diameters(physicell)
     types, names = reader.types()
     adherence, ids = reader.numbers("adherence"), reader.ids()
     columns = {"diameters": diameters, "types": types, "adherence": 0 if adherence is None else adherence}

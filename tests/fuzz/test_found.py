@@ -154,7 +154,9 @@ def test_a_curve_of_no_length_is_not_divided_down_to_rounding(tmp_path):
     assert len(curves.read(tmp_path / "dot.svg").shapes[0].points) < 10
 
 
-@pytest.mark.parametrize(("column", "value"), [("radius", 1.7e308), ("radius", 1e200), ("volume", 1.7e308)])
+@pytest.mark.parametrize(
+    ("column", "value"), [("radius", 1.7e308), ("radius", 1e200), ("volume", 1.7e308), ("type,volume", "0,1.7e308")]
+)
 def test_a_size_that_overflows_in_float64_is_refused_at_its_line(column, value, tmp_path):
     (tmp_path / "cells.csv").write_text(f"x,y,z,{column}\n0,0,0,{value}")
     with pytest.raises(accel.InputError, match=r"line 2: the (diameter|mass)"):
