@@ -86,6 +86,18 @@ def missing_tool(request):
 
 
 @pytest.fixture
+def nvrtc(missing_tool):
+    """CUDA's compiler, which needs no GPU."""
+    from accel.backends import _nvrtc
+
+    try:
+        _nvrtc._version()
+    except (ImportError, OSError, RuntimeError) as error:
+        missing_tool(f"NVRTC is missing: {error}")
+    return _nvrtc
+
+
+@pytest.fixture
 def public_data():
     """The folder of public test files, which lies beside the checkout and is not part of it."""
     folder = Path(os.environ.get("ACCEL_TEST_DATA") or Path(__file__).parents[1] / "shared" / "data")

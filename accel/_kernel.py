@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
@@ -26,6 +27,8 @@ _MOST_REMEMBERED_GRIDS = 256
 # Plans for one set of arguments differ only in the globals that they captured.
 _MOST_ALIKE_PLANS = 16
 _MOST_RECENT_PLANS = 3
+# With 32 registers a thread, an NVIDIA GPU already runs all the threads that it can.
+_FEWEST_REGISTERS, _MOST_REGISTERS = 32, 255
 
 
 class _Plans:
@@ -101,9 +104,12 @@ class Kernel:
 
     __name__: str
 
-    def __init__(self, python: Callable[..., None], math: Math, float: Any, independent_subgroups: bool) -> None:
+    def __init__(
+        self, python: Callable[..., None], math: Math, float: Any, independent_subgroups: bool, registers: int | None
+    ) -> None:
         self._definition = Definition(python)
         self._math, self._float, self._independent_subgroups = math, float, independent_subgroups
+        self._registers = registers
         self._launches: dict[Hashable, Launch] = {}
         self._plans: dict[Hashable, _Plans] = {}
         functools.update_wrapper(self, python)
@@ -139,7 +145,7 @@ class Kernel:
 def kernel(python: Callable[..., None], /) -> Kernel: ...
 @overload
 def kernel(
-    *, math: Math = "default", float: Any = None, independent_subgroups: bool = False
+    *, math: Math = "default", float: Any = None, independent_subgroups: bool = False, registers: int | None = None
 ) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
     python: Callable[..., None] | None = None,
@@ -148,17 +154,27 @@ def kernel(
     math: Math = "default",
     float: Any = None,
     independent_subgroups: bool = False,
+    registers: int | None = None,
 ) -> Any:
     """Mark a function as a kernel. It is compiled at its first launch with each set of types.
 
     `math="strict"` gives the same bits on every backend for `+ - * /` and `sqrt`, and `math="fast"` allows the
     vendor's shortcuts. `float` is the type of weak floats that meet no other. With `independent_subgroups`, only
     each 32 threads must reach a shuffle, ballot or subgroup barrier together, rather than the whole group.
+    `registers` is a hint of how many each thread should get, which a compiler may ignore.
     """
     if math not in ("default", "strict", "fast"):
         raise CompileError(f"math must be 'default', 'strict' or 'fast', not {math!r}.")
     if float is not None and not (is_dtype(float) and as_dtype(float).kind == "f"):
         raise CompileError(f"float must be accel.float32 or accel.float64, not {float!r}.")
+    if registers is not None:
+        if not isinstance(registers, numbers.Integral) or not _FEWEST_REGISTERS <= int(registers) <= _MOST_REGISTERS:
+            raise CompileError(
+                f"registers must be an integer from {_FEWEST_REGISTERS} to {_MOST_REGISTERS}, not {registers!r}."
+            )
+        registers = int(registers)
     dtype = None if float is None else as_dtype(float)
-    make = functools.partial(Kernel, math=math, float=dtype, independent_subgroups=independent_subgroups)
+    make = functools.partial(
+        Kernel, math=math, float=dtype, independent_subgroups=independent_subgroups, registers=registers
+    )
     return make if python is None else make(python)

@@ -52,6 +52,7 @@ def _variant(kernel: Kernel, grid: Grid, arguments: Arguments) -> Variant:
         kernel._math,
         kernel._independent_subgroups,
         arguments.checks,
+        kernel._registers,
     )
 
 

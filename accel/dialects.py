@@ -141,7 +141,9 @@ def cuda(capability: int) -> Dialect:
         for name, call in (("sum", "add"), ("min", "min"), ("max", "max")):
             operations |= {f"subgroup_{name}.{d}": f"__reduce_{call}_sync({_EVERY_LANE}, {{0}})" for d in _WORDS}
     syntax = {
-        "kernel": 'extern "C" __global__ void __launch_bounds__({threads})',
+        "kernel": 'extern "C" __global__ void __launch_bounds__({threads}{budget})',
+        # The groups that fit in a multiprocessor, which has 2,048 registers for each lane of a warp. 0 sets no bound.
+        "budget": ", 2048 / {registers} / (({threads} + 31) / 32)",
         "helper": "__device__ __forceinline__ ",
         "global": "",
         "shared": "",

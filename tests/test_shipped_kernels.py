@@ -16,7 +16,6 @@ import accel
 from accel import _plan, dialects
 from accel._compiler import ir
 from accel._kernel import Kernel
-from accel.backends import _nvrtc
 from accel.backends import numpy as numpy_backend
 from tests.shipped_kernels import ROOT, WORKLOADS, example, recording, run, workload
 
@@ -94,15 +93,11 @@ def test_each_is_launched_and_runs_clean_in_checked_mode(name, checked_launches)
 
 
 @pytest.mark.parametrize("capability", [pytest.param(75, marks=pytest.mark.slow), 90])
-def test_their_cuda_compiles(launches, capability, missing_tool):
-    try:
-        _nvrtc._version()
-    except (ImportError, OSError, RuntimeError) as error:
-        missing_tool(f"NVRTC is missing: {error}")
+def test_their_cuda_compiles(launches, capability, nvrtc):
     dialect = dataclasses.replace(dialects.cuda(capability), offset_buffers=True)
     for launch in launches:
         program, _ = _plan._program(_plan._translate(*launch, dialect)[0].kernel, dialect)
-        symbol, image = _nvrtc.build(program, capability)
+        symbol, image = nvrtc.build(program, capability)
         assert symbol.decode() == program.name and image.startswith(b"\x7fELF")
 
 

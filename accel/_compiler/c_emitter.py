@@ -75,7 +75,9 @@ class _Emitter:
         parameters += [f"{storage_type(value.dtype)} {self._texts[value]}" for value in self._inputs]
         parameters += filter(None, [self._syntax.get("more_parameters")])
         name = f"{_identifier(kernel.name)}_kernel"
-        head = self._syntax["kernel"].format(threads=math.prod(kernel.group))
+        threads, budget = math.prod(kernel.group), self._syntax.get("budget", "") if kernel.registers else ""
+        budget = budget.format(threads=threads, registers=kernel.registers)
+        head = self._syntax["kernel"].format(threads=threads, budget=budget)
         listed = ",".join(f"\n    {parameter}" for parameter in parameters) or "void"
         parts = [
             self._dialect.preamble + (self._syntax.get("strict", "") if kernel.math == "strict" else ""),

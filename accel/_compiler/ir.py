@@ -187,6 +187,8 @@ class Kernel:
     math: str
     independent_subgroups: bool
     checks: Checks = Checks.OFF
+    # How many a thread should get, if the kernel says.
+    registers: int | None = None
     memories: list[Memory] = field(default_factory=list)
     # Why the kernel needs whole groups, if it does.
     cooperation: Location | None = None

@@ -57,6 +57,7 @@ class Variant:
     math: str
     independent_subgroups: bool
     checks: Checks
+    registers: int | None
 
 
 class Specialised(NamedTuple):
@@ -142,6 +143,7 @@ def specialise(source: Source, variant: Variant, target: Target) -> Specialised:
         variant.math,
         variant.independent_subgroups,
         variant.checks,
+        variant.registers,
     )
     cx = Translator(kernel, target, variant.float_dtype, source.location(source.node.lineno, "kernel"))
     try:

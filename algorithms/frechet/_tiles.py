@@ -51,7 +51,8 @@ def _corner(launch: Launch, wave: int, tile: int) -> Any:
     return first_row, across * launch.band, min(TILE_ROWS, launch.rows - first_row)
 
 
-@accel.kernel
+# Left to save registers, the compiler works out the distances of a strip one after another.
+@accel.kernel(registers=168)
 def in_teams(
     rule: Const[Rule], space: Space, spans: Array, limits: Array, launch: Launch, wave: int, borders: Array, out: Array
 ) -> None:

@@ -183,7 +183,7 @@ def _sweep(run: Run, plan: Pass, shared: _Shared, axis: int, day: Any) -> None:
     accel.barrier()
 
 
-@accel.kernel
+@accel.kernel(registers=128)
 def sweeps(
     slots: Array,
     counters: Array,
