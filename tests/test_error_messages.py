@@ -226,12 +226,12 @@ def test_a_failed_kernel_fails_alike_again_and_has_written_nothing(backend, load
 
 
 def test_a_vendors_log_comes_after_the_place_and_a_way_out(load, tmp_path, monkeypatch):
-    def refuse(self, program):
+    def refuse(program):
         raise accel.CompileError("ptxas fatal: out of registers")
 
     launch, (x, grid) = load("pass").over(1), arrays()
     with monkeypatch.context() as patch:
-        patch.setattr(type(x.backend), "compile", refuse)
+        patch.setattr(x.backend, "compile", refuse)
         first, second = (str(failure(launch, 1, x, grid)) for _ in range(2))
     place, text, advice, log = first.splitlines()
     assert place.startswith(str(tmp_path / "subject.py"))
