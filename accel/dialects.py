@@ -21,6 +21,13 @@ __all__ = ["c", "cuda", "opencl"]
 _WORDS = ("int32", "uint32")
 _LONGS = ("int64", "uint64")
 _EVERY_LANE = "0xffffffffu"
+# C types, the type in which they pass through inline PTX, and its kind of register.
+_CARRIERS = (
+    (("bool", "i8", "u8", "i16", "u16", "i32", "u32"), "u32", "r"),
+    (("i64", "u64"), "u64", "l"),
+    (("f32",), "f32", "f"),
+    (("f64",), "f64", "d"),
+)
 
 
 def _typedefs(long: str) -> str:
@@ -67,6 +74,7 @@ def _ptx_operations(capability: int) -> dict[str, str]:
         "multiply_words.uint64": "accel_multiply_words((u32){0}, (u32){1})",
         "wrap.int16": "accel_wrap_i16((u32){0})",
         "negate.int32": "accel_negate_i32({0})",
+        "opaque": "accel_opaque_{type}({0})",
     }
     # Ampere, Ada and Hopper. For Blackwell the assembler imitates it, with eight 8-bit products.
     if 80 <= capability < 100:
@@ -90,6 +98,11 @@ def _ptx_helpers(qualifier: str) -> dict[str, str]:
     # It also loses a negation when it joins two integer minima or maxima, but does not take ~a + 1 for one.
     negation = "{ .reg .b32 t; lop3.b32 t, %1, 0, 0, 15; add.s32 %0, t, 1; }"
     helpers["accel_negate_i32"] = _ptx("i32 accel_negate_i32(i32 a)", negation, inputs[0])
+    # And it makes one load of `a[i] if c else b[j]`, through the cache that sees no stores if either is never written.
+    for types, carrier, register in _CARRIERS:
+        for type_ in types:
+            copy = f'{carrier} b = a; asm("" : "+{register}"(b)); return ({type_})b;'
+            helpers[f"accel_opaque_{type_}"] = f"{type_} accel_opaque_{type_}({type_} a) {{ {copy} }}"
     helpers["accel_bit_matmul"] = _BIT_MATMUL
     return {name: qualifier + text for name, text in helpers.items()}
 
