@@ -72,9 +72,11 @@ def _ptx_operations(capability: int) -> dict[str, str]:
     operations = {
         "gate": "accel_gate{attribute}({0}, {1}, {2})",
         "multiply_words.uint64": "accel_multiply_words((u32){0}, (u32){1})",
+        "wrap.int8": "accel_wrap_i8((u32){0})",
         "wrap.int16": "accel_wrap_i16((u32){0})",
         "negate.int32": "accel_negate_i32({0})",
-        "opaque": "accel_opaque_{type}({0})",
+        "written_load": "accel_opaque_{type}({0})",
+        "tested_gate": "accel_copy_word({0})",
     }
     # Ampere, Ada and Hopper. For Blackwell the assembler imitates it, with eight 8-bit products.
     if 80 <= capability < 100:
@@ -89,12 +91,16 @@ def _ptx_helpers(qualifier: str) -> dict[str, str]:
         f"accel_gate{n}": _ptx(f"u32 accel_gate{n}(u32 a, u32 b, u32 c)", f"lop3.b32 %0, %1, %2, %3, {n};", *inputs)
         for n in range(256)
     }
+    # The assembler crashes at a branch on whether a lop3 gives 0. It sees through a mov, but not through this.
+    helpers["accel_copy_word"] = _ptx("u32 accel_copy_word(u32 a)", "prmt.b32 %0, %1, 0, 0x3210;", inputs[0])
     # From plain C, CUDA 13.0 often makes two instructions of this.
     helpers["accel_multiply_words"] = _ptx(
         "u64 accel_multiply_words(u32 a, u32 b)", "mul.wide.u32 %0, %1, %2;", *inputs[:2], result="l"
     )
     # CUDA 13.0 negates an int16 of -32768 to +32768. Extending the sign out of its sight keeps the work in 32 bits.
     helpers["accel_wrap_i16"] = _ptx("i32 accel_wrap_i16(u32 a)", "prmt.b32 %0, %1, 0, 0x9910;", inputs[0])
+    # It negates an int8 as the top half of an int16, and so does the same to -128.
+    helpers["accel_wrap_i8"] = _ptx("i32 accel_wrap_i8(u32 a)", "prmt.b32 %0, %1, 0, 0x8880;", inputs[0])
     # It also loses a negation when it joins two integer minima or maxima, but does not take ~a + 1 for one.
     negation = "{ .reg .b32 t; lop3.b32 t, %1, 0, 0, 15; add.s32 %0, t, 1; }"
     helpers["accel_negate_i32"] = _ptx("i32 accel_negate_i32(i32 a)", negation, inputs[0])

@@ -1,5 +1,8 @@
 """Kernels that some vendor's compiler gets wrong unless the generated code steers round it."""
 
+import math
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -68,3 +71,53 @@ def test_minus_zero_plus_an_integer_that_is_always_zero_is_plus_zero(backend):
     x = accel.asarray(np.full(19, -0.0, np.float32))
     added.over(19)(x, accel.asarray(np.arange(19, dtype=np.int32)))
     assert set(map(str, x.to_numpy())) == {"0.0"}
+
+
+def test_the_lowest_int8_is_its_own_negation(backend):
+    @accel.kernel
+    def widened(x, wide, out):
+        i = accel.global_id(0)
+        value = accel.int8(x[i] if i % 2 else wide[i])
+        out[0, i] = value * (accel.int8(x[i]) | accel.int8(-1))
+        out[1, i] = -accel.int8(wide[i] + 256)
+
+    x, out = np.int8([-128, -128, 127, -1]), accel.asarray(np.zeros((2, 4), np.uint16))
+    widened.over(4)(accel.asarray(x), accel.asarray(x.astype(np.int16)), out)
+    assert out.to_numpy().view(np.int16).tolist() == [[-128, -128, -127, 1]] * 2
+
+
+@pytest.mark.parametrize("route", ["direct", "variable", "private"])
+def test_a_branch_on_a_gate(backend, route):
+    @accel.kernel
+    def halved(words, x, route: accel.Const[str]):
+        i = accel.global_id(0)
+        majority = accel.gate(0xE8, words[0, i], words[1, i], words[2, i])
+        if route == "variable":
+            kept = accel.uint32(0)
+            for _ in range(1):
+                kept = majority
+            majority = kept
+        if route == "private":
+            held = accel.private(2, accel.uint32)
+            held[1] = majority
+            majority = held[1]
+        if not majority:
+            return
+        x[i] = math.sin(x[i]) / 2
+
+    x = accel.asarray(np.ones(4, np.float32))
+    halved.over(4)(accel.asarray(np.uint32([[1, 1, 0, 8], [2, 1, 0, 4], [4, 0, 0, 12]])), x, route)
+    np.testing.assert_allclose(x.to_numpy(), [1, math.sin(1) / 2] * 2, rtol=1e-6)
+
+
+def test_only_a_tested_gate_costs_a_copy():
+    @accel.kernel
+    def chained(words, out):
+        inner = accel.gate(0x96, words[0], words[1], words[2])
+        out[0] = accel.gate(0xE8, inner, words[3], words[4])
+        if accel.gate(0xCA, inner, words[3], words[4]):
+            out[1] = inner
+
+    words, out = (accel.asarray(np.zeros(5, np.uint32), backend="numpy") for _ in range(2))
+    code = chained.over(1).code(words, out, language="cuda")
+    assert re.findall(r"accel_copy_word\(accel_gate(\d+)", code) == [str(0xCA)]

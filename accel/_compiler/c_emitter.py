@@ -15,7 +15,7 @@ import numpy as np
 
 from .._dtypes import INT32, unsigned
 from ..protocol import Dialect
-from . import ir, lanes, passes
+from . import hazards, ir, lanes, passes
 from .c_expressions import Speller, c_type, storage_type, template
 
 # CUDA refuses more shared memory than this unless the launch supplies it.
@@ -55,7 +55,7 @@ class _Emitter:
         self._launch_inputs: dict[tuple[str, int], ir.Input] = {}
         self._uses = Counter(value for node in ir.walk(kernel.body) for value in ir.operands(node))
         self._tables_of_bits: set[ir.Memory] = set()
-        self._written = ir.written(kernel.body)
+        self._wrappers = hazards.wrappers(kernel)
         self._lines: list[str] = []
         self._depth = 1
 
@@ -65,13 +65,13 @@ class _Emitter:
         tables = [self._table(memory) for memory in kernel.memories if memory.space == "constant"]
         dynamic_shared = self._declare_memories()
         self._body(kernel.body)
+        written = ir.written(kernel.body)
         has_barrier = any(op.name.endswith("barrier") for op in kernel.ops())
         parameters = []
         for memory in buffers:
-            written = memory in self._written
             # A compiler may keep a restricted element in a register across a barrier, and miss another thread's store.
-            restrict = "" if written and has_barrier else f" {self._syntax['restrict']}"
-            pointer = f"{self._syntax['global']}{'const ' * (not written)}{storage_type(memory.dtype)}*"
+            restrict = "" if memory in written and has_barrier else f" {self._syntax['restrict']}"
+            pointer = f"{self._syntax['global']}{'const ' * (memory not in written)}{storage_type(memory.dtype)}*"
             parameters.append(f"{pointer}{restrict} {self._texts[memory]}")
         parameters += [f"{storage_type(value.dtype)} {self._texts[value]}" for value in self._inputs]
         parameters += filter(None, [self._syntax.get("more_parameters")])
@@ -212,8 +212,8 @@ class _Emitter:
             text = self._thread_id(op.name, op.attribute)
         else:
             text, movable = self._spell.operation(op, *map(self._text, op.args)), op.name not in ir.COLLECTIVES
-        if self._could_join_a_read_only_load(op) and template(self._dialect, "opaque", op.dtype):
-            text = self._spell.call("opaque", op.dtype, _bare(text))
+        if (wrapper := self._wrappers.get(op)) and template(self._dialect, wrapper, op.dtype):
+            text = self._spell.call(wrapper, op.dtype, _bare(text))
         if not self._uses[op]:
             if op.name in ir.COLLECTIVES or ir.writes(op):
                 self._line(f"{text};")
@@ -221,16 +221,6 @@ class _Emitter:
             self._texts[op] = text
         else:
             self._line(f"const {type_} {self._name(op, op.hint)} = {_bare(text)};")
-
-    def _could_join_a_read_only_load(self, op: ir.Op) -> bool:
-        """Whether it is a number from a plain load of a written argument, in a kernel that only reads another."""
-        load = op.args[0] if op.name == "item" else op
-        if not isinstance(load, ir.Op) or load.name != "load":
-            return False
-        memory, width, _ = load.attribute
-        if memory.space != "global" or memory not in self._written or (load is op and width > 1):
-            return False
-        return any(other.space == "global" and other not in self._written for other in self._kernel.memories)
 
     def _of_launch(self, role: Literal["first_group", "group", "shift"], axis: int) -> str:
         new = ir.Input(self._kernel.index_dtype, role, axis=axis, name=f"{role}{axis}")
