@@ -10,10 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import accel
-from accel.protocol import Program
+from tests import cuda_build
 
-# No chip has this capability, so it gives PTX.
-AS_PTX = 91
 DTYPES = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
 
 
@@ -98,6 +96,5 @@ def test_a_thread_reads_its_own_store(backend, kernel, dtype):
 @every_case
 def test_only_arrays_that_are_never_written_are_read_incoherently(nvrtc, kernel, dtype):
     on_numpy = [accel.asarray(array, backend="numpy") for array in arrays(dtype)]
-    source = kernel.over(64, group=64).code(*on_numpy, True, language="cuda")
-    _, ptx = nvrtc.build(Program(f"{kernel.__name__}_kernel", source, (), (), (64, 1, 1)), AS_PTX)
-    assert read_incoherently(ptx.decode()) == {0, 1, 2}
+    ptx = cuda_build.ptx(nvrtc, kernel.over(64, group=64), *on_numpy, True)
+    assert read_incoherently(ptx) == {0, 1, 2}

@@ -7,7 +7,7 @@ import pytest
 
 import accel
 from accel import xp
-from accel.protocol import Program
+from tests import cuda_build
 
 HELD = 48
 
@@ -19,13 +19,6 @@ def reverse_and_sum(x: accel.Array, out: accel.Array) -> None:
     total = sum(held)
     for k in accel.unroll(range(HELD)):
         out[i, k] = total - held[HELD - 1 - k]
-
-
-def built(nvrtc, registers, group, capability):
-    x = xp.zeros((group, HELD), dtype=xp.int32, device="numpy")
-    launch = accel.kernel(registers=registers)(reverse_and_sum).over(group, group=group)
-    source = launch.code(x, xp.empty_like(x), language="cuda")
-    return nvrtc.build(Program("reverse_and_sum_kernel", source, (), (), (group, 1, 1)), capability)[1]
 
 
 @pytest.mark.parametrize(("registers", "group"), [(32, 256), (32, 1), (np.int64(168), 32), (255, 256)])
@@ -43,10 +36,11 @@ def test_the_result_is_the_same(backend, registers, group):
     [(168, 32, 12), (64, 256, 4), (128, 40, 8), (32, 1, 64), (64, 1024, 1), (255, 1024, None), (None, 256, None)],
 )
 def test_the_assembler_is_told_how_many_groups_must_fit(nvrtc, registers, group, groups):
-    # No chip has capability 91, so that gives PTX.
-    found = re.search(rb"\.minnctapersm (\d+)", built(nvrtc, registers, group, 91))
+    x, out = (xp.zeros((group, HELD), dtype=xp.int32, device="numpy") for _ in range(2))
+    launch = accel.kernel(registers=registers)(reverse_and_sum).over(group, group=group)
+    found = re.search(r"\.minnctapersm (\d+)", cuda_build.ptx(nvrtc, launch, x, out))
     assert (found and int(found[1])) == groups
-    assert built(nvrtc, registers, group, 90).startswith(b"\x7fELF")
+    assert cuda_build.cubin(nvrtc, launch, x, out).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("registers", [0, 31, 256, 64.0, "64", True])
