@@ -105,11 +105,17 @@ class Kernel:
     __name__: str
 
     def __init__(
-        self, python: Callable[..., None], math: Math, float: Any, independent_subgroups: bool, registers: int | None
+        self,
+        python: Callable[..., None],
+        math: Math,
+        float: Any,
+        independent_subgroups: bool,
+        registers: int | None,
+        unchecked: bool,
     ) -> None:
         self._definition = Definition(python)
         self._math, self._float, self._independent_subgroups = math, float, independent_subgroups
-        self._registers = registers
+        self._registers, self._unchecked = registers, unchecked
         self._launches: dict[Hashable, Launch] = {}
         self._plans: dict[Hashable, _Plans] = {}
         functools.update_wrapper(self, python)
@@ -145,7 +151,12 @@ class Kernel:
 def kernel(python: Callable[..., None], /) -> Kernel: ...
 @overload
 def kernel(
-    *, math: Math = "default", float: Any = None, independent_subgroups: bool = False, registers: int | None = None
+    *,
+    math: Math = "default",
+    float: Any = None,
+    independent_subgroups: bool = False,
+    registers: int | None = None,
+    unchecked: bool = False,
 ) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
     python: Callable[..., None] | None = None,
@@ -155,13 +166,15 @@ def kernel(
     float: Any = None,
     independent_subgroups: bool = False,
     registers: int | None = None,
+    unchecked: bool = False,
 ) -> Any:
     """Mark a function as a kernel. It is compiled at its first launch with each set of types.
 
     `math="strict"` gives the same bits on every backend for `+ - * /` and `sqrt`, and `math="fast"` allows the
     vendor's shortcuts. `float` is the type of weak floats that meet no other. With `independent_subgroups`, only
     each 32 threads must reach a shuffle, ballot or subgroup barrier together, rather than the whole group.
-    `registers` is a hint of how many each thread should get, which a compiler may ignore.
+    `registers` is a hint of how many each thread should get, which a compiler may ignore. `unchecked` drops the
+    checks for faults outside checked mode, so that a bad index may then touch any memory.
     """
     if math not in ("default", "strict", "fast"):
         raise CompileError(f"math must be 'default', 'strict' or 'fast', not {math!r}.")
@@ -175,6 +188,11 @@ def kernel(
         registers = int(registers)
     dtype = None if float is None else as_dtype(float)
     make = functools.partial(
-        Kernel, math=math, float=dtype, independent_subgroups=independent_subgroups, registers=registers
+        Kernel,
+        math=math,
+        float=dtype,
+        independent_subgroups=independent_subgroups,
+        registers=registers,
+        unchecked=bool(unchecked),
     )
     return make if python is None else make(python)
