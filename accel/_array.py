@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,13 +22,24 @@ WIDE = 2**31
 _BASIC_INDICES = frozenset({int, slice, type(None), type(...)})
 _kinds: dict[tuple[Any, ...], tuple[Any, ...]] = {}
 
+# What becomes of a write to an array.
+FREE, NOTIFIED, REFUSED = range(3)
+
+
+class Guard(NamedTuple):
+    """Stands before each write to an array and to its views. It refuses the write, or tells the memory's owner."""
+
+    # Ends the sentence "It is ...", and gives the cure.
+    refusal: str = ""
+    notify: Callable[[], None] = lambda: None
+
 
 class Array(Operators):
     """An array on a backend's device. Make one with `accel.asarray` or `accel.xp`."""
 
     __slots__ = (
         *("__weakref__", "_backend", "_buffer", "_address", "_offset", "_shape", "_strides", "_dtype"),
-        *("_contiguous", "_low", "_high", "_kind", "_facts", "_native", "_flat"),
+        *("_contiguous", "_low", "_high", "_kind", "_facts", "_native", "_flat", "_guard"),
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -45,16 +56,24 @@ class Array(Operators):
     _strides: Shape
     _dtype: DType
     _contiguous: bool
-    # (backend, dtype, rank, aligned, wide), interned, so that a launch can check it all with one `is`.
+    # (backend, dtype, rank, aligned, wide, writes), interned, so that a launch can check it all with one `is`.
     _kind: tuple[Any, ...]
     _facts: _Facts
     # Kept once made: the array of the backend's library over this view, and the view as one row of real numbers.
     _native: Any
     _flat: Array | None
+    _guard: Guard | None
 
     def _like(self, offset: int, shape: Shape, strides: Shape, dtype: DType | None = None) -> Array:
         dtype = self._dtype if dtype is None else dtype
-        return _assemble(self._backend, self._buffer, self._address, offset, shape, strides, dtype)
+        view = _assemble(self._backend, self._buffer, self._address, offset, shape, strides, dtype)
+        return view if self._guard is None else view._guarded(self._guard)
+
+    def _guarded(self, guard: Guard) -> Array:
+        """For an array that has just been made."""
+        kind, self._guard = self._kind, guard
+        self._kind = interned_kind(*kind[:5], max(kind[5], REFUSED if guard.refusal else NOTIFIED))
+        return self
 
     @property
     def backend(self) -> Backend:
@@ -239,8 +258,9 @@ class _Facts:
     def __init__(self, backend: int, shape: Shape, strides: Shape, dtype: DType) -> None:
         contiguous, (low, high) = _layout.is_contiguous(shape, strides), _layout.reach(shape, strides)
         size, long = dtype.itemsize, max(shape, default=0) >= WIDE
+        rank, writes = len(shape), FREE
         kinds = [
-            [interned_kind(backend, dtype, len(shape), contiguous and aligned, long or far) for far in (False, True)]
+            [interned_kind(backend, dtype, rank, contiguous and aligned, long or far, writes) for far in (False, True)]
             for aligned in (False, True)
         ]
         self.values = contiguous, size, low * size, high * size, WIDE - high, kinds
@@ -264,7 +284,7 @@ def _assemble(
     start = address + offset * size
     array._offset, array._low, array._high = offset, start + low, start + high
     array._kind = kinds[not start & 15][offset >= wide_offset]
-    array._native = array._flat = None
+    array._native = array._flat = array._guard = None
     return array
 
 
@@ -282,7 +302,7 @@ def maker_like(model: Array) -> Callable[[Any], Array]:
         array._shape, array._strides, array._dtype = shape, strides, dtype
         array._contiguous, array._facts, array._kind = contiguous, facts, kind
         array._low, array._high = address + low, address + high
-        array._native = array._flat = None
+        array._native = array._flat = array._guard = None
         return array
 
     return make

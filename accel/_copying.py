@@ -134,13 +134,16 @@ def filled(backend: Backend, shape: Shape, value: Any) -> Array:
     return result
 
 
-def require_writable(target: Array) -> None:
+def begin_write(target: Array) -> None:
+    """Raise if the array cannot be written, and else tell whoever owns its memory."""
     if not target._contiguous and any(
         n > 1 and not step for n, step in zip(target._shape, target._strides, strict=True)
     ):
         raise ValueError(
             "a broadcast view repeats its elements, so it cannot be written: take xp.asarray(x, copy=True)"
         )
+    if target._guard is not None:
+        target._guard.notify()
 
 
 def require_same_backend(first: Array, second: Array) -> None:
@@ -153,7 +156,7 @@ def require_same_backend(first: Array, second: Array) -> None:
 
 def assign(target: Array, value: Any) -> None:
     """`target[...] = value`, for a number, host data or an array. It broadcasts and casts as NumPy does."""
-    require_writable(target)
+    begin_write(target)
     if not isinstance(value, Array):
         data = np.asarray(value, target._dtype, order="C")
         _layout.broadcast_strides(data.shape, data.strides, target._shape)

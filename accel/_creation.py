@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _torch
 from ._allocation import allocate
 from ._array import Array, _assemble, device_dtype, over_buffer
 from ._copying import assign, duplicate
@@ -32,7 +33,8 @@ def host_data(data: Any, dtype: Any, backend: Backend) -> NDArray[Any]:
 
         if array_api_compat.is_cupy_array(data) or type(data).__module__.startswith("pyopencl"):
             data = data.get()
-        elif array_api_compat.is_torch_array(data):
+        elif _torch.is_tensor(data):
+            _torch.refuse_gradient(data)
             data = data.detach().cpu()
     host = np.asarray(data, dtype)
     if dtype is None and host.dtype == FLOAT64 and not hasattr(data, "dtype"):
@@ -44,12 +46,20 @@ def host_data(data: Any, dtype: Any, backend: Backend) -> NDArray[Any]:
     return host.astype(device_dtype(backend, host.dtype), copy=False)
 
 
+def _is_on_host(data: Any) -> bool:
+    return isinstance(data, np.ndarray) or (_torch.is_tensor(data) and data.is_cpu)
+
+
 def _wrapped(data: Any, backend: Backend) -> Array | None:
-    found = backend.wrap(data) if hasattr(backend, "wrap") else None
+    if is_tensor := _torch.is_tensor(data):
+        _torch.refuse_gradient(data)
+    memory = _torch.on_host(data) if is_tensor and data.is_cpu else data
+    found = backend.wrap(memory) if hasattr(backend, "wrap") else None
     if found is None:
         return None
     buffer, offset, shape, strides, dtype = found
-    return over_buffer(backend, buffer, offset, tuple(shape), tuple(strides), device_dtype(backend, dtype))
+    array = over_buffer(backend, buffer, offset, tuple(shape), tuple(strides), device_dtype(backend, dtype))
+    return _torch.count_writes(array, data) if is_tensor else array
 
 
 def asarray(data: Any, dtype: Any = None, backend: Any = None, copy: bool | None = None) -> Array:
@@ -63,7 +73,7 @@ def asarray(data: Any, dtype: Any = None, backend: Any = None, copy: bool | None
     if isinstance(data, Array):
         existing = data if data.backend is target else None
     else:
-        existing = _wrapped(data, target) if copy is False or not isinstance(data, np.ndarray) else None
+        existing = _wrapped(data, target) if copy is False or not _is_on_host(data) else None
     if existing is not None and not copy and (dtype is None or dtype == existing.dtype):
         return existing
     if copy is False:

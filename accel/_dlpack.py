@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _torch
 from ._array import Array
 from ._copying import duplicate
 from ._creation import _wrapped, asarray
@@ -94,7 +95,8 @@ def adopt(data: Any, device: Any, copy: bool | None) -> Array:
     if not hasattr(data, "__dlpack__"):
         raise AttributeError(f"a {type(data).__name__} has no __dlpack__: use xp.asarray")
     backend, (kind, number) = get_backend(device), data.__dlpack_device__()
-    if kind == _CPU:
+    # A tensor stays one, so that its autograd hears of writes.
+    if kind == _CPU and not _torch.is_tensor(data):
         data = np.from_dlpack(data)
     shared = _wrapped(data, backend)
     if shared is None and device is None and copy is False and kind in (_CPU, _CUDA):

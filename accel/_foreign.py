@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _records
+from . import _records, _torch
 from ._allocation import allocate
 from ._array import Array, device_dtype, over_buffer
 from ._compiler.source import Annotation, field_annotations
@@ -78,11 +78,11 @@ class Loan:
         self._lenders: list[Any] = []
 
     def borrow(self, value: Any, name: str) -> Array:
-        backend, kind, locked = self.backend, library(value), ""
+        backend, kind, locked, given = self.backend, library(value), "", value
         if kind == "torch":
             if str(value.layout) != "torch.strided":
                 raise LaunchError(f"'{name}' is a sparse tensor. Pass .to_dense().")
-            value = self._host_tensor(value, name) if value.is_cpu else value
+            value = self._tensor_memory(value, name)
         elif kind == "jax":
             locked = "a JAX array, which cannot change. Call .over(...).functional(...), which returns new arrays"
         elif kind == "numpy" and not value.flags.writeable:
@@ -106,11 +106,12 @@ class Loan:
         if locked:
             self._locked[id(array)] = f"'{name}', which is {locked}."
         self._lenders.append(value)
-        return array
+        return _torch.count_writes(array, given) if kind == "torch" else array
 
-    def _host_tensor(self, tensor: Any, name: str) -> Any:
+    def _tensor_memory(self, tensor: Any, name: str) -> Any:
         try:
-            return tensor.detach().numpy()
+            _torch.refuse_gradient(tensor)
+            return _torch.on_host(tensor) if tensor.is_cpu else tensor
         except (TypeError, RuntimeError) as error:
             raise LaunchError(f"'{name}' cannot be given to a kernel: {error}.") from None
 

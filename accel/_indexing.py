@@ -10,7 +10,7 @@ import numpy as np
 from . import _layout, _library, _views, xp
 from ._allocation import allocate
 from ._array import Array
-from ._copying import assign, converted, duplicate, require_same_backend, require_writable, reshaped
+from ._copying import assign, begin_write, converted, duplicate, require_same_backend, reshaped
 from ._creation import asarray
 from ._dtypes import BOOL, INT64
 from ._layout import Shape
@@ -129,7 +129,7 @@ def write(x: Array, key: tuple[Any, ...], value: Any) -> None:
     if not any(isinstance(item, Array) for item in items):
         assign(x[tuple(items)], value)
         return
-    require_writable(x)
+    begin_write(x)
     if len(items) == 1 and _is_mask(mask := items[0]) and mask.size and not np.ndim(value):
         # One value needs no list of places, and so no wait for its length.
         _check_mask(mask, x.shape)

@@ -7,6 +7,7 @@ import numbers
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
+from ._array import NOTIFIED, Array
 from ._dtypes import as_dtype, is_dtype
 from ._errors import CompileError, LaunchError
 from ._function import Definition
@@ -15,7 +16,6 @@ from ._selection import provider
 
 if TYPE_CHECKING:
     from ._arguments import Arguments
-    from ._array import Array
 
 # Launches the kernel and returns True, or returns False if it was not compiled for these arguments.
 Plan = Callable[[Grid, tuple[Any, ...]], bool]
@@ -39,6 +39,26 @@ class _Plans:
         # Those before the latest, for a program that takes turns among a few.
         self.recent: tuple[Plan, ...] = ()
         self.by_key: dict[Hashable, list[Compiled]] = {}
+
+
+def _notifying(plan: Plan, arguments: Arguments, leaves: list[int]) -> Plan:
+    """The plan, followed by a notice to the owners of these leaves. Only arrays of a guarded kind ever match it."""
+
+    def path(number: int | None) -> str:
+        return "" if number is None else path(arguments.nodes[number].parent) + arguments.nodes[number].step
+
+    written = eval(f"lambda args: [{', '.join(map(path, leaves))}]", {})
+
+    def launch(grid: Grid, args: tuple[Any, ...]) -> bool:
+        # A launch that raises may have written too.
+        matched = True
+        try:
+            return (matched := plan(grid, args))
+        finally:
+            for array in written(args) if matched else ():
+                array._guard.notify()
+
+    return launch
 
 
 class Launch:
@@ -65,6 +85,8 @@ class Launch:
             written = [arguments.nodes[number].value for number in leaves]
             if loan:
                 loan.check_written(kernel.__name__, written)
+            if notified := [number for number in leaves if arguments.nodes[number].value._kind[5] == NOTIFIED]:
+                plan = _notifying(plan, arguments, notified)
             if plan(self._grid, arguments.values):
                 break
         if loan:

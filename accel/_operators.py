@@ -73,6 +73,8 @@ def _arithmetic(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
     def in_place(self: Any, other: Any, /) -> Any:
         if type(other) is not type(self) and _is_foreign(other):
             return NotImplemented
+        if self._guard is not None:
+            self._guard.notify()
         return _xp()._applying.update(name, self, other)
 
     return _forward(name), reflected, in_place

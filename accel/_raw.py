@@ -116,6 +116,9 @@ class RawKernel:
         if max(grid.groups[:-1], default=0) > MOST_GROUPS or grid.groups[-1] >= 2**31:
             raise LaunchError(f"C source can have {MOST_GROUPS} groups on each axis but the last, not {grid.groups}.")
         compiled = self._compile(backend, grid.group)
+        for (_, argument), value in zip(self._parameters, values, strict=True):
+            if argument.kind == "written" and value._guard is not None:
+                value._guard.notify()
         if grid.pieces:
             backend.launch(
                 compiled, c_order(grid.groups), [buffer_at_start(v) if isinstance(v, Array) else v for v in values]

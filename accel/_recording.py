@@ -22,6 +22,7 @@ class Recorder:
     def __init__(self) -> None:
         self.backend: Backend | None = None
         self.steps: list[Step] = []
+        self.notices: list[Callable[[], None]] = []
 
     def add(self, backend: Backend, method: str, *arguments: Any) -> None:
         if self.backend is not None and backend is not self.backend:
@@ -75,11 +76,19 @@ def run_on_host(backend: Backend, work: Callable[[], None]) -> None:
         work()
 
 
+def when_run(notice: Callable[[], None]) -> None:
+    """Call a function that goes with the work being queued: now, or at each replay if that work is being recorded."""
+    if recorder := _capture.current():
+        recorder.notices.append(notice)
+    else:
+        notice()
+
+
 class Recording:
     """Work that `accel.record` captured. It keeps alive every buffer that it touches."""
 
-    def __init__(self, backend: Backend | None, steps: list[Step]) -> None:
-        self._backend, self._steps, self._process = backend, steps, os.getpid()
+    def __init__(self, backend: Backend | None, steps: list[Step], notices: list[Callable[[], None]]) -> None:
+        self._backend, self._steps, self._notices, self._process = backend, steps, notices, os.getpid()
         self._whole: Callable[[int], None] | None = None
         if steps and hasattr(backend, "combine") and all(step.method != _ON_HOST for step in steps):
             self._whole = backend.combine(steps)  # type: ignore[union-attr]
@@ -91,6 +100,8 @@ class Recording:
         backend = self._backend
         if backend is None or not times:
             return
+        for notice in self._notices:
+            when_run(notice)
         # A profile, or an outer recording, must see each step; and a backend that a fork has left behind must refuse.
         if self._whole and threading.get_ident() not in _capture.watchers and self._process == os.getpid():
             return self._whole(times)
@@ -114,4 +125,4 @@ def record(function: Callable[[], object]) -> Recording:
     """
     recorder = Recorder()
     recorder.capture(function)
-    return Recording(recorder.backend, recorder.steps)
+    return Recording(recorder.backend, recorder.steps, recorder.notices)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from . import _layout
-from ._array import Array, interned_kind
+from ._array import FREE, Array, interned_kind
 from ._dtypes import part_dtype, unsigned
 from ._layout import Shape
 
@@ -53,9 +53,12 @@ def flat(x: Array) -> Array:
 
 
 def loose(x: Array) -> Array:
-    """A view that kernels take for strided even if it is not, so that one compilation serves every layout."""
+    """A view that kernels take for strided even if it is not, so that one compilation serves every layout.
+
+    For the same reason they take it for writable, so call `begin_write` on an array that is to be written.
+    """
     view = x._like(x._offset, x._shape, x._strides)
-    view._kind = interned_kind(*view._kind[:3], False, view._kind[4])
+    view._kind = interned_kind(*view._kind[:3], False, view._kind[4], FREE)
     return view
 
 

@@ -145,7 +145,7 @@ def test_torch_tensors_keep_their_streams_order(backend, side_stream):
 def test_torch_tensors_on_the_host(backend):
     only(backend, "numpy", "cpu")
     torch = pytest.importorskip("torch")
-    x, table = torch.arange(4.0, requires_grad=True), torch.ones(4, 3)
+    x, table = torch.arange(4.0), torch.ones(4, 3)
     saxpy.over(4)(2.0, x, table[:, 1])
     assert table[:, 1].tolist() == [1, 3, 5, 7]
 

@@ -8,7 +8,7 @@ from typing import Any
 from .._allocation import allocate
 from .._arguments import common_backend
 from .._array import WIDE, Array
-from .._copying import assign, duplicate
+from .._copying import assign, begin_write, duplicate
 from .._dtypes import INT32, INT64, DType, unsigned
 from .._overlap import overlap
 from ..protocol import Backend
@@ -74,6 +74,8 @@ def has_array_functions(backend: Backend) -> bool:
 def apply(function: Callable[..., Any], options: Any, sources: Sequence[Array], targets: Sequence[Array]) -> None:
     """`targets = function(library, options, *sources)` by NumPy or JAX, where kernels in lockstep would be slow."""
     backend: Any = sources[0].backend
+    for target in targets:
+        begin_write(target)
     read = [array if array._contiguous else duplicate(array, array.dtype) for array in sources]
     written = [array if array._contiguous else allocate(backend, array.shape, array.dtype) for array in targets]
     spans = [tuple((a._buffer, a._offset, a.shape, a.dtype) for a in arrays) for arrays in (read, written)]

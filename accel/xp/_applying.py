@@ -11,7 +11,7 @@ import numpy as np
 from .. import _capture, _layout, _library
 from .._allocation import allocate
 from .._array import Array
-from .._copying import assign, converted, duplicate, filled, require_writable
+from .._copying import assign, begin_write, converted, duplicate, filled
 from .._creation import default_float
 from .._dtypes import BOOL, DType
 from .._layout import Shape
@@ -104,7 +104,7 @@ def check_in_place(name: str, target: Array, shape: Shape, dtype: DType) -> None
         raise TypeError(f"{name} gives {dtype} here, so it cannot update {target.dtype} in place. Write x = x + y.")
     if shape != target._shape:
         raise ValueError(f"{name} gives the shape {shape} here, so it cannot update one of {target.shape} in place")
-    require_writable(target)
+    begin_write(target)
 
 
 def apply(name: str, operands: Sequence[Any], out: Array | None = None) -> Array:

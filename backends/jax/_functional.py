@@ -35,6 +35,26 @@ class _Tracer:
         raise LaunchError("A kernel that prints cannot be traced by JAX. Call it outside jit, scan and vmap.")
 
 
+def _without_gradient(value: Any, name: str) -> Any:
+    """The same value, which JAX cannot differentiate.
+
+    It would differentiate the lockstep code, where idle threads compute both sides of a branch, and their NaNs reach
+    the gradient.
+    """
+    if not isinstance(value, jax.core.Tracer) or not jnp.issubdtype(value.dtype, jnp.inexact):
+        return value
+
+    def refuse(primals: Any, tangents: Any) -> None:
+        raise LaunchError(
+            f"A kernel has no gradient, and JAX asks for one with respect to '{name}'. Pass it through "
+            "jax.lax.stop_gradient, or give the gradient yourself with jax.custom_vjp."
+        )
+
+    same = jax.custom_jvp(lambda value: value)
+    same.defjvp(refuse)
+    return same(value)
+
+
 def _backend(tracing: bool) -> JaxBackend:
     """The default one if that is JAX's."""
     spec: Any = _default.current() or os.environ.get("ACCEL_BACKEND", "").strip().lower()
@@ -63,6 +83,7 @@ def call(launch: Launch, args: tuple[Any, ...], keywords: dict[str, Any]) -> tup
     backend = _backend(tracing)
 
     def change(value: Any, annotation: Annotation, name: str) -> Any:
+        value = _without_gradient(value, name)
         if annotation.kind not in ("array", "any"):
             return _number(value, annotation, name) if isinstance(value, jax.Array) else value
         if isinstance(value, Array) or _foreign.library(value) not in (None, "jax", "numpy"):
