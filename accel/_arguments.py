@@ -177,6 +177,8 @@ class Arguments:
     def _visit(self, value: Any, annotation: Annotation, name: str, parent: int | None, step: str) -> Any:
         number, kind = len(self.nodes), annotation.kind
         leaf: ArrayLeaf | ScalarLeaf | ConstLeaf
+        if kind in ("any", "record") and not _foreign.library(value) and (problem := _records.unsupported(type(value))):
+            raise error_at(self.source.location(self.source.node.lineno, "kernel"), f"'{name}' is {problem}")
         if kind == "const" or (value is None and kind == "any"):
             leaf = ConstLeaf(name, value)
             self._key.append(self._constant_key(value, name))

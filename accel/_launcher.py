@@ -18,6 +18,7 @@ from ._allocation import allocate
 from ._arguments import Arguments, check_number, overlap_error, to_float32
 from ._array import Array, buffer_at_start
 from ._compiler import ir
+from ._compiler.frontend.captures import attributes_read
 from ._compiler.reporting import Report
 from ._compiler.specialise import ArrayLeaf, ConstLeaf, ScalarLeaf, Specialised
 from ._dtypes import FLOAT32, LIMITS
@@ -34,9 +35,9 @@ if TYPE_CHECKING:
 _MISSING = object()
 
 
-def _same_constant(key: Any, value: Any) -> bool:
+def _same_constant(key: Any, read: dict[type, list[str]], value: Any) -> bool:
     try:
-        hash(found := _records.constant_key(value))
+        hash(found := _records.constant_key(value, read))
     except TypeError:
         return False
     return bool(found == key)
@@ -70,6 +71,7 @@ class _Writer:
         self._kernel, self._arguments = kernel, arguments
         self.lines: list[str] = []
         self.names: dict[str, Any] = {"Array": Array}
+        self.attributes_read: dict[type, list[str]] = {}
 
     def keep(self, value: Any) -> str:
         """Objects enter the code by a name of ours, never as text."""
@@ -81,8 +83,8 @@ class _Writer:
         self.lines.append(f"if not ({condition}): return False")
 
     def require_constant(self, expression: str, value: Any) -> None:
-        same = partial(_same_constant, _records.constant_key(value))
-        self.require(f"{expression} is {self.keep(value)} or {self.keep(same)}({expression})")
+        same = partial(_same_constant, _records.constant_key(value, self.attributes_read), self.attributes_read)
+        self.require(f"(found := {expression}) is {self.keep(value)} or {self.keep(same)}(found)")
 
     def match_arguments(self, row_multiples: dict[int, int]) -> None:
         last_extents = {memory.leaf: memory.shape[-1] for memory in self._kernel.row_lengths}
@@ -110,12 +112,17 @@ class _Writer:
             self.require(f"{self.keep(get_backend)}() is {self.keep(self._arguments.backend)}")
 
     def match_captures(self, specialised: Specialised) -> None:
-        for how, holder, name, value in specialised.captures:
+        for how, source, name, value in specialised.captures:
             operands = f"{self.keep(name)}, {self.keep(_MISSING)}"
-            holder = self.keep(holder)
-            self.require_constant(
-                f"{holder}.get({operands})" if how == "item" else f"getattr({holder}, {operands})", value
-            )
+            holder = self.keep(source)
+            reads = {"item": f"{holder}.get({operands})", "attribute": f"getattr({holder}, {operands})"}
+            if how == "bytes" and source.flags.c_contiguous:
+                # This compares in place, where tobytes would copy first.
+                self.require(f"{self.keep(value.startswith)}({holder})")
+            elif how == "bytes":
+                self.require(f"{holder}.tobytes() == {self.keep(value)}")
+            else:
+                self.require_constant(reads.get(how, f"{holder}()"), value)
 
     def check_values(self) -> None:
         kernel, leaves = self._kernel, [node.leaf for node in self._arguments.nodes]
@@ -195,6 +202,7 @@ def write_launcher(
     row_multiples: dict[int, int],
 ) -> Plan:
     writer = _Writer(specialised.kernel, arguments)
+    writer.attributes_read = attributes_read(specialised.captures)
     writer.match_arguments(row_multiples)
     writer.match_captures(specialised)
     writer.check_values()

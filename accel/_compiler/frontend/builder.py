@@ -58,6 +58,10 @@ class Builder(ABC):
         """Make a record."""
 
     @abstractmethod
+    def record(self, cls: type, values: list[Any]) -> Any:
+        """Make a record without its constructor."""
+
+    @abstractmethod
     def items(self, value: Any) -> tuple[Any, ...]:
         """The items of something whose length is constant."""
 

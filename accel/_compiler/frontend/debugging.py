@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ... import _records
 from ..._dtypes import BOOL
+from ..._vector import Vector
+from . import overloads
 from .flow import branch
 from .values import ArrayRef, Refusal, Scalar, describe, is_constant, is_record
 
@@ -40,6 +45,8 @@ class _Text:
             spec.add_expression(field.format_spec)
         if spec.values or "{" in spec.template or "}" in spec.template:
             raise Refusal("A format such as :.3f must be constant.")
+        if field.conversion < 0 and overloads.defines(value, "__format__"):
+            return self._add_own_text(value, "__format__", partial(format, value, spec.template))
         if not spec.template:
             return self.add_value(value, quoted=field.conversion == ord("r"))
         try:
@@ -53,6 +60,27 @@ class _Text:
         self.template += f"{{:{spec.template}}}"
         self.values.append(value)
 
+    def _add_own_text(self, value: Any, method: str, text: Callable[[], str]) -> None:
+        if not is_constant(value):
+            raise Refusal(f"{type(value).__name__} defines {method}, which a kernel cannot run. Show its fields.")
+        self.add(self._cx.captures.result(text, "this text"))
+
+    def _add_record(self, record: Any) -> None:
+        cls: Any = type(record)
+        items, names = _records.items(record), _records.field_names(cls)
+        title = "vec" if isinstance(record, Vector) else "" if names is None else cls.__name__
+        if not isinstance(record, tuple):
+            base: Any = _records.definer(cls, "__repr__")
+            if base is object:
+                raise Refusal(f"{cls.__name__} has repr=False, so Python would show its address. Show its fields.")
+            title, names = cls.__qualname__, tuple(field.name for field in dataclasses.fields(base) if field.repr)
+            items = tuple(getattr(record, name) for name in names)
+        self.add(f"{title}(")
+        for position, item in enumerate(items):
+            self.add(", " * (position > 0) + (f"{names[position]}=" if names else ""))
+            self.add_value(item, quoted=True)
+        self.add(",)" if not title and len(items) == 1 else ")")
+
     def add_value(self, value: Any, quoted: bool = False) -> None:
         if isinstance(value, Scalar):
             self.template += "{}"
@@ -61,15 +89,14 @@ class _Text:
             raise Refusal(f"A kernel cannot show all of {describe(value)}. Show its elements, or print it on the host.")
         elif isinstance(value, int) and value.bit_length() > 1024:
             raise Refusal(f"A kernel cannot show {describe(value)}. Print it on the host.")
+        elif not quoted and overloads.defines(value, "__str__"):
+            self._add_own_text(value, "__str__", partial(str, value))
+        elif overloads.defines(value, "__repr__"):
+            self._add_own_text(value, "__repr__", partial(repr, value))
         elif is_constant(value) and not _records.is_record(value):
             self.add(repr(value) if quoted and not isinstance(value, np.generic) else str(value))
         elif is_record(value):
-            items, names = _records.items(value), _records.field_names(type(value))
-            self.add("(" if type(value) is tuple else f"{type(value).__name__}(")
-            for position, item in enumerate(items):
-                self.add(", " * (position > 0) + (f"{names[position]}=" if names else ""))
-                self.add_value(item, quoted=True)
-            self.add(",)" if type(value) is tuple and len(items) == 1 else ")")
+            self._add_record(value)
         else:
             raise Refusal(f"A kernel cannot show {describe(value)}. Show its numbers.")
 

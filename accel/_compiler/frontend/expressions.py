@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import dataclasses
+import enum
 import functools
 import operator
 import types
@@ -17,10 +19,9 @@ from ... import _records
 from ..._function import Function
 from ..._vector import Vector
 from ..source import assigned_names
-from . import arithmetic, debugging, memory, standard
-from .captures import admit, read_attribute
+from . import arithmetic, debugging, memory, overloads, standard
 from .flow import UNSET, branch
-from .values import ArrayRef, Method, Range, Refusal, Scalar, describe, is_constant, is_number
+from .values import ArrayRef, Method, Range, Refusal, Scalar, describe, is_constant, is_number, is_record
 
 if TYPE_CHECKING:
     from .translator import Translator
@@ -38,6 +39,7 @@ OPERATORS: dict[type, str] = {
     ast.BitAnd: "and",
     ast.BitOr: "or",
     ast.BitXor: "xor",
+    ast.MatMult: "matmul",
 }
 _COMPARISONS: dict[type, str] = {
     ast.Eq: "eq",
@@ -47,6 +49,8 @@ _COMPARISONS: dict[type, str] = {
     ast.Gt: "gt",
     ast.GtE: "ge",
 }
+_UNARY: dict[type, str] = {ast.UAdd: "__pos__", ast.USub: "__neg__", ast.Invert: "__invert__"}
+_BUILT_IN_METHOD = types.MethodDescriptorType | types.WrapperDescriptorType
 Thunk = Callable[[], Any]
 
 
@@ -100,21 +104,43 @@ def _field(cx: Translator, record: Any, name: str) -> Any:
     names = _records.field_names(cls) or ()
     if name in names:
         return _plain(_records.items(record)[names.index(name)])
-    member = getattr(cls, name, UNSET)
-    if isinstance(member, property | functools.cached_property) and is_constant(record):
-        return _plain(admit(read_attribute(record, name), name))
-    if isinstance(member, property) and member.fget:
-        return cx.call(_as_helper(member.fget), record)
-    if isinstance(member, functools.cached_property):
-        return cx.call(_as_helper(member.func), record)
-    if member is UNSET:
+    own = vars(record) if cls.__dictoffset__ else ()
+    if name in own and not hasattr(type(_records.member(cls, name)), "__set__"):
+        return _plain(cx.captures.attribute(record, name))
+    if _records.definer(cls, name) is None:
+        if overloads.defines(record, "__getattr__"):
+            return overloads.invoke(cx, record, "__getattr__", name)
         fields = f"Its fields are {', '.join(names)}." if names else "Index or unpack it; it cannot grow or change."
         raise Refusal(f"There is no '{name}' in {describe(record)}. {fields}")
-    if name == "_replace":
+    if name == "_replace" and not _records.overrides(cls, name):
         return Method(standard.replace, record)
-    if isinstance(member, Function | types.FunctionType) and not isinstance(vars(cls).get(name), staticmethod):
+    member = _records.member(cls, name)
+    if isinstance(member, Function | types.FunctionType):
+        cx.captures.member(cls, name)
         return Method(member, record)
+    if hasattr(type(member), "__get__") and not isinstance(member, staticmethod | classmethod | _BUILT_IN_METHOD):
+        return _computed_field(cx, record, name, member)
+    if _set_by_constructor(cls, name):
+        raise Refusal(f"The constructor of {cls.__name__} sets '{name}', which is not a field. Declare it as one.")
     return _plain(cx.captures.attribute(cls, name))
+
+
+def _computed_field(cx: Translator, record: Any, name: str, descriptor: Any) -> Any:
+    cx.captures.member(type(record), name)
+    if is_constant(record):
+        return _plain(cx.captures.computed_attribute(record, name))
+    if type(descriptor) is property and descriptor.fget:
+        return cx.call(_as_helper(descriptor.fget), record)
+    if type(descriptor) is functools.cached_property:
+        return cx.call(_as_helper(descriptor.func), record)
+    raise Refusal(f"'{name}' is a {type(descriptor).__name__}, which a kernel cannot read. Make it a plain property.")
+
+
+def _set_by_constructor(cls: type, name: str) -> bool:
+    """Whether an instance may hide this attribute of its class. A kernel is given only the instance's fields."""
+    steps = (_records.member(cls, step) for step in ("__new__", "__init__", "__post_init__"))
+    codes = (getattr(getattr(step, "__func__", step), "__code__", None) for step in steps)
+    return any(name in code.co_consts for code in codes if code)
 
 
 @functools.cache
@@ -123,7 +149,7 @@ def _as_helper(getter: Callable[..., Any]) -> Function:
 
 
 def _subscript(cx: Translator, node: ast.Subscript) -> Any:
-    return memory.subscript(cx, cx.evaluate(node.value), cx.evaluate(node.slice))
+    return overloads.subscript(cx, cx.evaluate(node.value), cx.evaluate(node.slice))
 
 
 def _slice(cx: Translator, node: ast.Slice) -> slice:
@@ -138,19 +164,23 @@ def spread(cx: Translator, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
 
 
 def operator_name(node: ast.operator) -> str:
-    if type(node) not in OPERATORS:
-        raise Refusal("A kernel has no @ operator. Use a vector's dot method, or write the loop.")
     return OPERATORS[type(node)]
 
 
 def _binary(cx: Translator, node: ast.BinOp) -> Any:
-    return standard.operate(cx, operator_name(node.op), cx.evaluate(node.left), cx.evaluate(node.right))
+    return overloads.operate(cx, operator_name(node.op), cx.evaluate(node.left), cx.evaluate(node.right))
 
 
 def _unary(cx: Translator, node: ast.UnaryOp) -> Any:
     if isinstance(node.op, ast.Not):
         return arithmetic.logical_not(cx, condition(cx, node.operand))
     value = cx.evaluate(node.operand)
+    if overloads.defines(value, _UNARY[type(node.op)]):
+        return overloads.invoke(cx, value, _UNARY[type(node.op)])
+    if isinstance(value, enum.IntFlag) and isinstance(node.op, ast.Invert):
+        # This is the other flags, not the other bits.
+        return ~value
+    value = overloads.iterated(cx, value)
     if isinstance(node.op, ast.UAdd):
         return standard.elementwise(lambda item: cx.convert(item, cx.numeric_type(item)), value)
     function = arithmetic.negate if isinstance(node.op, ast.USub) else arithmetic.invert
@@ -197,42 +227,80 @@ def _compare(cx: Translator, node: ast.Compare) -> Any:
 
 
 def _equal(cx: Translator, a: Any, b: Any) -> Any:
-    if is_number(a) and is_number(b):
-        return arithmetic.compare(cx, "eq", a, b)
+    """The truth of `a == b`."""
+    return cx.truth(_compare_pair(cx, ast.Eq(), a, b))
+
+
+def _compared_fields(record: Any) -> tuple[Any, ...]:
+    if isinstance(record, tuple):
+        return _records.items(record)
+    # A subclass with eq=False inherits a comparison of its base's fields.
+    base: Any = _records.definer(type(record), "__eq__")
+    if base is object:
+        raise Refusal(
+            f"{type(record).__name__} has eq=False, so == tests identity, which a kernel does not keep. "
+            "Compare the fields."
+        )
+    return tuple(getattr(record, field.name) for field in dataclasses.fields(base) if field.compare)
+
+
+def _built_in_equal(cx: Translator, a: Any, b: Any) -> Any:
     if any(isinstance(side, ArrayRef | np.ndarray) for side in (a, b)):
         raise Refusal("A kernel compares elements, not whole arrays. Give one index for each axis.")
-    if (isinstance(a, tuple) and isinstance(b, tuple)) or (_records.is_record(a) and type(a) is type(b)):
-        first, second = _records.items(a), _records.items(b)
+    if (isinstance(a, tuple) and isinstance(b, tuple)) or (is_record(a) and type(a) is type(b)):
+        first, second = _compared_fields(a), _compared_fields(b)
         pairs = [partial(_equal, cx, *pair) for pair in zip(first, second, strict=False)]
         return len(first) == len(second) and short_circuit(cx, True, pairs)
-    return is_constant(a) and is_constant(b) and bool(a == b)
+    return not is_record(a) and not is_record(b) and is_constant(a) and is_constant(b) and bool(a == b)
 
 
 def _contains(cx: Translator, container: Any, item: Any) -> Any:
+    if overloads.defines(container, "__contains__"):
+        return cx.truth(overloads.invoke(cx, container, "__contains__", item))
     if isinstance(container, str) and isinstance(item, str):
         return item in container
     if isinstance(container, Range) and container.step == 1 and cx.type_of(item).kind != "f":
         sides = arithmetic.compare(cx, "ge", item, container.start), arithmetic.compare(cx, "lt", item, container.stop)
         return arithmetic.binary(cx, "and", *sides)
+    options = _records.items(container) if isinstance(container, tuple) else cx.items(container)
+    if not all(map(is_number, (item, *options))):
+        return short_circuit(cx, False, [partial(_equal, cx, option, item) for option in options])
     found = False
-    for option in cx.items(container):
+    for option in options:
         found = arithmetic.binary(cx, "or", found, _equal(cx, item, option))
     return found
+
+
+def _overloaded_comparison(cx: Translator, name: str, a: Any, b: Any) -> Any:
+    if not (is_record(a) or is_record(b)) and is_constant((a, b)):
+        # Such as two fractions or paths, which Python can compare for us.
+        methods = f"__{name}__", f"__{overloads.MIRRORED[name]}__", "__eq__"
+        if overloads.defines(a, *methods) or overloads.defines(b, *methods):
+            return cx.captures.result(partial(getattr(operator, name), a, b), "this comparison")
+    if (result := overloads.compare(cx, name, a, b)) is not NotImplemented or name != "ne":
+        return result
+    # A tuple has a `!=` of its own. Other classes negate their `==`.
+    if any(overloads.defines(side, "__eq__") and not isinstance(side, tuple) for side in (a, b)):
+        return arithmetic.logical_not(cx, _equal(cx, a, b))
+    return NotImplemented
 
 
 def _compare_pair(cx: Translator, operation: ast.cmpop, a: Any, b: Any) -> Any:
     name = _COMPARISONS.get(type(operation))
     if name and is_number(a) and is_number(b):
         return arithmetic.compare(cx, name, a, b)
+    if name and (result := _overloaded_comparison(cx, name, a, b)) is not NotImplemented:
+        return result
     if name not in (None, "eq", "ne"):
         if not isinstance(a, Vector) and type(a) is type(b) and isinstance(a, tuple | str):
             with contextlib.suppress(TypeError, ValueError):
                 if is_constant((a, b)):
                     return getattr(operator, name)(a, b)
             raise Refusal("A kernel orders only tuples of constant numbers. Compare their items one at a time.")
+        a, b = overloads.iterated(cx, a), overloads.iterated(cx, b)
         return standard.elementwise(partial(arithmetic.compare, cx, name), a, b)
     if name:
-        result = _equal(cx, a, b)
+        result = _built_in_equal(cx, a, b)
     elif isinstance(operation, ast.In | ast.NotIn):
         result = _contains(cx, b, a)
     elif a is None or b is None or is_constant((a, b)):

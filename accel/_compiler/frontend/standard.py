@@ -236,6 +236,9 @@ def replace(cx: Builder, record: Any, /, **changes: Any) -> Any:
     if unknown := [name for name in changes if name not in names]:
         raise Refusal(f"There is no '{unknown[0]}' in {describe(record)}. Its fields are {', '.join(names)}.")
     fields = dict(zip(names, _records.items(record), strict=True))
+    if isinstance(record, tuple) and not _records.overrides(type(record), "_make"):
+        # As in Python, this passes by the class's constructor.
+        return cx.record(type(record), list((fields | changes).values()))
     return cx.construct(type(record), **(fields | changes))
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..._dtypes import INT32, INT64, fits, unsigned
 from .. import ir
 from ..source import assigned_names, interpret
-from . import arithmetic, debugging, memory, standard
+from . import arithmetic, debugging, memory, overloads
 from .expressions import condition, operator_name
 from .flow import Carried, Join, branch
 from .values import ArrayRef, Range, Refusal, Scalar, Type, describe
@@ -25,7 +25,7 @@ def unpack(cx: Translator, target: ast.expr, value: Any, bind: Callable[[str, An
             value.memory.name = target.id
         bind(target.id, value)
     elif isinstance(target, ast.Subscript):
-        memory.assign_subscript(cx, cx.evaluate(target.value), cx.evaluate(target.slice), value)
+        overloads.assign_subscript(cx, cx.evaluate(target.value), cx.evaluate(target.slice), value)
     elif isinstance(target, ast.Tuple | ast.List):
         for inner, item in _pairs(cx, target.elts, value):
             unpack(cx, inner, item, bind)
@@ -73,13 +73,13 @@ def _annotated(cx: Translator, node: ast.AnnAssign) -> None:
 
 
 def _augmented(cx: Translator, node: ast.AugAssign) -> None:
-    name, target = operator_name(node.op), node.target
+    operate, target = partial(overloads.operate, cx, operator_name(node.op), in_place=True), node.target
     if isinstance(target, ast.Subscript):
         container, index = cx.evaluate(target.value), cx.evaluate(target.slice)
-        value = standard.operate(cx, name, memory.subscript(cx, container, index), cx.evaluate(node.value))
-        memory.assign_subscript(cx, container, index, value)
+        value = operate(overloads.subscript(cx, container, index), cx.evaluate(node.value))
+        overloads.assign_subscript(cx, container, index, value)
     else:
-        unpack(cx, target, standard.operate(cx, name, cx.evaluate(target), cx.evaluate(node.value)), cx.frame.assign)
+        unpack(cx, target, operate(cx.evaluate(target), cx.evaluate(node.value)), cx.frame.assign)
 
 
 def _if(cx: Translator, node: ast.If) -> None:

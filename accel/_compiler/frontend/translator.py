@@ -16,11 +16,23 @@ from ..._dtypes import DType, is_dtype
 from ..._function import Function
 from .. import ir
 from ..source import ANY, Annotation, Source, field_annotations, source_of
-from . import advice, expressions, intrinsics, memory, standard, statements
+from . import advice, expressions, intrinsics, memory, overloads, standard, statements
 from .builder import MOST_OPERATIONS, Builder, Target, checked_dtype
-from .captures import Captures, admit
+from .captures import Captures
 from .flow import Frame, Knowledge
-from .values import ArrayRef, Method, Range, Refusal, Scalar, Type, children, describe, is_constant, is_number
+from .values import (
+    ArrayRef,
+    Method,
+    Range,
+    Refusal,
+    Scalar,
+    Type,
+    children,
+    describe,
+    is_constant,
+    is_number,
+    is_record,
+)
 
 _CALLS: dict[Any, Callable[..., Any]] = {
     **standard.HANDLERS,
@@ -47,7 +59,7 @@ def _fingerprint(value: Any) -> Hashable:
         return value.memory.dtype, tuple(e if isinstance(e, int) else None for e in memory.shape_of(value))
     if (parts := children(value)) is not None:
         cls: Any = type(value)
-        return cls, getattr(value, "function", None), *map(_fingerprint, parts)
+        return cls, value.function if isinstance(value, Method) else None, *map(_fingerprint, parts)
     key = _records.constant_key(value)
     return key if isinstance(value, Hashable | np.ndarray) else id(value)
 
@@ -85,14 +97,20 @@ class Translator(Builder):
     def unpack(self, target: ast.expr, value: Any, bind: Callable[[str, Any], None]) -> None:
         statements.unpack(self, target, value, bind)
 
+    def truth(self, value: Any) -> Any:
+        return super().truth(overloads.truth(self, value))
+
     def items(self, value: Any) -> tuple[Any, ...]:
+        if overloads.defines(value, "__iter__"):
+            return self.items(overloads.invoke(self, value, "__iter__"))
         if isinstance(value, tuple):
-            return tuple(value)
+            return _records.items(value)
         if isinstance(value, frozenset) and all(map(is_number, value)):
             return tuple(sorted(value))
         length = memory.shape_of(value)[0] if isinstance(value, ArrayRef) and value.ndim else None
         if isinstance(value, np.ndarray) and value.ndim:
             length = len(value)
+            self.captures.table(value)
         if isinstance(length, int):
             return tuple(memory.subscript(self, value, position) for position in range(length))
         if isinstance(value, Range) and is_constant(value):
@@ -127,6 +145,7 @@ class Translator(Builder):
             self.require_callable(function.function)
         elif not (
             isinstance(function, Function)
+            or (is_record(function) and overloads.defines(function, "__call__"))
             or is_dtype(function)
             or _records.is_record_class(function)
             or (callable(function) and isinstance(function, Hashable) and function in _CALLS)
@@ -139,26 +158,49 @@ class Translator(Builder):
         if isinstance(function, Function):
             source = source_of(function._definition)
             return self.inline(source, self._bind(source, args, keywords))
+        if is_record(function):
+            return overloads.invoke(self, function, "__call__", *args, **keywords)
         if is_dtype(function):
             if len(args) != 1 or keywords:
                 raise Refusal("A cast takes one value.")
             type_ = Type(checked_dtype(function))
-            return standard.elementwise(lambda value: self.cast(value, type_), args[0])
+            return standard.elementwise(lambda value: self.cast(value, type_), overloads.iterated(self, args[0]))
         if function not in _CALLS:
             return self.construct(function, *args, **keywords)
         _arguments(function.__name__, _handler_signature(function), args, keywords)
+        if not all(map(is_number, (*args, *keywords.values()))):
+            if (result := overloads.built_in(self, function, args, keywords)) is not NotImplemented:
+                return result
+            args = tuple(overloads.for_built_in(self, function, arg) for arg in args)
+            keywords = {name: overloads.for_built_in(self, function, arg) for name, arg in keywords.items()}
         return _CALLS[function](self, *args, **keywords)
 
     def construct(self, cls: type, /, *args: Any, **keywords: Any) -> Any:
         names = _records.field_names(cls)
-        if names is None or hasattr(cls, "__post_init__"):
-            raise Refusal(f"A kernel cannot run the constructor of {cls.__name__}. Make it outside, and pass it in.")
+        steps = (cls, "__new__"), (cls, "__init__"), (cls, "__post_init__"), (type(cls), "__call__")
+        own = [f", which has its own {name}" for owner, name in steps if _records.overrides(owner, name)]
+        if names is None or own:
+            raise Refusal(
+                f"A kernel cannot run the constructor of {cls.__name__}{''.join(own[:1])}. Make the record outside "
+                "and pass it in, or move that work to an @accel.function that returns the record."
+            )
         given = _arguments(cls.__name__, _signature(cls), args, keywords)
         for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
             if field.default_factory is not dataclasses.MISSING and field.name not in given.arguments:
-                given.arguments[field.name] = admit(field.default_factory(), field.name)
+                given.arguments[field.name] = self.captures.result(
+                    field.default_factory, f"the default of '{field.name}'"
+                )
+        for name, parameter in given.signature.parameters.items():
+            if name not in given.arguments:
+                self.captures.admit(parameter.default, name)
         given.apply_defaults()
-        record = _records.build(cls, [given.arguments.get(name, getattr(cls, name, None)) for name in names])
+        return self.record(cls, [given.arguments.get(name, getattr(cls, name, None)) for name in names])
+
+    def record(self, cls: type, values: list[Any]) -> Any:
+        """A record of these fields, each held to its annotation."""
+        if problem := _records.unsupported(cls):
+            raise Refusal(f"This makes {problem}")
+        names, record = _records.field_names(cls) or (), _records.build(cls, values)
         fields = zip(names, _records.items(record), field_annotations(record), strict=True)
         return _records.build(cls, [self.annotated(value, note, f"The field '{n}'") for n, value, note in fields])
 
@@ -168,7 +210,7 @@ class Translator(Builder):
             raise Refusal(f"'{source.node.name}' takes **keywords, which a helper cannot. Name each parameter.")
         for name, parameter in source.signature.parameters.items():
             if name not in given.arguments:
-                admit(parameter.default, name)
+                self.captures.admit(parameter.default, name)
         given.apply_defaults()
         rest = source.node.args.vararg and source.node.args.vararg.arg
         return {
@@ -188,6 +230,8 @@ class Translator(Builder):
             )
         known = self._knowledge.setdefault(key, Knowledge())
         outer, outer_body, caller, active = getattr(self, "frame", None), self.body, self.where, self._active
+        if outer is None:
+            self.captures.tables_in(tuple(arguments.values()))
         while True:
             known.changed = False
             self.body, self.where, self._active = [], caller, [*active, key]

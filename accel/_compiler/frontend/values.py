@@ -185,7 +185,7 @@ def describe(value: Any) -> str:
     if isinstance(value, ArrayRef):
         return f"the {value.ndim}-d array '{value.memory.name}'"
     if isinstance(value, tuple):
-        return f"a {type(value).__name__} of {len(value)}"
+        return f"a {type(value).__name__} of {tuple.__len__(value)}"
     if isinstance(value, np.ndarray):
         return f"a {value.ndim}-d table"
     if isinstance(value, int) and value.bit_length() > 128:

@@ -1,0 +1,184 @@
+"""Operators and built-in functions on values whose class may define its own special methods.
+
+A method marked `@accel.function` is inlined where Python would call it, and any other is refused. Only a class that
+defines none gets the built-in behaviour.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ... import _language as language
+from ... import _records
+from ..._function import Function
+from ..._vector import Vector
+from . import memory, standard
+from .values import ArrayRef, Method, Range, Refusal, Scalar, describe, is_number
+
+if TYPE_CHECKING:
+    from .translator import Translator
+
+# The operators that the IR and Python name differently.
+_PYTHON_NAMES = {"div": "truediv", "shl": "lshift", "shr": "rshift"}
+MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_CONVERSIONS = {
+    function: f"__{function.__name__}__"
+    for function in (abs, len, int, float, round, reversed, math.floor, math.ceil, math.trunc)
+}
+# These keep a record whole, where other built-ins only read its items.
+_TAKE_RECORDS = (language.shuffle, standard.replace, dataclasses.replace, bool)
+
+
+def defines(value: Any, *names: str) -> bool:
+    if isinstance(value, Scalar | ArrayRef | Range | Method) or is_number(value):
+        return False
+    return any(_records.overrides(type(value), name) for name in names)
+
+
+def invoke(cx: Translator, value: Any, name: str, *args: Any, **keywords: Any) -> Any:
+    """Call a special method that the value's class defines."""
+    cls = type(value)
+    if not isinstance(_records.member(cls, name), Function):
+        raise Refusal(
+            f"{cls.__name__} defines {name}, which Python would call here. Mark it with @accel.function, "
+            "or work on the fields instead."
+        )
+    return cx.call(cx.captures.attribute(cls, name), value, *args, **keywords)
+
+
+def _either_side(cx: Translator, a: Any, forward: str, b: Any, reflected: str, comparing: bool = False) -> Any:
+    """Python's protocol for two operands. NotImplemented leaves the result to the built-in behaviour."""
+    attempts = [(a, forward, b)] if type(a) is type(b) and not comparing else [(a, forward, b), (b, reflected, a)]
+    more_specific = type(a) is not type(b) and isinstance(b, type(a))
+    if more_specific and (comparing or _records.member(type(a), reflected) is not _records.member(type(b), reflected)):
+        attempts.reverse()
+    declined = False
+    for owner, name, other in attempts:
+        if defines(owner, name):
+            if (result := invoke(cx, owner, name, other)) is not NotImplemented:
+                return result
+            declined = True
+        elif _has_built_in(owner, name, other, comparing):
+            return NotImplemented
+    if declined and forward not in ("__eq__", "__ne__"):
+        raise Refusal(f"{forward} is not implemented for {describe(a)} and {describe(b)}. Give it other operands.")
+    return a is b if declined and forward == "__eq__" else a is not b if declined else NotImplemented
+
+
+def _has_built_in(owner: Any, name: str, other: Any, comparing: bool) -> bool:
+    """Whether a method that accel models answers for these operands, so that Python would ask no further."""
+    if isinstance(owner, Vector) and name not in ("__eq__", "__ne__"):
+        return hasattr(Vector, name)
+    if not comparing or not _records.is_record(owner) or is_number(owner):
+        return False
+    if isinstance(owner, tuple):
+        return isinstance(other, tuple)
+    return type(owner) is type(other) and _records.member(type(owner), name) is not _records.member(object, name)
+
+
+def compare(cx: Translator, name: str, a: Any, b: Any) -> Any:
+    """The result of a comparison that either class defines, or else NotImplemented."""
+    forward, reflected = f"__{name}__", f"__{MIRRORED[name]}__"
+    if not (defines(a, forward) or defines(b, reflected)):
+        return NotImplemented
+    return _either_side(cx, a, forward, b, reflected, comparing=True)
+
+
+def _operator(cx: Translator, name: str, a: Any, b: Any) -> Any:
+    forward, reflected = f"__{name}__", f"__r{name}__"
+    if not (defines(a, forward) or defines(b, reflected)):
+        return NotImplemented
+    return _either_side(cx, a, forward, b, reflected)
+
+
+def operate(cx: Translator, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
+    """A binary operator, on anything."""
+    python_name = _PYTHON_NAMES.get(name, name)
+    augmented = f"__i{python_name}__"
+    if in_place and defines(a, augmented) and (result := invoke(cx, a, augmented, b)) is not NotImplemented:
+        return result
+    if (result := _operator(cx, python_name, a, b)) is not NotImplemented:
+        return result
+    if name == "matmul":
+        raise Refusal("A kernel has no @ operator. Use a vector's dot method, or write the loop.")
+    # A vector iterates over its operands, while joining and repeating tuples reads their items directly.
+    plain = partial(iterated, cx) if isinstance(a, Vector) or isinstance(b, Vector) else _stored
+    return standard.operate(cx, name, plain(a), plain(b))
+
+
+def _stored(value: Any) -> Any:
+    """A tuple with the items that this one holds, and without its class's methods."""
+    if isinstance(value, tuple) and defines(value, "__iter__", "__len__", "__getitem__", "__bool__"):
+        return Vector(_records.items(value)) if isinstance(value, Vector) else _records.items(value)
+    return value
+
+
+def iterated(cx: Translator, value: Any) -> Any:
+    """A tuple with the items that iterating over this one gives, and without its class's methods."""
+    if isinstance(value, tuple) and defines(value, "__iter__"):
+        return Vector(cx.items(value)) if isinstance(value, Vector) else cx.items(value)
+    return _stored(value)
+
+
+def subscript(cx: Translator, container: Any, index: Any) -> Any:
+    if defines(container, "__getitem__"):
+        return invoke(cx, container, "__getitem__", index)
+    result = memory.subscript(cx, _stored(container), _stored(index))
+    if isinstance(container, np.ndarray):
+        cx.captures.part_of_table(container, _stored(index))
+    return result
+
+
+def assign_subscript(cx: Translator, container: Any, index: Any, value: Any) -> None:
+    if defines(container, "__setitem__"):
+        invoke(cx, container, "__setitem__", index, value)
+    else:
+        memory.assign_subscript(cx, container, _stored(index), _rows(cx, value))
+
+
+def _rows(cx: Translator, value: Any) -> Any:
+    return tuple(_rows(cx, item) for item in cx.items(value)) if isinstance(value, tuple) else value
+
+
+def truth(cx: Translator, value: Any) -> Any:
+    """The value that stands for this one in a condition."""
+    if defines(value, "__bool__"):
+        result = invoke(cx, value, "__bool__")
+        if not is_number(result) or cx.type_of(result).kind != "b":
+            raise Refusal(f"__bool__ must return a bool, but it returns {describe(result)}. Wrap that in bool(...).")
+        return result
+    return invoke(cx, value, "__len__") if defines(value, "__len__") else value
+
+
+def built_in(cx: Translator, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """The result of a built-in function that calls its arguments' special methods, or else NotImplemented."""
+    if function in (sum, math.prod) and args:
+        name, items = "add" if function is sum else "mul", cx.items(args[0])
+        start = args[1] if len(args) > 1 else keywords.get("start", int(name == "mul"))
+        if not all(map(is_number, (start, *items))):
+            return functools.reduce(partial(operate, cx, name), items, start)
+    elif function is pow:
+        return operate(cx, "pow", *args, *(keywords[name] for name in ("base", "exp") if name in keywords))
+    elif function is divmod:
+        return _operator(cx, "divmod", *args)
+    elif function in _CONVERSIONS and args:
+        value, name = args[0], _CONVERSIONS[function]
+        if defines(value, name):
+            return invoke(cx, value, name, *args[1:], *keywords.values())
+        if function is reversed and defines(value, "__len__", "__getitem__"):
+            raise Refusal(f"{type(value).__name__} has its own items, and no __reversed__. Index it in a loop.")
+        if function in (len, reversed) and isinstance(value, tuple):
+            items = _records.items(value)
+            return len(items) if function is len else items[::-1]
+    return NotImplemented
+
+
+def for_built_in(cx: Translator, function: Any, value: Any) -> Any:
+    """An argument as a built-in function that knows only plain tuples should see it."""
+    return value if function in _TAKE_RECORDS else iterated(cx, value)
