@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 import accel
 
-from ._files import as_utf8
+from ._files import decoded
 
 MAX_FIELDS = 1 << 27
 # As many as a spreadsheet has.
@@ -45,7 +45,7 @@ class Table:
     """
 
     def __init__(self, data: bytes, file: str | None, names: Collection[str] = ()) -> None:
-        self.file, data = file, as_utf8(data)
+        self.file, data = file, decoded(data).encode()
         sample = list(itertools.islice(self._text(data), _SAMPLE_LINES))
         self._delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(sample, delimiter, names))
         rows = self._rows(self._text(data))

@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-import bz2
 import codecs
 import contextlib
 import errno
 import gzip
 import io
-import lzma
 import os
-import secrets
-import stat
+import shutil
 import sys
-import zlib
+import tempfile
 from collections.abc import Iterator
-from typing import IO, Any, BinaryIO, cast
+from typing import IO, BinaryIO, cast
 
 import accel
 
 FilePath = str | os.PathLike[str]
 
-_COMPRESSIONS: dict[bytes, tuple[str, Any]] = {
-    b"\x1f\x8b": ("gzip", gzip),
-    b"\xfd7zXZ\0": ("xz", lzma),
-    b"BZh": ("bzip2", bz2),
-}
-_OPEN = "/proc/self/fd"
+# Text is in the first of these that can hold its bytes. UTF-16 needs its byte-order mark, and Latin-1 holds any.
+_ENCODINGS = ["utf_16", "utf_8", "cp1252", "latin_1"]
 _READ_BYTES = 1 << 20
 
 
@@ -39,86 +32,74 @@ def source_name(path: FilePath) -> str:
     return "standard input" if path == "-" else os.fspath(path)
 
 
+@contextlib.contextmanager
+def named(path: FilePath) -> Iterator[None]:
+    """An InputError of the block that names no file is about this one."""
+    try:
+        yield
+    except accel.InputError as error:
+        raise accel.InputError(error.message, error.file or source_name(path), error.line) from None
+
+
 def read_bytes(path: FilePath, limit: int) -> bytes:
-    """The content of a file, or of standard input for "-", unpacked if it is compressed. At most `limit` bytes."""
-    name = source_name(path)
-    _check_name(name)
-    try:
-        if path == "-":
-            if sys.stdin is None:
-                raise accel.InputError("cannot read: it is closed", name)
-            data = _read_past(sys.stdin.buffer, limit)
-        else:
-            with open(path, "rb") as stream:
-                if os.fstat(stream.fileno()).st_size > limit:
-                    raise _too_large(limit, name)
-                data = _read_past(stream, limit)
-    except OSError as error:
-        raise accel.InputError(f"cannot read: {error.strerror or error}", name) from error
-    return unpack(data, limit, name)
+    """The content of a file, or of standard input for "-". It is at most `limit` bytes, both packed and unpacked."""
+    with _file_errors("read", path):
+        if path == "-" and sys.stdin is None:
+            raise OSError("it is closed")
+        with named(path), contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
+            data = _read_at_most(stream, limit, "is larger", 0 if path == "-" else os.path.getsize(path))
+            return _unpacked(data, limit)
 
 
-def unpack(data: bytes, limit: int, file: str | None = None) -> bytes:
-    """`data`, unpacked if it is gzip, xz or bzip2. It may be at most `limit` bytes, both before and after."""
-    if len(data) > limit:
-        raise _too_large(limit, file)
+def _unpacked(data: bytes, limit: int) -> bytes:
+    from xopen import xopen
+
     if data.startswith(b"PK\3\4"):
-        raise accel.InputError("this is a workbook or a ZIP archive; save the table as CSV, or unpack the file", file)
-    name, module = next((kind for magic, kind in _COMPRESSIONS.items() if data.startswith(magic)), ("", None))
-    if module is None:
-        return data
+        raise accel.InputError("this is a workbook or a ZIP archive; save the table as CSV, or unpack the file")
     try:
-        with module.open(io.BytesIO(data)) as stream:
-            data = _read_past(stream, limit)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise accel.InputError(f"the {name} data is damaged or cut short ({error})", file) from error
+        # Given a name, xopen would trust its ending rather than the content.
+        with xopen(io.BytesIO(data), "rb", threads=0) as stream:
+            return _read_at_most(stream, limit, "unpacks to more")
+    except accel.InputError:
+        raise
     except MemoryError as error:  # The header of an xz file may ask for a window of 4 GiB.
-        raise accel.InputError(f"there is too little memory to unpack this {name} data", file) from error
-    if len(data) > limit:
-        raise accel.InputError(f"the file unpacks to more than the limit of {limit:,} bytes", file)
-    return data
+        raise accel.InputError("there is too little memory to unpack the file") from error
+    except Exception as error:  # Each of xopen's decompressors has error classes of its own.
+        raise accel.InputError(f"the compressed data is damaged or cut short ({error})") from error
 
 
-def as_utf8(data: bytes) -> bytes:
-    """Text without its byte-order mark, and recoded if that mark said UTF-16. Other bytes stay as they are."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", "replace").encode()
-    return data.removeprefix(codecs.BOM_UTF8)
+def decoded(data: bytes) -> str:
+    """The text, without a byte-order mark."""
+    from charset_normalizer import from_bytes
+
+    # The library's own ranking goes by what looks like prose, and takes some short tables in UTF-8 for cp1252.
+    data = data.removeprefix(codecs.BOM_UTF8)
+    found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
+    return str(min(found, key=lambda match: _ENCODINGS.index(match.encoding)))
 
 
 def check_writable(path: FilePath) -> None:
     """Raise InputError now if `replacing(path)` would fail at the end of a long run."""
-    with _write_errors(path):
-        if not _is_stream(_existing_mode(path)):
+    with _file_errors("write", path):
+        if not is_stream(path):
             # Only trying tells: permission bits say nothing of read-only mounts, quotas or access lists.
-            probe = _name_beside(os.path.realpath(path))
-            open(probe, "xb").close()
-            os.unlink(probe)
+            _folder_beside(path).cleanup()
 
 
 @contextlib.contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Write a file beside `path` and rename it on success. Any exception leaves `path` as it was."""
-    with _write_errors(path):
-        mode = _existing_mode(path)
-        if _is_stream(mode):
-            # A rename would put an ordinary file in the place of the pipe or device.
+    with _file_errors("write", path):
+        if is_stream(path):
             with open(path, "wb") as file:
                 yield file
             return
-        target = os.path.realpath(path)
-        partial = _name_beside(target)
-        try:
-            with _named_when_whole(partial) as file:
-                if mode is not None:
-                    with contextlib.suppress(OSError):  # FAT and some network mounts keep no permissions.
-                        os.chmod(file.fileno() if os.chmod in os.supports_fd else partial, stat.S_IMODE(mode))
+        with _folder_beside(path) as folder:
+            with open(partial := os.path.join(folder, "part"), "wb") as file:
                 yield file
-            os.replace(partial, target)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                os.unlink(partial)
-            raise
+            with contextlib.suppress(OSError):  # A new file has no permissions to keep, and FAT has none at all.
+                shutil.copymode(path, partial)
+            os.replace(partial, os.path.realpath(path))
 
 
 @contextlib.contextmanager
@@ -135,73 +116,38 @@ def write_text(path: FilePath, text: str) -> None:
         file.write(text.encode())
 
 
-@contextlib.contextmanager
-def _named_when_whole(path: str) -> Iterator[BinaryIO]:
-    """Where the system allows, a process that is killed while it writes leaves nothing behind."""
-    try:
-        descriptor = os.open(os.path.dirname(path), os.O_TMPFILE | os.O_WRONLY, 0o666) if os.path.isdir(_OPEN) else None
-    except (AttributeError, OSError):
-        descriptor = None
-    if descriptor is None:
-        with open(path, "xb") as file:
-            yield file
-        return
-    try:
-        with open(descriptor, "wb", closefd=False) as file:
-            yield file
-        # Only when given some descriptor does Python ask the system to follow the link.
-        os.link(f"{_OPEN}/{descriptor}", path, src_dir_fd=descriptor)
-    finally:
-        os.close(descriptor)
+def is_stream(path: FilePath) -> bool:
+    """Whether this is a pipe or a device, which a rename would replace by an ordinary file."""
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
-def _read_past(stream: IO[bytes], limit: int) -> bytes:
-    """Read to the end, or to one byte past `limit`. A single `read(limit + 1)` would allocate all of that."""
+def _folder_beside(path: FilePath) -> tempfile.TemporaryDirectory[str]:
+    """A file made in a temporary folder gets the user's usual permissions, which a temporary file would not."""
+    parent = os.path.dirname(os.path.realpath(path))
+    if os.path.isdir(path) or not os.path.basename(path):
+        raise OSError("this is a folder; give a file name")
+    if not os.path.isdir(parent):
+        raise OSError(f"the folder {parent} does not exist")
+    with contextlib.suppress(FileNotFoundError):
+        if os.stat(path) and not os.access(path, os.W_OK):  # A rename would go ahead regardless.
+            raise OSError(os.strerror(errno.EACCES))
+    return tempfile.TemporaryDirectory(".part", ".", parent)
+
+
+def _read_at_most(stream: IO[bytes], limit: int, excess: str, known_size: int = 0) -> bytes:
+    """In pieces, since a single `read(limit + 1)` would allocate all of that."""
     content = io.BytesIO()
-    while piece := stream.read(min(_READ_BYTES, limit + 1 - content.tell())):
-        content.write(piece)
-    return content.getvalue()
-
-
-def _too_large(limit: int, file: str | None) -> accel.InputError:
-    return accel.InputError(f"the file is larger than the limit of {limit:,} bytes", file)
-
-
-def _check_name(name: str) -> None:
-    if not name or "\0" in name:
-        raise accel.InputError(f"{name!r} is not a file name")
+    while max(known_size, content.tell()) <= limit:
+        if not content.write(stream.read(_READ_BYTES)):
+            return content.getvalue()
+    raise accel.InputError(f"the file {excess} than the limit of {limit:,} bytes")
 
 
 @contextlib.contextmanager
-def _write_errors(path: FilePath) -> Iterator[None]:
-    _check_name(os.fspath(path))
+def _file_errors(verb: str, path: FilePath) -> Iterator[None]:
+    if not (name := os.fspath(path)) or "\0" in name:
+        raise accel.InputError(f"{name!r} is not a file name")
     try:
         yield
     except OSError as error:
-        raise accel.InputError(f"cannot write: {error.strerror or error}", path) from error
-
-
-def _existing_mode(path: FilePath) -> int | None:
-    """The mode of the file at `path`, or None if there is none yet. Raises if no file may be written there."""
-    if os.path.isdir(path) or not os.path.basename(path):
-        raise accel.InputError("cannot write: this is a folder; give a file name", path)
-    try:
-        mode = os.stat(path).st_mode
-    except FileNotFoundError:
-        folder = os.path.dirname(os.path.realpath(path))
-        if not os.path.isdir(folder):
-            raise accel.InputError(f"cannot write: the folder {folder} does not exist", path) from None
-        return None
-    if not os.access(path, os.W_OK):  # A rename would go ahead regardless.
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-    return mode
-
-
-def _is_stream(mode: int | None) -> bool:
-    return mode is not None and not stat.S_ISREG(mode)
-
-
-def _name_beside(target: str) -> str:
-    folder, name = os.path.split(target)
-    # The name is cut so that one near the file system's limit still has room for the ending.
-    return os.path.join(folder, f".{name[:40]}.{secrets.token_hex(6)}.part")
+        raise accel.InputError(f"cannot {verb}: {error.strerror or error}", source_name(path)) from error

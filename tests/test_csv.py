@@ -24,6 +24,7 @@ def points(found):
         CLEAN,
         CLEAN.encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("x", "x (µm)").encode("cp1252"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r").strip(),
         CLEAN.replace("\n", ",,\n \n") + ",,,\n",
@@ -58,7 +59,7 @@ def test_forms_of_one_table(text):
         ('x,y\n1,2\n"3,4\n5,6\n', 3, "quotes"),
         (",0,1\n0,1.5,2.5\n", 1, "numbers the columns"),
         ("x,y,X\n1,2,3\n", 1, "columns 1 and 3"),
-        ("x,y,name\n1,2,é\n".encode("latin-1"), 2, "UTF-8"),
+        ("x,y\n1,2\n".encode("utf-16-le"), 1, "UTF-8"),
     ],
 )
 def test_faults_are_named(text, line, words):

@@ -1,15 +1,19 @@
+import bz2
 import errno
 import gzip
 import io
+import lzma
 import os
 import stat
 import sys
 import zipfile
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import accel
-from accel.algorithms._files import check_writable, read_bytes, replacing
+from accel.algorithms._files import check_writable, decoded, read_bytes, replacing
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions, links and pipes")
 
@@ -175,3 +179,29 @@ def test_nothing_to_read(tmp_path, name):
     with pytest.raises(accel.InputError, match="cannot read") as caught:
         read_bytes(tmp_path / name, 100)
     assert caught.value.file == str(tmp_path / name)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.parametrize("name", ["plain", "packed.gz"])
+def test_the_content_tells_the_compression_and_not_the_name(tmp_path, pack, name):
+    (tmp_path / name).write_bytes(pack(b"some text"))
+    assert read_bytes(tmp_path / name, 1000) == b"some text"
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")))
+@example("name,x,y\n\N{MINUS SIGN}1,-6.74,1\n")
+@example("+/v8 starts as UTF-7 does")
+@example("# coding: cp1252\n\xe9")
+def test_unicode_is_never_taken_for_another_encoding(text):
+    assert {decoded(text.encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "utf-16")} == {text}
+
+
+@pytest.mark.parametrize("text", ["track,x,y\nçà,0,0\n", "x (µm),y (µm)\n1,2\n", "name\tx\n€\t1\n€\t1\n", "lon (°)"])
+def test_what_windows_saves(text):
+    assert decoded(text.encode("cp1252")) == text
+
+
+@given(st.binary(), st.sampled_from([b"", b"\xef\xbb\xbf"]))
+def test_any_bytes_in_a_comment_leave_the_rest_alone(comment, mark):
+    text = decoded(mark + b"c " + comment + b"\n1 2 0")
+    assert text.startswith("c ") and text.endswith("\n1 2 0")

@@ -14,7 +14,7 @@ import accel
 
 from .._csv import Table
 from .._extras import require
-from .._files import FilePath, as_utf8, read_bytes, source_name
+from .._files import FilePath, decoded, read_bytes, source_name
 from ._curves import checked_points
 from ._drawings import read_drawing
 from ._shapes import Form, Shape
@@ -195,7 +195,7 @@ def _read_csv(data: bytes, file: str) -> Contents:
 
 
 def _parse(data: bytes, file: str) -> Contents:
-    text = as_utf8(data).decode(errors="replace")
+    text = decoded(data)
     first = text.lstrip()[:1]
     if first == "<":
         return Contents(*read_drawing(data.lstrip()))

@@ -1,18 +1,15 @@
-"""Pattern files: read any format, chosen by content, and write RLE."""
+"""Reads a pattern file, whose format is told by its content."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
 
-from .._files import FilePath, read_bytes, source_name, unpack
+from .._files import FilePath, read_bytes, source_name
 from ._cell_lists import read_life_105, read_life_106, read_plaintext
 from ._patterns import Pattern
 from ._rle import content_start, read_rle
-from ._rle_writer import write_rle
 from ._source import MAX_FILE_BYTES, Source
-
-__all__ = ["parse", "read", "write_rle"]
 
 _FORMATS = "RLE, plaintext, Life 1.05 or Life 1.06"
 _LIFE_VERSIONS = {b"1.05": read_life_105, b"1.06": read_life_106}
@@ -29,15 +26,7 @@ def read(path: FilePath, ignore_rule: bool = False) -> Pattern:
 
     With `ignore_rule`, an unsupported rule in the file is no error, and the pattern's rule is then None.
     """
-    return _read_source(Source(read_bytes(path, MAX_FILE_BYTES), source_name(path), ignore_rule))
-
-
-def parse(data: bytes, file: str | None = None, ignore_rule: bool = False) -> Pattern:
-    """Read a pattern from the bytes of a file. `file` is the name to give in messages."""
-    return _read_source(Source(unpack(data, MAX_FILE_BYTES, file), file, ignore_rule))
-
-
-def _read_source(source: Source) -> Pattern:
+    source = Source(read_bytes(path, MAX_FILE_BYTES), source_name(path), ignore_rule)
     return _choose_reader(source)(source)
 
 

@@ -6,7 +6,7 @@ import re
 
 import accel
 
-from .._files import as_utf8
+from .._files import decoded
 from ._rules import RuleString, parse_rule
 
 # These two admit every 16384x16384 board, even a chequered one.
@@ -24,9 +24,9 @@ class Source:
     """A file's bytes, without a byte-order mark and with LF ending every line."""
 
     def __init__(self, data: bytes, file: str | None, ignore_rule: bool) -> None:
-        data = as_utf8(data).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        # Text copied from a web page has no-break spaces.
-        self.data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+        text = decoded(data).replace("\r\n", "\n").replace("\r", "\n")
+        # Text from a web page has no-break spaces. UTF-8's is two characters in a file that is not all UTF-8.
+        self.data = text.replace("\xc2\xa0", " ").replace("\xa0", " ").encode()
         self.file = file
         self._ignore_rule = ignore_rule
         if self.data.count(b"\n") > MAX_LINES:

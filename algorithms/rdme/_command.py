@@ -12,6 +12,7 @@ import typer
 
 import accel
 
+from .._files import named
 from .._options import BackendOption, JsonOption, MpiOption, parse_sides
 from .._ranks import on_first
 from .._run import Run, plain_warnings
@@ -66,7 +67,7 @@ def _resumed(out: Path, model: Model | None, seed: int | None, replicates: int |
             raise accel.InputError(f"this run has --{name} {stored}, and cannot go on with {given}", out)
     if model is not None and on_first(run.comm, lambda: origin_of(model) != _lm_reader.read_origin(out)):
         raise accel.InputError("this run began from another model; leave MODEL out to go on with the file's own", out)
-    with _lm_reader.named(out):
+    with named(out):
         return Simulation._from_frame(frame._replace(batched=True), run.backend, run.comm)
 
 

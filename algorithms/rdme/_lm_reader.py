@@ -17,7 +17,7 @@ import accel
 
 from .._checks import whole
 from .._extras import require
-from .._files import FilePath
+from .._files import FilePath, named
 from .._ranks import on_first
 from . import _journal
 from ._lm_heaps import CheckedStream
@@ -60,14 +60,6 @@ def run_name(replicate: int) -> str:
 
 def whole_volume_constant(propensity: float, order: int, sites: int) -> float:
     return propensity * float(sites) ** (1 - order)
-
-
-@contextlib.contextmanager
-def named(path: FilePath) -> Iterator[None]:
-    try:
-        yield
-    except accel.InputError as error:
-        raise accel.InputError(error.message, error.file or path, error.line) from None
 
 
 @contextlib.contextmanager

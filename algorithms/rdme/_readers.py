@@ -9,7 +9,7 @@ from pathlib import Path
 
 import accel
 
-from .._files import FilePath, read_bytes, source_name
+from .._files import FilePath, decoded, named, read_bytes
 from . import _lm_reader, _sbml, _toml
 from ._checks import unknown
 from ._model import Model
@@ -55,18 +55,13 @@ def load_model(
     given = {"shape": shape, "spacing": spacing, "dt": dt, "slots": slots, "capacity": capacity, "boundary": boundary}
     changes = {name: value for name, value in (given | {"diffusion": diffusion}).items() if value is not None}
     path = _resolve(path)
-    try:
+    with named(path):
         if _is_hdf5(path):
             model = _lm_reader.read_model(path, changes)
         else:
-            text = read_bytes(path, _MOST_BYTES).decode("utf-8-sig")
+            text = decoded(read_bytes(path, _MOST_BYTES))
             if not text.strip():
                 raise accel.InputError("the file is empty")
             model = (_sbml if text.lstrip().startswith("<") else _toml).read_model(text, changes)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise accel.InputError("TOML and SBML must be UTF-8; save the file as that", source_name(path), line) from None
-    except accel.InputError as error:
-        raise accel.InputError(error.message, error.file or source_name(path), error.line) from None
     model._name = Path(path).stem
     return model

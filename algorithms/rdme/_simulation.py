@@ -13,7 +13,7 @@ import accel
 
 from .._checks import whole
 from .._devices import is_wide
-from .._files import FilePath
+from .._files import FilePath, named
 from .._ranks import choose_backend, collect, together
 from . import _lm_reader, _lm_writer
 from ._checks import unknown
@@ -70,7 +70,7 @@ class Simulation(Edits):
     def load(cls, path: FilePath, *, backend: Any = None, comm: Any = None) -> Self:
         """The last frame of an .lm file that accel wrote. It goes on with the same bits, on any backend and ranks."""
         device = choose_backend(backend, comm)
-        with _lm_reader.named(path):
+        with named(path):
             return cls._from_frame(_lm_reader.read_last_frame(path, comm), device, comm)
 
     def save(self, path: FilePath, *, append: bool = False) -> None:

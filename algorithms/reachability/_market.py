@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 import accel
 
-from .._files import FilePath, as_utf8, read_bytes, replacing_packed, source_name
+from .._files import FilePath, decoded, read_bytes, replacing_packed, source_name
 from ._checks import MOST_NODES, size_text
 from ._matrix import BitMatrix
 
@@ -46,7 +46,7 @@ class Reader:
 
     def __init__(self, path: FilePath) -> None:
         self.name, data = source_name(path), read_bytes(path, MOST_BYTES)
-        self._text = io.TextIOWrapper(io.BytesIO(as_utf8(data)), "utf-8", errors="replace")
+        self._text = io.TextIOWrapper(io.BytesIO(decoded(data).encode()), "utf-8")
         self._lines = self._filled_lines()
         self.header = self._read_header()
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import accel
 
-from .._files import FilePath, as_utf8, read_bytes, source_name
+from .._files import FilePath, decoded, read_bytes, source_name
 from ._formula import MOST_LITERALS, MOST_VARIABLES, Formula, encode, too_many_variables
 
 # A literal takes at least two bytes.
@@ -41,7 +41,7 @@ class _Reader:
     def __init__(self, data: bytes, name: str, strict: bool) -> None:
         self._name, self._strict = name, strict
         self.repairs: list[str] = []
-        text = b"\n" + as_utf8(data).replace(b"\r\n", b"\n").translate(_BLANKS)
+        text = b"\n" + decoded(data).encode().replace(b"\r\n", b"\n").translate(_BLANKS)
         text = _COMMENT.sub(b"\n", text) if b"c" in text else text
         trailer = _TRAILER.search(text) if b"%" in text else None
         self._text = text[: trailer.start()] if trailer else text

@@ -7,8 +7,9 @@ import pytest
 
 import accel
 from accel.algorithms import life
-from accel.algorithms.life import _boards, _circuits, _readers
+from accel.algorithms.life import _boards, _circuits
 from accel.algorithms.life._rules import CONWAY, Rule
+from tests.life.patterns import parse
 
 
 def crc(cells):
@@ -35,7 +36,7 @@ def start(origin, width, height, rule, edge):
     if origin == "demo":
         tile = np.pad([[1, 0, 1], [0, 1, 1], [0, 1, 0]], (0, 5))
         return life.Simulation(np.tile(tile, (16, 16)))
-    return life.Simulation._from_pattern(_readers.parse(origin.encode()), (width, height), rule, edge, None, None, None)
+    return life.Simulation._from_pattern(parse(origin.encode()), (width, height), rule, edge, None, None, None)
 
 
 KNOWN = [

@@ -17,9 +17,10 @@ from hypothesis.extra.numpy import arrays
 import accel
 from accel.algorithms.life import _cell_lists, _patterns, _readers, _rle, _rle_writer, _source
 from accel.algorithms.life._patterns import choose_size, place
-from accel.algorithms.life._readers import parse, read
+from accel.algorithms.life._readers import read
 from accel.algorithms.life._rle_writer import write_rle
 from accel.algorithms.life._rules import CONWAY, Rule, RuleString, parse_rule
+from tests.life.patterns import parse
 
 PUBLIC = Path(os.environ.get("ACCEL_TEST_DATA") or Path(__file__).parents[3] / "shared/data") / "life"
 needs_public_files = pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public pattern files are absent")
