@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import io
 import json
 import os
 import signal
@@ -26,6 +27,8 @@ from ._timing import Stopwatch
 
 # Long enough that waiting for the device costs nothing, and short enough for Ctrl-C.
 _SECONDS_PER_BATCH = 0.25
+# Windows has no SIGHUP.
+_HANGUP = getattr(signal, "SIGHUP", signal.SIGTERM)
 
 
 @contextlib.contextmanager
@@ -55,6 +58,9 @@ class Run:
         self._json, self._started = as_json, time.perf_counter()
         self._batch, self._signal = 1, 0
         self._on_progress: Callable[[int], None] = lambda steps: None
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # Names from a file may have any letters. Output that is redirected is UTF-8, as files are.
+            sys.stdout.reconfigure(encoding=sys.stdout.encoding if sys.stdout.isatty() else "utf-8", errors="replace")
 
     def choose(self, spec: str | None) -> accel.Backend:
         self.stopwatch = Stopwatch(choose_backend(spec, self.comm))
@@ -90,14 +96,22 @@ class Run:
 
     @contextlib.contextmanager
     def interruptible(self) -> Iterator[None]:
-        """Ctrl-C or SIGTERM only sets `interrupted`, so that what was computed is kept. A second one stops at once."""
+        """Ctrl-C, SIGTERM or SIGHUP only sets `interrupted`, so that the work is kept. A second one stops at once."""
+        terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
 
         def note(number: int, frame: Any) -> None:
-            if self._signal:
+            # A terminal that closes sends SIGHUP more than once, and every later write to it fails.
+            if number == _HANGUP != signal.SIGTERM:
+                with open(os.devnull, "wb") as nowhere:
+                    for descriptor in terminals:
+                        os.dup2(nowhere.fileno(), descriptor)
+            elif self._signal:
                 raise KeyboardInterrupt
-            self._signal = number
+            self._signal = self._signal or number
 
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        numbers = {signal.SIGINT, signal.SIGTERM} if threading.current_thread() is threading.main_thread() else set()
+        if numbers and signal.getsignal(_HANGUP) is not signal.SIG_IGN:  # Under nohup the run is meant to go on.
+            numbers.add(_HANGUP)
         previous = {number: signal.signal(number, note) for number in numbers}
         try:
             yield
@@ -119,7 +133,7 @@ class Run:
             self._on_progress = lambda steps: bar.advance(task, steps)
             yield lambda done: bar.update(task, completed=done)
 
-    def advance(self, step: Callable[[int], None], steps: int) -> None:
+    def advance(self, step: Callable[[int], None], steps: int, after_batch: Callable[[], None] = lambda: None) -> None:
         """Take so many steps, or fewer if interrupted, in batches whose size follows the device's speed."""
         while steps and not self.interrupted:
             batch, before = min(self._batch, steps), self.stopwatch.seconds["device"]
@@ -132,6 +146,7 @@ class Run:
                 self._batch *= 8 if took < _SECONDS_PER_BATCH / 16 else 2
             steps -= batch
             self._on_progress(batch)
+            after_batch()
 
     def pause(self, seconds: float) -> None:
         end = time.perf_counter() + seconds

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import enum
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from .._files import suffix
+from .._files import is_stream, suffix
 from .._options import BackendOption, JsonOption, MpiOption, Precision
 from .._plots import FORMATS, check_plot
 from .._ranks import on_first
@@ -18,6 +19,8 @@ from ._simulation import MAX_STEPS, Simulation
 from ._storage import save, with_whole
 
 _DEFAULT_STEPS = 100
+# Between snapshots, a checkpoint is written this often, unless that would take more than this share of the time.
+_CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 2.0, 0.05
 
 
 class Model(enum.StrEnum):
@@ -54,7 +57,33 @@ def _check_out(out: Path | None, every: int | None, physicell: bool) -> None:
         check_plot(out)
 
 
-def _play(run: Run, simulation: Simulation, steps: int, every: int, series: _paraview.Series | None) -> None:
+class _Checkpoints:
+    """Writes the checkpoint as the run goes, so that a kill loses little."""
+
+    def __init__(self, run: Run, simulation: Simulation, path: Path | None) -> None:
+        self._run, self._simulation, self._path = run, simulation, path
+        # A pipe or a device can take only one.
+        self._repeats = path is not None and not on_first(run.comm, lambda: is_stream(path))
+        self._step: int | None = None
+        self._written, self._interval = time.perf_counter(), _CHECKPOINT_SECONDS
+
+    def write(self) -> None:
+        if self._path is None or self._step == self._simulation.steps:
+            return
+        start = time.perf_counter()
+        with self._run.transferring():
+            save(self._simulation, self._path, ".npz")
+        self._step, self._written = self._simulation.steps, time.perf_counter()
+        self._interval = self._run.agree(max(_CHECKPOINT_SECONDS, (self._written - start) / _CHECKPOINT_SHARE))
+
+    def write_if_due(self, at_snapshot: bool = False) -> None:
+        if self._repeats and (at_snapshot or self._run.agree(time.perf_counter() - self._written) >= self._interval):
+            self.write()
+
+
+def _play(
+    run: Run, simulation: Simulation, steps: int, every: int, series: _paraview.Series | None, checkpoints: _Checkpoints
+) -> None:
     """Take a snapshot at the start, after each `every` steps and at the end."""
     end = simulation.steps + steps
     while True:
@@ -62,9 +91,10 @@ def _play(run: Run, simulation: Simulation, steps: int, every: int, series: _par
             with run.transferring():
                 with_whole(simulation, series.add)
         before = simulation.steps
-        run.advance(simulation.step, min(every, end - before))
+        run.advance(simulation.step, min(every, end - before), checkpoints.write_if_due)
         if simulation.steps == before:
-            return
+            return checkpoints.write()
+        checkpoints.write_if_due(at_snapshot=True)
 
 
 def command(
@@ -75,7 +105,7 @@ def command(
     every: Annotated[int | None, typer.Option(min=1, help="Steps from one snapshot of a series to the next.")] = None,
     physicell: Annotated[bool, typer.Option("--physicell", help="Write the CSV in PhysiCell's form.")] = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the cells by type: .png, .svg or .pdf.")] = None,
-    checkpoint: Annotated[Path | None, typer.Option(help="Save all that the run needs to go on (.npz).")] = None,
+    checkpoint: Annotated[Path | None, typer.Option(help="Keep saving all that it needs to go on (.npz).")] = None,
     dt: Annotated[float | None, _setting("The time step. Default: 0.01.")] = None,
     max_displacement: Annotated[float | None, _setting("The most that forces move a cell. Default: 3.")] = None,
     bounds: Annotated[Bounds | None, _setting("Default: open.")] = None,
@@ -112,10 +142,8 @@ def command(
         series = on_first(run.comm, lambda: _paraview.Series(out, simulation.time))
     with run.interruptible():
         with run.progress("steps", steps):
-            _play(run, simulation, steps, every or steps, series)
+            _play(run, simulation, steps, every or steps, series, _Checkpoints(run, simulation, checkpoint))
         with run.transferring():
-            if checkpoint:
-                save(simulation, checkpoint, ".npz")
             if out and not series:
                 simulation.save(out, physicell=physicell)
     if plot:

@@ -95,6 +95,10 @@ class Boards:
             if packed.any():
                 yield self._first_row + top, _layout.unpack(packed, self.size)
 
+    def all_bands(self) -> Iterator[tuple[int, Cells]]:
+        """As `bands`, with those of the other ranks if the board is split."""
+        return self.bands()
+
     def cells(self) -> Cells:
         cells = assemble(self.bands(), len(self._own), self.size.width)
         return cells.reshape(-1, self.size.height, self.size.width)
@@ -114,6 +118,11 @@ class Boards:
     def shrunk(self, width: int, height: int) -> Cells:
         """A single board, made small enough by a whole factor."""
         return self._shrunk_by(max(-(-self.size.width // width), -(-self.size.height // height)))
+
+    def occupied(self, side: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """With a single board cut into squares of this side: the rows and the columns of them that hold a live cell."""
+        picture = self._shrunk_by(side)
+        return np.flatnonzero(picture.any(axis=1)), np.flatnonzero(picture.any(axis=0))
 
     def _shrunk_by(self, factor: int) -> Cells:
         (words, size), above = self._own_rows(), (self._first_row + self._own.start) % factor

@@ -12,6 +12,8 @@ from typing import Annotated
 import numpy as np
 import typer
 
+import accel
+
 from .._files import replacing, suffix
 from .._options import BackendOption, JsonOption, MpiOption, parse_sides, require_finite
 from .._ranks import on_first
@@ -26,6 +28,7 @@ from ._viewer import Viewer
 _DEFAULT_GENERATIONS = 100
 _DEMO_SIDE = 128
 _TILE = 8
+_EDGES = {"torus": "torus", "dead": "dead edges", "unbounded": "unbounded"}
 
 
 class Edge(enum.StrEnum):
@@ -90,10 +93,10 @@ def _play(run: Run, simulation: Simulation, generations: int | None, every: int,
 
 def command(
     file: Annotated[str | None, typer.Argument(help="RLE, plaintext, Life 1.05 or 1.06, perhaps gzipped.")] = None,
-    size: Annotated[str | None, typer.Option(metavar="WxH", help="Default: the file's, or one with room.")] = None,
+    size: Annotated[str | None, typer.Option(metavar="WxH", help="Default: the file's, or unbounded.")] = None,
     generations: Annotated[int | None, typer.Option(min=0, help="Default: 100; with --watch, until Ctrl-C.")] = None,
     rule: Annotated[str | None, typer.Option(help="Such as B36/S23. Default: the file's, or B3/S23.")] = None,
-    edge: Annotated[Edge | None, typer.Option(help="Default: the rule's suffix, or torus.")] = None,
+    edge: Annotated[Edge | None, typer.Option(help="Default: the rule's suffix, or torus if there is a size.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write RLE, a .png picture or an animated .gif.")] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Show the board in the terminal.")] = False,
     every: Annotated[int, typer.Option(min=1, help="Generations from one frame to the next.")] = 1,
@@ -122,6 +125,7 @@ def command(
     if out:
         _check_output(out, simulation, 1 + -(-(generations or 0) // every))
 
+    failure: Exception | None = None
     with contextlib.ExitStack() as stack:
         stack.enter_context(run.interruptible())
         viewer = stack.enter_context(Viewer(sys.stderr if json else sys.stdout)) if watch else None
@@ -131,25 +135,37 @@ def command(
         def frame(last: bool) -> None:
             with run.transferring():
                 if film is not None:
-                    film.add(simulation.cells)
+                    film.add(simulation.cells, *simulation._corner)
                 if viewer:
                     viewer.show(simulation._boards.shrunk(*viewer.room()), simulation.generation)
             if viewer and not last:
                 run.pause(delay)
 
-        _play(run, simulation, generations, every if watch or film is not None else generations or 1, frame)
+        try:
+            _play(run, simulation, generations, every if watch or film is not None else generations or 1, frame)
+        except (MemoryError, accel.InputError) as error:
+            # The pattern has outgrown the memory or the film. What there is so far is written and reported first.
+            failure = error
 
     with run.transferring():
         population = simulation.population
-        if out and film is not None:
-            on_first(run.comm, lambda: _write_film(film, out, delay))
-        elif out:
-            simulation.save(out)
+        try:
+            if out and film is not None:
+                on_first(run.comm, lambda: _write_film(film, out, delay))
+            elif out:
+                simulation.save(out)
+        except accel.InputError as error:
+            # Only now may the board have become too large for a picture.
+            if simulation.edge != "unbounded":
+                raise
+            failure = error
     height, width = simulation.shape
     facts = {"rule": simulation.rule, "edge": simulation.edge, "width": width, "height": height}
     run.finish(
         f"generation {simulation.generation}, population {population} "
-        f"({simulation.rule}, {width}x{height}, {'torus' if simulation.edge == 'torus' else 'dead edges'})",
+        f"({simulation.rule}, {width}x{height}, {_EDGES[simulation.edge]})",
         {"population": population, "generation": simulation.generation, **facts},
         open_ended=generations is None,
     )
+    if failure:
+        raise failure

@@ -40,14 +40,18 @@ class Pattern:
         return int(self.length.sum())
 
     @cached_property
+    def box(self) -> tuple[int, int, int, int]:
+        """The left, top, width and height of the live cells, or of one cell at the origin if there are none."""
+        if not self.x.size:
+            return 0, 0, 1, 1
+        left, top = int(self.x.min()), int(self.y[0])
+        return left, top, _right_end(self.x, self.length) - left, int(self.y[-1]) + 1 - top
+
+    @property
     def smallest_board(self) -> tuple[int, int]:
         """The least width and height on which every live cell is placed."""
-        if not self.x.size:
-            return 1, 1
-        return (
-            _side_holding(int(self.x.min()), _right_end(self.x, self.length)),
-            _side_holding(int(self.y[0]), int(self.y[-1]) + 1),
-        )
+        left, top, width, height = self.box
+        return _side_holding(left, left + width), _side_holding(top, top + height)
 
 
 def centre(
@@ -91,16 +95,16 @@ def place(pattern: Pattern, width: int, height: int) -> Iterator[Block]:
             f"the pattern does not fit on a {width}x{height} board: it needs at least {least_width}x{least_height}",
             pattern.file,
         )
-    return _blocks(pattern, width, height)
+    return ((top + height // 2, left + width // 2, cells) for top, left, cells in blocks(pattern))
 
 
-def _blocks(pattern: Pattern, width: int, height: int) -> Iterator[Block]:
-    band_rows = max(1, BLOCK_CELLS // pattern.smallest_board[0])
+def blocks(pattern: Pattern) -> Iterator[Block]:
+    """As `place`, in the pattern's own coordinates."""
+    band_rows = max(1, BLOCK_CELLS // pattern.box[2])
     first = 0
     while first < pattern.y.size:
         last = int(np.searchsorted(pattern.y, pattern.y[first] + band_rows))
-        top, left, cells = _paint(pattern.x[first:last], pattern.y[first:last], pattern.length[first:last])
-        yield top + height // 2, left + width // 2, cells
+        yield _paint(pattern.x[first:last], pattern.y[first:last], pattern.length[first:last])
         first = last
 
 

@@ -75,20 +75,28 @@ class Film:
     """Collects the frames of an animation, at one bit a cell."""
 
     def __init__(self) -> None:
-        self._frames: list[NDArray[np.uint8]] = []
-        self._width = 0
+        self._frames: list[tuple[int, int, int, NDArray[np.uint8]]] = []
+        # The left, top, right and bottom of all frames together.
+        self._box = 2**127, 2**127, -(2**127), -(2**127)
 
     def __len__(self) -> int:
         return len(self._frames)
 
-    def add(self, cells: NDArray[np.uint8]) -> None:
-        """Keep a copy of `cells`. All frames must be of one size."""
-        height, self._width = cells.shape
-        check_film(self._width, height, len(self) + 1)
-        self._frames.append(np.packbits(cells, axis=1))
+    def add(self, cells: NDArray[np.uint8], x: int = 0, y: int = 0) -> None:
+        """Keep a copy of `cells`, whose top left is at (x, y). The film shows all that any frame covers."""
+        (height, width), (left, top, right, bottom) = cells.shape, self._box
+        box = min(left, x), min(top, y), max(right, x + width), max(bottom, y + height)
+        check_film(box[2] - box[0], box[3] - box[1], len(self) + 1)
+        self._box = box
+        self._frames.append((x, y, width, np.packbits(cells, axis=1)))
 
     def write(self, file: BinaryIO, delay: float) -> None:
-        write_gif(file, (np.unpackbits(bits, axis=1, count=self._width) for bits in self._frames), delay)
+        left, top, right, bottom = self._box
+        frames = (
+            np.pad(np.unpackbits(bits, 1, width), ((y - top, bottom - y - len(bits)), (x - left, right - x - width)))
+            for x, y, width, bits in self._frames
+        )
+        write_gif(file, frames, delay)
 
 
 def _picture(cells: NDArray[np.uint8]) -> Image:

@@ -28,15 +28,17 @@ def write_rle(
     rule: Rule,
     edge: str,
     generation: int,
+    corner: tuple[int, int],
 ) -> None:
     """Write a board so that reading it gives the same cells, size, rule, edge and generation.
 
     `bands` are (top row, full-width rows of 0 and 1), from top to bottom. Empty ones may be left out.
     """
-    header = f"x = {width}, y = {height}, rule = {rule}:{_SUFFIXES[edge]}{width},{height}"
+    grid = f":{_SUFFIXES[edge]}{width},{height}" if edge in _SUFFIXES else ""
+    header = f"x = {width}, y = {height}, rule = {rule}{grid}"
     if len(header) > LINE_LENGTH:
         header = header.replace(" ", "")
-    file.write(f"#CXRLE Pos={-(width // 2)},{-(height // 2)} Gen={generation}\n{header}\n".encode())
+    file.write(f"#CXRLE Pos={corner[0]},{corner[1]} Gen={generation}\n{header}\n".encode())
     unfinished = b""
     for text in _body(bands, width):
         *lines, unfinished = _LINE.findall(unfinished + text)

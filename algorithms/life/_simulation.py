@@ -16,6 +16,7 @@ from .._ranks import choose_backend, collect, on_first
 from . import _pictures
 from ._boards import Boards, Cells, assemble
 from ._patterns import Pattern, choose_size, place
+from ._plane import Plane
 from ._readers import read
 from ._rle_writer import write_rle
 from ._rules import parse_rule
@@ -48,6 +49,8 @@ class Simulation:
     default it is what the rule's suffix says, or else "torus".
     With `comm`, an mpi4py communicator, each rank holds a slab of the rows, and all must make the same calls.
     """
+
+    _plane: Plane | None = None
 
     def __init__(
         self, cells: ArrayLike, *, rule: str = "B3/S23", edge: str = _TORUS, backend: Any = None, comm: Any = None
@@ -108,7 +111,10 @@ class Simulation:
         backend: Any = None,
         comm: Any = None,
     ) -> Self:
-        """A board from a pattern file. `size` is (width, height). What is not given comes from the file."""
+        """A board from a pattern file. `size` is (width, height). What is not given comes from the file.
+
+        With no size and no edge from either, the pattern is on the unbounded plane, and its board follows it.
+        """
         pattern = on_first(comm, lambda: read(path, ignore_rule=rule is not None))
         return cls._from_pattern(pattern, size, rule, edge, backend, comm, None)
 
@@ -127,6 +133,12 @@ class Simulation:
         chosen = given or pattern.rule or parse_rule("B3/S23")
         # A rule without a suffix leaves the file's size and edge as they are.
         shaping = chosen if chosen.edge else pattern.rule or chosen
+        if size is None and edge is None and shaping.edge is None:
+            simulation = cls.__new__(cls)
+            simulation._rule, simulation._edge, simulation._comm = chosen.rule, "unbounded", comm
+            simulation._plane = Plane(chosen.rule, choose_backend(backend, comm), comm)
+            simulation._boards = simulation._plane.start(pattern)
+            return simulation
         width, height = choose_size(pattern, shaping, size, generations)
         blocks = place(pattern, width, height)
         simulation = cls._empty(width, height, str(chosen.rule), edge or shaping.edge, backend, comm)
@@ -135,13 +147,17 @@ class Simulation:
         return simulation
 
     def step(self, n: int = 1) -> None:
-        """Queue `n` generations."""
-        self._boards.advance(whole(n, "the number of generations"))
+        """Queue `n` generations. If a pattern on the unbounded plane outgrows memory, it stays as it then was."""
+        goal = self.generation + whole(n, "the number of generations")
+        while self._plane and self.generation < goal:
+            self._boards = self._plane.with_room(self._boards)
+            self._boards.advance(min(goal, self._plane.safe_until) - self.generation)
+        self._boards.advance(goal - self.generation)
 
     @property
     def cells(self) -> Cells:
         """A copy of the cells, as bytes of 0 or 1."""
-        return self._boards.cells().reshape(self._shape)
+        return self._boards.cells().reshape(self.shape)
 
     @property
     def population(self) -> int:
@@ -155,8 +171,13 @@ class Simulation:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of `cells`: (H, W), or (N, H, W) for a stack."""
-        return self._shape
+        """That of `cells`: (H, W), or (N, H, W) for a stack. On the unbounded plane it changes with the pattern."""
+        return (self._plane.height, self._plane.width) if self._plane else self._shape
+
+    @property
+    def _corner(self) -> tuple[int, int]:
+        """The x and y of the board's top left cell."""
+        return (self._plane.left, self._plane.top) if self._plane else (-(self.shape[1] // 2), -(self.shape[0] // 2))
 
     @property
     def rule(self) -> str:
@@ -165,7 +186,7 @@ class Simulation:
 
     @property
     def edge(self) -> str:
-        """Either "torus" or "dead"."""
+        """One of "torus", "dead" and "unbounded"."""
         return self._edge
 
     @property
@@ -175,19 +196,19 @@ class Simulation:
 
     def save(self, path: FilePath) -> None:
         """Write RLE, which `load` reads back whole, or a picture if the name ends in .png or .gif."""
-        if len(self._shape) != 2:
+        if len(self.shape) != 2:
             raise accel.InputError("a stack of boards cannot be saved in one file")
         collect(self._comm, self._boards.bands(), lambda bands: self._write(path, bands))
 
     def _write(self, path: FilePath, bands: Iterator[tuple[int, Cells]]) -> None:
-        height, width = self._shape
+        height, width = self.shape
         with replacing_packed(path) as file:
             if suffix(path) in (".png", ".gif"):
                 _pictures.check_picture(width, height)
                 cells = assemble(bands, height, width)
                 _pictures.write_png(file, cells) if suffix(path) == ".png" else _pictures.write_gif(file, [cells], 0.1)
             else:
-                write_rle(file, bands, width, height, self._rule, self._edge, self.generation)
+                write_rle(file, bands, width, height, self._rule, self._edge, self.generation, self._corner)
 
 
 def run(

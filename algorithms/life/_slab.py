@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import accel
@@ -56,6 +56,12 @@ class Slab(Boards):
     def _everywhere(self, parts: Iterable[tuple[int, Cells]], shape: tuple[int, int]) -> Cells:
         return assemble((part for found in self._slabs.comm.allgather(list(parts)) for part in found), *shape)
 
+    def all_bands(self) -> Iterator[tuple[int, Cells]]:
+        comm, own = self._slabs.comm, self.bands()
+        for rank in range(comm.size):
+            while band := comm.bcast(next(own, None) if rank == comm.rank else None, rank):
+                yield band
+
     def cells(self) -> Cells:
         return self._everywhere(self.bands(), (self._slabs.length, self.size.width))[None]
 
@@ -63,6 +69,8 @@ class Slab(Boards):
         return int(self._slabs.comm.allreduce(super().population()))
 
     def shrunk(self, width: int, height: int) -> Cells:
-        factor = max(-(-self.size.width // width), -(-self._slabs.length // height))
+        return self._shrunk_by(max(-(-self.size.width // width), -(-self._slabs.length // height)))
+
+    def _shrunk_by(self, factor: int) -> Cells:
         shape = -(-self._slabs.length // factor), -(-self.size.width // factor)
-        return self._everywhere([(self._slabs.start // factor, self._shrunk_by(factor))], shape)
+        return self._everywhere([(self._slabs.start // factor, super()._shrunk_by(factor))], shape)

@@ -51,7 +51,7 @@ def _decide(solver: Solver, formula: Formula, first: bool, count: bool) -> Outco
     if decided.status != "SAT":
         return decided
     counted = solver.run(formula, Goal.COUNT)
-    return counted if counted.reason else dataclasses.replace(decided, count=counted.count)
+    return dataclasses.replace(decided, count=counted.count, reason=counted.reason)
 
 
 def _print(outcome: Outcome, solver: Solver, costs: Costs, classic: bool, json: bool) -> None:
@@ -75,7 +75,7 @@ def command(
     file: Annotated[str, typer.Argument(help="DIMACS CNF or a table, perhaps compressed; - is standard input.")],
     count: Annotated[bool, typer.Option("--count", help="Also count the models, exactly.")] = False,
     first: Annotated[bool, typer.Option("--first", help="Give the first model: variable 1 first, true first.")] = False,
-    timeout: Annotated[float | None, typer.Option(min=0, metavar="S", help="Say UNKNOWN after S seconds.")] = None,
+    timeout: Annotated[float | None, typer.Option(min=0, metavar="S", help="Give up after S seconds.")] = None,
     classic: Annotated[bool, typer.Option("--classic", help="Print as Stamatiou's solver; implies --first.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Refuse a file that needs a repair.")] = False,
     engine: Annotated[EngineName, typer.Option(help="walk only finds models.")] = EngineName.auto,
@@ -92,6 +92,8 @@ def command(
     run = Run(json, mpi)
     run.check_outputs(out=out)
     formula, repairs = on_first(run.comm, lambda: _read(file, strict))
+    if count and formula is not None and formula._uncountable:
+        raise formula._uncountable
     for repair in repairs:
         print(f"c warning: {repair}", file=sys.stderr)
 

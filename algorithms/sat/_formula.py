@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -24,11 +25,20 @@ def _as_integer(bits: NDArray[np.bool_]) -> int:
     return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
 
 
+# The model counting competition's lines, ApproxMC's sampling set, and miniC2D's weights.
+_OTHER_COUNT = re.compile(
+    rb"\n[ \t]*+c[ \t]*+(p[ \t]+(?:show|weight)\b|t[ \t]+[pwa]+mc\b|(?:ind|weights)(?=[ \t]+[-+.0-9]))", re.IGNORECASE
+)
+
+
 class Formula:
     """Clauses over the variables 1 to `variables`. Iterating gives each clause as a list of signed literals.
 
     `sat.read` makes these. To give clauses of your own, pass the functions a list of them.
     """
+
+    # Set if its source asks for another count than that of all models.
+    _uncountable: accel.InputError | None = None
 
     def __init__(self, codes: NDArray[np.uint32], starts: NDArray[Any], variables: int) -> None:
         # The code of a literal is twice its variable, plus 1 if it is negated.
@@ -133,6 +143,16 @@ def flatten(rows: Any, what: str) -> tuple[NDArray[Any], NDArray[Any]]:
     return items.astype(np.int64, copy=False), starts
 
 
+def other_count(text: bytes, file: str | None) -> accel.InputError | None:
+    """The refusal for the first comment that asks for a projected or weighted count. Each line follows a line break."""
+    if not (found := _OTHER_COUNT.search(text)):
+        return None
+    kind = "weighted" if re.search(rb"weight|wp?mc|amc", found[1].lower()) else "projected"
+    problem = f"`c {found[1].decode().strip()}` asks for a {kind} count, which is not supported"
+    cure = "to count all models, remove such lines"
+    return accel.InputError(f"{problem}; {cure}", file, text.count(b"\n", 0, found.end()) if file else None)
+
+
 def as_formula(given: Any) -> Formula:
     """From a list of clauses, or from a PySAT CNF, which is known by its attributes."""
     if isinstance(given, Formula):
@@ -151,4 +171,6 @@ def as_formula(given: Any) -> Formula:
     variables = max(int(codes.max(initial=0)) >> 1, getattr(given, "nv", 0))
     if variables > MOST_VARIABLES:
         raise accel.InputError(too_many_variables(variables))
-    return Formula(codes, starts, variables)
+    formula = Formula(codes, starts, variables)
+    formula._uncountable = other_count("\n".join(["", *getattr(given, "comments", ())]).encode(errors="replace"), None)
+    return formula

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import accel
 
 from .._files import FilePath, decoded, read_bytes, source_name
-from ._formula import MOST_LITERALS, MOST_VARIABLES, Formula, encode, too_many_variables
+from ._formula import MOST_LITERALS, MOST_VARIABLES, Formula, encode, other_count, too_many_variables
 
 # A literal takes at least two bytes.
 MOST_BYTES = 2 * MOST_LITERALS
@@ -28,7 +28,10 @@ _BLANKS = bytes.maketrans(b"\t\v\f\r", b"   \n")
 _KINDS = bytes(
     ord(" " if b in b" \n" else "0" if b in b"0123456789" else "-" if b in b"+-" else "?") for b in range(256)
 )
-_DIALECTS = {b"a": "quantifiers", b"e": "quantifiers", b"x": "XOR clauses"}
+_DIALECTS = {b"a": "quantifiers", b"e": "quantifiers", b"x": "XOR clauses", b"w": "weights of literals"}
+# MaxSAT has had no header since 2022. Each line is `h` or a weight, and then one clause.
+_HARD_CLAUSE = re.compile(rb"\n *+h ")
+_NOT_SOFT_CLAUSE = re.compile(rb"\n *+(?:[^0-9\n]|[^\n]*? 0 +\S|[0-9](?![^\n]* 0 *+(?:\n|$)))")
 
 
 class _Header(NamedTuple):
@@ -42,6 +45,7 @@ class _Reader:
         self._name, self._strict = name, strict
         self.repairs: list[str] = []
         text = b"\n" + decoded(data).encode().replace(b"\r\n", b"\n").translate(_BLANKS)
+        self.uncountable = other_count(text, name)
         text = _COMMENT.sub(b"\n", text) if b"c" in text else text
         trailer = _TRAILER.search(text) if b"%" in text else None
         self._text = text[: trailer.start()] if trailer else text
@@ -73,7 +77,8 @@ class _Reader:
             return None
         words, line = found[0].split(maxsplit=4), self._line_at(found.start())
         if words[0] == b"p" and len(words) > 1 and words[1] != b"cnf":
-            raise self._error(f"only `p cnf` files are read, and not {_shown(b'p ' + words[1])}", line)
+            other = _shown(b"p " + words[1]) + ", which is MaxSAT" * (words[1] == b"wcnf")
+            raise self._error(f"only `p cnf` files are read, and not {other}", line)
         if len(words) != 4 or words[0] != b"p" or not all(map(_COUNT.fullmatch, words[2:])):
             raise self._error("the header must be `p cnf <variables> <clauses>`", line)
         header = _Header(int(words[2]), int(words[3]), line)
@@ -103,6 +108,11 @@ class _Reader:
 
     def read(self) -> Formula:
         header = self._take_header()
+        if hard := b"h" in self._text and _HARD_CLAUSE.search(self._text):
+            raise self._error("`h` starts a hard clause of MaxSAT, which is not supported", self._line_at(hard.start()))
+        if header is None and self._text.strip() and not _NOT_SOFT_CLAUSE.search(self._text):
+            problem = "with no header, and a weight or a literal first on each line, this may be MaxSAT"
+            raise self._error(f"{problem}, which is not supported; if it is CNF, add a `p cnf` header", None)
         numbers = self._numbers()
         if header is None and not len(numbers):
             raise self._error("the file is empty, or holds only comments", None)
@@ -176,6 +186,7 @@ def _shown(token: bytes) -> str:
 def read_and_repair(path: FilePath, strict: bool) -> tuple[Formula, list[str]]:
     reader = _Reader(read_bytes(path, MOST_BYTES), source_name(path), strict)
     formula = reader.read()
+    formula._uncountable = reader.uncountable
     formula._core  # noqa: B018  Simplified now, so that time limits are spent on the search.
     return formula, reader.repairs
 

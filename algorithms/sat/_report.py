@@ -20,7 +20,7 @@ def digits(count: int) -> str:
 
 
 def competition(outcome: Outcome) -> str:
-    lines = [f"c no answer: {outcome.reason}"] if outcome.reason else []
+    lines = [f"c no {'answer' if outcome.model is None else 'count'}: {outcome.reason}"] if outcome.reason else []
     lines.append(f"s {_VERDICTS[outcome.status]}")
     if outcome.model is not None:
         lines += ["v " + line for line in _LINE.findall(" ".join(map(str, [*outcome.model, "0 "])))]
@@ -33,6 +33,7 @@ def classic(outcome: Outcome) -> str:
     if outcome.model is not None:
         values = "".join(f"P{abs(literal)}={'true' if literal > 0 else 'false'}  " for literal in outcome.model)
         lines = ["Solution found with depth-first!", "Solution vector propositions values:", values]
+        lines += [f"No count: {outcome.reason}."] if outcome.reason else []
     elif outcome.reason:
         lines = [f"UNKNOWN. No answer: {outcome.reason}."]
     else:

@@ -96,6 +96,8 @@ class Solver:
     def run(self, formula: Formula, goal: Goal) -> Outcome:
         if self._choice == "walk" and goal is not Goal.ANY:
             raise accel.InputError("local search can neither count nor find the first model; choose another engine")
+        if goal is Goal.COUNT and formula._uncountable:
+            raise formula._uncountable
         self._team.require_same(formula)
         if formula._has_empty_clause:
             return Outcome("UNSAT", count=0)

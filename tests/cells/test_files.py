@@ -1,6 +1,7 @@
 """CSV, checkpoints, ParaView's files and the command."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -234,3 +235,50 @@ def test_ctrl_c_keeps_what_was_computed(folder, quick_backend):
     steps = cells.Simulation.load("end.npz").steps
     assert process.returncode == 130 and out.startswith(f"interrupted at step {steps},")
     assert (folder / f"run_{steps:06}.vtu").exists()
+
+
+ENDLESS = [sys.executable, "-m", "accel", "cells", "pair.csv", "--steps", "1000000000", "--checkpoint", "end.npz"]
+
+
+def wait_for(process, path):
+    while process.poll() is None and not path.exists():
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize(
+    ("options", "awaited", "least"), [("--out run.pvd --every 5", "run_000020.vtu", 20), ("", "end.npz", 1)]
+)
+def test_a_killed_run_goes_on_from_its_checkpoint(folder, quick_backend, options, awaited, least):
+    with subprocess.Popen([*ENDLESS, *options.split(), "--backend", quick_backend.name]) as process:
+        wait_for(process, folder / awaited)
+        process.kill()
+    kept, whole = cells.Simulation.load("end.npz"), cells.Simulation.load("pair.csv")
+    assert process.returncode != 0 and kept.steps >= least
+    whole.step(kept.steps)
+    assert_same(kept, whole)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="closes a terminal")
+def test_a_terminal_that_closes_loses_nothing(folder, quick_backend):
+    screen, terminal = os.openpty()
+    arguments = [*ENDLESS, "--out", "end.csv", "--backend", quick_backend.name]
+    with subprocess.Popen(arguments, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        shown = b""
+        while shown.count(b"steps") < 3:
+            shown += os.read(screen, 4096)
+        for _ in range(2):
+            process.send_signal(signal.SIGHUP)
+        os.close(screen)
+    assert process.returncode == 128 + signal.SIGHUP
+    np.testing.assert_array_equal(*(cells.Simulation.load(name).positions for name in ("end.npz", "end.csv")))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
+def test_a_run_under_nohup_goes_on(command, monkeypatch):
+    step, before = cells.Simulation.step, signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    monkeypatch.setattr(cells.Simulation, "step", lambda *given: (signal.raise_signal(signal.SIGHUP), step(*given)))
+    try:
+        assert command("pair.csv --steps 30")[1].startswith("step 30,")
+    finally:
+        signal.signal(signal.SIGHUP, before)

@@ -30,6 +30,15 @@ for edge, width, height, generations in [("torus", 150, 1201, 11), ("dead", 70, 
     assert (folder / "split.rle").read_bytes() == (folder / f"single{comm.rank}.rle").read_bytes()
     assert_array_equal(life.Simulation.load(folder / "split.rle", comm=comm).cells, single.cells)
 
+# Two gliders leave the first board by opposite corners, so its rows move between the ranks.
+(parting := folder / f"parting{comm.rank}.rle").write_text("3o$o$bo4$7bo$8bo$6b3o!")
+split, single = life.Simulation.load(parting, comm=comm), life.Simulation.load(parting, backend="numpy")
+first_shape = split.shape
+for each in (split, single):
+    each.step(300)
+assert split.population == 10 and split.shape != first_shape
+assert_array_equal(split.cells, single.cells)
+
 with pytest.raises(accel.InputError, match="does not exist"):
     split.save(folder / "absent" / "board.rle")
 with pytest.raises(accel.InputError, match="stack"):

@@ -56,7 +56,7 @@ def live_cells(pattern, side=100):
 
 def written(bands, width, height, rule=CONWAY, edge="torus", generation=0):
     file = io.BytesIO()
-    write_rle(file, bands, width, height, rule, edge, generation)
+    write_rle(file, bands, width, height, rule, edge, generation, (-(width // 2), -(height // 2)))
     return file.getvalue()
 
 

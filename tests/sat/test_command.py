@@ -1,5 +1,6 @@
 import gzip
 import json
+import math
 import os
 import pty
 import re
@@ -12,6 +13,8 @@ import typer
 from typer.testing import CliRunner
 
 from accel.algorithms.sat._command import command
+from accel.algorithms.sat._engine import Goal
+from accel.algorithms.sat._solver import Solver
 from tests.sat.formulas import dimacs, is_model, ksat, pigeons
 
 COMMAND = [sys.executable, "-m", "accel", "sat"]
@@ -64,8 +67,25 @@ def test_a_count_of_many_digits(run):
     assert (int(count[:-3000]), int(count[-3000:])) == divmod(3 * 2**19998, 10**3000)
 
 
+def test_a_model_is_given_even_if_its_count_runs_out_of_time(run, monkeypatch):
+    work = Solver._work
+
+    def counting_too_late(solver, formula, goal, engine):
+        solver._deadline = 0 if goal is Goal.COUNT else math.inf
+        return work(solver, formula, goal, engine)
+
+    monkeypatch.setattr(Solver, "_work", counting_too_late)
+    text = dimacs(clauses := ksat(200, 400, 3, 1), 200)
+    result = run(text, "--count", "--timeout", 1, "--json")
+    facts = json.loads(result.stdout)
+    assert (facts["status"], facts["count"], facts["reason"], result.exit_code) == ("SAT", None, "time limit", 10)
+    assert is_model(clauses, facts["model"])
+    assert run(text, "--count", "--timeout", 1).stdout.startswith("c no count: time limit\ns SATISFIABLE\nv ")
+    assert "\nNo count: time limit.\n" in run(text, "--count", "--timeout", 1, "--classic").stdout
+
+
 def test_a_time_limit_gives_unknown_and_no_count(run):
-    result = run(dimacs(ksat(200, 400, 3, 1), 200), "--count", "--timeout", 0.3, "--json")
+    result = run(dimacs(pigeons(15), 240), "--count", "--timeout", 0.3, "--json")
     facts = json.loads(result.stdout)
     assert (facts["status"], facts["count"], facts["reason"], result.exit_code) == ("UNKNOWN", None, "time limit", 0)
 
