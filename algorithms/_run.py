@@ -167,11 +167,11 @@ class Run:
             where = ", ".join([f"{ranks} rank{'s' * (ranks > 1)}", *dict.fromkeys(self.comm.allgather(own))])
         return Costs(facts, f"{where}: device {device:.3f} s, transfer {transfer:.3f} s, total {total:.3f} s")
 
-    def finish(self, summary: str, facts: dict[str, Any], open_ended: bool = False) -> None:
+    def finish(self, summary: str, facts: dict[str, Any], open_ended: bool = False, caution: str = "") -> None:
         """Report, and exit as a shell expects if a signal cut the run short. An open-ended run is meant to end so."""
         cut_short = self.interrupted and not open_ended
         costs = self.costs(cut_short)
         print(json.dumps(facts | costs.facts) if self._json else f"{'interrupted at ' * cut_short}{summary}")
-        print(costs.line, file=sys.stderr if self._json else sys.stdout)
+        print(*filter(None, [caution]), costs.line, sep="\n", file=sys.stderr if self._json else sys.stdout)
         if cut_short:
             raise typer.Exit(128 + (self._agreed_signal or self._signal))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import warnings
 from pathlib import Path
@@ -19,13 +20,15 @@ from .._run import Run, plain_warnings
 from . import _lm_reader, _plot
 from ._checks import amount
 from ._model import Model, Schedule
-from ._readers import load_model
+from ._readers import read_model
 from ._recorder import Recorder, complete, origin_of, steps_in
 from ._simulation import Simulation
 
 # Above both of these, the bias of simultaneous refusals shows.
 _CROWDED_REFUSALS, _CROWDED_Q = 0.01, 0.05
 _MOST_LISTED = 12
+# Above this share, blocked reactions change the counts noticeably.
+_BLOCKED_SHARE = 0.01
 
 
 def _lattice_option(text: str, **more: Any) -> Any:
@@ -49,7 +52,10 @@ def _check_output(out: Path, model: str | None, resume: bool) -> None:
         raise accel.InputError("a run needs an ordinary file, to which frames can be added", out)
     if not resume and model and os.path.exists(model) and os.path.samefile(model, out):
         raise accel.InputError("the run would replace its own model; choose another name, or add --resume", out)
-    if not resume and _lm_reader.is_unfinished(out):
+    is_unfinished = False
+    with contextlib.suppress(accel.InputError):  # Any other file may be replaced.
+        is_unfinished = not resume and _lm_reader.read(out, _lm_reader.is_unfinished)
+    if is_unfinished:
         raise accel.InputError("this is an unfinished run; add --resume to go on with it, or delete it", out)
 
 
@@ -61,14 +67,24 @@ def _sources(model: str | None, out: Path | None, resume: bool) -> tuple[str | N
 
 
 def _resumed(out: Path, model: Model | None, seed: int | None, replicates: int | None, run: Run) -> Simulation:
-    frame = _lm_reader.read_last_frame(out, run.comm)
+    frame = _lm_reader.last_frame(out, run.comm)
     for name, given, stored in (("seed", seed, frame.seed), ("replicates", replicates, frame.members)):
         if given not in (None, stored):
             raise accel.InputError(f"this run has --{name} {stored}, and cannot go on with {given}", out)
-    if model is not None and on_first(run.comm, lambda: origin_of(model) != _lm_reader.read_origin(out)):
+    if model is not None and on_first(
+        run.comm, lambda: origin_of(model) != _lm_reader.read(out, _lm_reader.read_origin)
+    ):
         raise accel.InputError("this run began from another model; leave MODEL out to go on with the file's own", out)
     with named(out):
         return Simulation._from_frame(frame._replace(batched=True), run.backend, run.comm)
+
+
+def _blocking(counters: dict[str, list[int]]) -> str:
+    blocked, tried = sum(counters["blocked"]), sum(counters["blocked"]) + sum(counters["fired"])
+    if not blocked or blocked < _BLOCKED_SHARE * tried:
+        return ""
+    cure = "unless that crowding is meant, raise --slots or the capacity"
+    return f"{blocked / tried:.1%} of the reactions were blocked, as their products did not fit their site; {cure}"
 
 
 def _report(run: Run, simulation: Simulation, recorder: Recorder, first_step: int) -> None:
@@ -102,6 +118,7 @@ def _report(run: Run, simulation: Simulation, recorder: Recorder, first_step: in
             "refusals_per_particle_step": refusals,
             "site_updates_per_second": updates,
         },
+        caution=_blocking(counters),
     )
 
 
@@ -147,7 +164,7 @@ def command(
         on_first(run.comm, lambda: _check_output(out, model, resume))
 
     with plain_warnings():
-        given = None if model is None else on_first(run.comm, lambda: load_model(model, **lattice))
+        given = None if model is None else on_first(run.comm, lambda: read_model(model, lattice, bool(going_on)))
         if given is not None and not going_on:
             complete(asked, given)
         device = run.choose(backend)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,13 +20,14 @@ from .._checks import whole
 from .._extras import require
 from .._files import FilePath, named
 from .._ranks import on_first
-from . import _journal
-from ._lm_heaps import CheckedStream
+from . import _journal, _worker
 from ._model import BOUNDARIES, DEFAULT_REGION, Model, Schedule
 from ._share import BAND_PLANES, Band
 
 VERSION = 1
-MAGIC = b"\x89HDF\r\n\x1a\n"
+# Lattice Microbes opens only files that begin with this block, which HDF5 leaves to its user.
+USER_BLOCK = b"LMH5".ljust(512, b"\0")
+MAGICS = USER_BLOCK[:4], b"\x89HDF\r\n\x1a\n"
 SELF_REACTION = 3
 REPLICATES = 2**16
 _MOST_BYTES = 1 << 34
@@ -73,34 +75,27 @@ def faults_named(path: FilePath) -> Iterator[None]:
         raise accel.InputError(f"this is not a sound .lm file: {error}", path) from error
 
 
-@contextlib.contextmanager
-def reading(path: FilePath) -> Iterator[Any]:
-    library = hdf5()
+def read(path: FilePath, reader: Callable[..., _worker.Result], *arguments: Any) -> _worker.Result:
+    """What `reader(file, *arguments)` gives in the child process. All this module's readers run there."""
+    hdf5()
     _journal.recover(path)
+    with named(path):
+        result: _worker.Result = _worker.call("HDF5", _with_file, os.fspath(path), reader, arguments)
+    return result
+
+
+def _with_file(path: str, reader: Callable[..., _worker.Result], arguments: tuple[Any, ...]) -> _worker.Result:
     try:
-        with open(path, "rb") as stream, faults_named(path), library.File(CheckedStream(stream), "r") as file:
-            check_version(file)
-            yield file
+        with open(path, "rb") as stream, faults_named(path), hdf5().File(stream, "r") as file:
+            if "accel" in file and (version := _number(file, "accel", "formatVersion")) != VERSION:
+                raise accel.InputError(f"its /accel has the format version {version}, and this accel reads {VERSION}")
+            return reader(file, *arguments)
     except OSError as error:
-        raise accel.InputError(f"cannot read: {error.strerror or error}", path) from error
-
-
-def check_version(file: Any) -> None:
-    if "accel" in file and (version := _number(file, "accel", "formatVersion")) != VERSION:
-        raise accel.InputError(f"its /accel has the format version {version}, and this accel reads {VERSION}; upgrade")
-
-
-def _is_of(dtype: np.dtype[Any], kinds: str) -> bool:
-    """Of values of varying length only strings pass. HDF5 takes a damaged string type for a list, and crashes."""
-    return dtype.kind in kinds and (dtype.kind != "O" or hdf5().check_string_dtype(dtype) is not None)
+        raise accel.InputError(f"cannot read: {error.strerror or error}") from error
 
 
 def _attribute(file: Any, group: str, name: str, default: Any = None) -> Any:
-    value = default
-    if group in file and name in (attributes := file[group].attrs):
-        if not _is_of(dtype := attributes.get_id(name).dtype, "biufOS"):
-            raise accel.InputError(f"the attribute {name} of /{group} cannot hold a value of the type {dtype}")
-        value = attributes[name]
+    value = file[group].attrs.get(name, default) if group in file else default
     if value is None:
         raise accel.InputError(f"the attribute {name} of /{group} is missing")
     value = np.asarray(value).item()
@@ -128,12 +123,13 @@ def _dataset(file: Any, name: str, *shape: int | None, kinds: str = "iu") -> Any
     if len(dataset.shape) != len(shape) or any(a not in (b, None) for a, b in zip(shape, dataset.shape, strict=True)):
         wanted = " x ".join("any" if length is None else str(length) for length in shape)
         raise accel.InputError(f"/{name} has the shape {dataset.shape}, but the model needs {wanted}")
-    if not _is_of(dataset.dtype, kinds):
+    if dataset.dtype.kind not in kinds:
         raise accel.InputError(f"/{name} cannot hold values of the type {dataset.dtype}")
     if dataset.external or dataset.is_virtual:
         raise accel.InputError(f"/{name} keeps its values in other files; copy them in with h5repack")
     if dataset.nbytes > max(_FREE_BYTES, _MOST_PACKING * (stored := dataset.id.get_storage_size())):
         raise accel.InputError(f"/{name} has the shape {dataset.shape}, but only {stored:,} bytes of it were written")
+    _worker.allow(0)
     return dataset
 
 
@@ -143,6 +139,7 @@ def _array(file: Any, name: str, *shape: int | None, kinds: str = "iu", planes: 
     size = dataset.nbytes if planes is None else dataset.nbytes // dataset.shape[2] * (planes.stop - planes.start)
     if size > _MOST_BYTES:
         raise accel.InputError(f"/{name} unpacks to more than the limit of {_MOST_BYTES:,} bytes")
+    _worker.allow(size)
     return np.asarray(dataset[()] if planes is None else dataset[:, :, planes])
 
 
@@ -152,7 +149,7 @@ def _names(listed: list[str], count: int, what: str) -> list[str]:
     return listed
 
 
-def species_names(file: Any, count: int) -> list[str]:
+def _species_names(file: Any, count: int) -> list[str]:
     if "Parameters/SpeciesNames" in file:
         is_column = getattr(file["Parameters/SpeciesNames"], "ndim", 1) > 1
         column = _array(file, "Parameters/SpeciesNames", count, *[1] * is_column, kinds="OS")
@@ -167,13 +164,11 @@ def _region_names(file: Any, count: int) -> list[str]:
     return [DEFAULT_REGION, *(f"region{k}" for k in range(1, count))]
 
 
-def _read_slots(file: Any, name: str, model: Model, planes: slice | None = None) -> NDArray[Any]:
-    """[site, slot]"""
-    ids = _array(file, name, *model.shape, model._slots, planes=planes).transpose(2, 1, 0, 3).reshape(-1, model._slots)
-    if ids.min() < 0 or ids.max() > len(model._ids):
-        raise accel.InputError(
-            f"/{name} holds the id {ids.min() if ids.min() < 0 else ids.max()}, which no species has"
-        )
+def _read_slots(file: Any, name: str, shape: tuple[int, ...], species: int, planes: slice | None) -> NDArray[Any]:
+    """[site, slot], from a dataset whose shape is [x, y, z, slot]."""
+    ids = _array(file, name, *shape, planes=planes).transpose(2, 1, 0, 3).reshape(-1, shape[3])
+    if not 0 <= (extreme := ids.min() if ids.min() < 0 else ids.max()) <= species:
+        raise accel.InputError(f"/{name} holds the id {extreme}, which no species has")
     gaps = np.flatnonzero(((ids[:, :-1] == 0) & (ids[:, 1:] != 0)).any(1))
     ids[gaps] = np.take_along_axis(ids[gaps], np.argsort(ids[gaps] == 0, 1, kind="stable"), 1)
     return ids
@@ -252,7 +247,7 @@ def _read_model(file: Any, changes: dict[str, Any], latest: bool) -> Model:
     matrix_name = "Model/Diffusion/DiffusionMatrix" if ours == "accel" else f"{ours}/diffusion"
     matrix = _array(file, matrix_name, regions, regions, species, kinds="f")
     sizes = _array(file, f"{ours}/sizes", species).tolist() if ours in file else [1] * species
-    for name, size in zip(species_names(file, species), sizes, strict=True):
+    for name, size in zip(_species_names(file, species), sizes, strict=True):
         model.species(name, size=size)
     has_capacities = ours in file and "capacity" not in changes
     capacities = _array(file, f"{ours}/capacities", regions).tolist() if has_capacities else [None] * regions
@@ -269,22 +264,22 @@ def _read_model(file: Any, changes: dict[str, Any], latest: bool) -> Model:
     return model
 
 
-def read_model(path: FilePath, changes: dict[str, Any]) -> Model:
+def read_model(file: Any, changes: dict[str, Any]) -> Model:
     if fixed := sorted(changes.keys() - {"dt", "capacity", "boundary"}):
-        raise accel.InputError(f"an .lm file fixes its own {' and '.join(fixed)}", path)
-    with reading(path) as file:
-        model = _read_model(file, changes, latest=False)
-        model._start = start = _read_slots(file, "Model/Diffusion/Lattice", model)
-        if "Model/Reaction/InitialSpeciesCounts" in file:
-            stated = _array(file, "Model/Reaction/InitialSpeciesCounts", len(model._ids))
-            found = np.bincount(start[start != 0], minlength=len(stated) + 1)[1:]
-            for s in np.flatnonzero(stated != found)[:10]:
-                message = f"{path} states {stated[s]} of {list(model._ids)[s]!r}, but its lattice has {found[s]}"
-                warnings.warn(f"{message}; the lattice is used", RuntimeWarning, stacklevel=3)
-        return model
+        raise accel.InputError(f"an .lm file fixes its own {' and '.join(fixed)}")
+    model = _read_model(file, changes, latest=False)
+    shape = *model.shape, model._slots
+    model._start = start = _read_slots(file, "Model/Diffusion/Lattice", shape, len(model._ids), None)
+    if "Model/Reaction/InitialSpeciesCounts" in file:
+        stated = _array(file, "Model/Reaction/InitialSpeciesCounts", len(model._ids))
+        found = np.bincount(start[start != 0], minlength=len(stated) + 1)[1:]
+        for s in np.flatnonzero(stated != found)[:10]:
+            message = f"the .lm file states {stated[s]} of {list(model._ids)[s]!r}, but its lattice has {found[s]}"
+            warnings.warn(f"{message}; the lattice is used", RuntimeWarning, stacklevel=1)
+    return model
 
 
-def require_run(file: Any) -> tuple[int, range, int]:
+def _require_run(file: Any) -> tuple[int, range, int]:
     """The seed, the replicates and the last step of a run of ours."""
     if "accel" not in file:
         raise accel.InputError("accel did not write this file, so it has no state to go on from; give it as a model")
@@ -300,59 +295,57 @@ def require_run(file: Any) -> tuple[int, range, int]:
     )
 
 
-def read_last_frame(path: FilePath, comm: Any) -> Frame:
+def read_identity(file: Any) -> tuple[tuple[Any, ...], int]:
+    """What a frame must agree with to be added to this run, and the step of its last one."""
+    seed, replicates, step = _require_run(file)
+    names = _species_names(file, len(file["Parameters/SpeciesNames"]))
+    return (seed, replicates.start, len(replicates), names, file["Model/Diffusion/Lattice"].shape), step
+
+
+def last_frame(path: FilePath, comm: Any) -> Frame:
     """Rank 0 reads it, and all ranks get it. Its bands are read as they are asked for."""
-    frame, names = on_first(comm, lambda: _read_last_facts(path))
-    starts = range(0, frame.model.shape[2], BAND_PLANES)
-    return frame._replace(
-        bands=(on_first(comm, functools.partial(_read_band, path, names, frame.model, z)) for z in starts)
-    )
+    frame, names = on_first(comm, lambda: read(path, _read_last_facts))
+    shape = *frame.model.shape, frame.model._slots
+    band = functools.partial(read, path, _read_band, names, shape, len(frame.model._ids))
+    return frame._replace(bands=(on_first(comm, functools.partial(band, z)) for z in range(0, shape[2], BAND_PLANES)))
 
 
-def _read_band(path: FilePath, names: list[str], model: Model, z: int) -> Band:
-    planes = slice(z, min(z + BAND_PLANES, model.shape[2]))
-    with reading(path) as file:
-        return Band(z, np.stack([_read_slots(file, name, model, planes) for name in names]))
+def _read_band(file: Any, names: list[str], shape: tuple[int, ...], species: int, z: int) -> Band:
+    planes = slice(z, min(z + BAND_PLANES, shape[2]))
+    return Band(z, np.stack([_read_slots(file, name, shape, species, planes) for name in names]))
 
 
-def _read_last_facts(path: FilePath) -> tuple[Frame, list[str]]:
+def _read_last_facts(file: Any) -> tuple[Frame, list[str]]:
     """The frame without its bands, and the dataset of each member."""
-    with reading(path) as file:
-        seed, replicates, step = require_run(file)
-        model, first = _read_model(file, {}, latest=True), run_name(replicates.start)
-        if f"{first}/SiteTimes" in file:
-            _read_types(file, f"{first}/Sites/{len(file[f'{first}/SiteTimes']) - 1:010}", model)
-        counters = _array(file, "accel/counters", len(replicates), 4)
-        number = len(file[f"{first}/LatticeTimes"]) - 1
-        names = [f"{run_name(each)}/Lattice/{number:010}" for each in replicates]
-        # Before the device is asked for room for them all.
-        for name in names:
-            _dataset(file, name, *model.shape, model._slots)
-        batched = bool(_number(file, "accel", "batched")) or len(names) > 1
-        return Frame(model, seed, replicates.start, batched, step, counters, ()), names
+    seed, replicates, step = _require_run(file)
+    model, first = _read_model(file, {}, latest=True), run_name(replicates.start)
+    if f"{first}/SiteTimes" in file:
+        _read_types(file, f"{first}/Sites/{len(file[f'{first}/SiteTimes']) - 1:010}", model)
+    counters = _array(file, "accel/counters", len(replicates), 4)
+    number = len(file[f"{first}/LatticeTimes"]) - 1
+    names = [f"{run_name(each)}/Lattice/{number:010}" for each in replicates]
+    # Before the device is asked for room for them all.
+    for name in names:
+        _dataset(file, name, *model.shape, model._slots)
+    batched = bool(_number(file, "accel", "batched")) or len(names) > 1
+    return Frame(model, seed, replicates.start, batched, step, counters, ()), names
 
 
-def read_counts(path: FilePath) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+def read_counts(file: Any) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """The times, and the counts [time, member, species], of a run of ours."""
-    with reading(path) as file:
-        runs = [run_name(each) for each in require_run(file)[1]]
-        times = _array(file, f"{runs[0]}/SpeciesCountTimes", None, kinds="f")
-        if not len(times):
-            raise accel.InputError(f"/{runs[0]}/SpeciesCountTimes is empty")
-        species = _number(file, "Model/Diffusion", "numberSpecies")
-        return times, np.stack([_array(file, f"{run}/SpeciesCounts", len(times), species) for run in runs], 1)
+    runs = [run_name(each) for each in _require_run(file)[1]]
+    times = _array(file, f"{runs[0]}/SpeciesCountTimes", None, kinds="f")
+    if not len(times):
+        raise accel.InputError(f"/{runs[0]}/SpeciesCountTimes is empty")
+    species = _number(file, "Model/Diffusion", "numberSpecies")
+    return times, np.stack([_array(file, f"{run}/SpeciesCounts", len(times), species) for run in runs], 1)
 
 
-def read_origin(path: FilePath) -> str:
-    with reading(path) as file:
-        return _text(file, "accel", "origin")
+def read_origin(file: Any) -> str:
+    return _text(file, "accel", "origin")
 
 
-def is_unfinished(path: FilePath) -> bool:
-    """Whether this is a run of ours that stopped short of its time."""
-    try:
-        with reading(path) as file:
-            time, dt = (_number(file, "Parameters", name) for name in ("maxTime", "timestep"))
-            return bool((require_run(file)[2] + 0.5) * dt < time)
-    except accel.InputError:
-        return False
+def is_unfinished(file: Any) -> bool:
+    """Whether a run of ours stopped short of its time."""
+    time, dt = (_number(file, "Parameters", name) for name in ("maxTime", "timestep"))
+    return bool((_require_run(file)[2] + 0.5) * dt < time)

@@ -14,20 +14,8 @@ from numpy.typing import NDArray
 import accel
 
 from .._files import FilePath, replacing
-from . import _journal
-from ._lm_heaps import CheckedStream
-from ._lm_reader import (
-    SELF_REACTION,
-    VERSION,
-    Frame,
-    check_version,
-    faults_named,
-    hdf5,
-    require_run,
-    run_name,
-    species_names,
-    whole_volume_constant,
-)
+from . import _journal, _lm_reader
+from ._lm_reader import SELF_REACTION, USER_BLOCK, VERSION, Frame, faults_named, hdf5, run_name, whole_volume_constant
 from ._model import Model
 from ._share import BAND_PLANES
 
@@ -175,26 +163,24 @@ def create(path: FilePath, frame: Frame, counts: NDArray[np.int64], origin: str 
     if not frame.model._ids:
         raise accel.InputError("a model without species cannot be saved")
     content = io.BytesIO()
-    with hdf5().File(content, "w") as file:
+    with hdf5().File(content, "w", userblock_size=len(USER_BLOCK)) as file:
         _write_model(file, frame, counts[0], origin)
         _write_frame(file, frame, [(frame.step, counts)])
         file.copy(f"{run_name(frame.replicate)}/Lattice/{0:010}", "Model/Diffusion/Lattice")
     _journal.recover(path)
     with replacing(path) as stream:
-        stream.write(content.getbuffer())
+        stream.writelines([USER_BLOCK, content.getbuffer()[len(USER_BLOCK) :]])
 
 
 def append(path: FilePath, frame: Frame, samples: Sequence[Sample]) -> None:
-    library, model = hdf5(), frame.model
     if not os.path.isfile(path):
         raise accel.InputError("cannot add a frame: there is no such file", path)
-    with _journal.changing(path) as draft, faults_named(path), library.File(CheckedStream(draft), "r+") as file:
-        check_version(file)
-        seed, replicates, step = require_run(file)
-        names = species_names(file, len(file["Parameters/SpeciesNames"]))
-        found = seed, replicates.start, len(replicates), names, file["Model/Diffusion/Lattice"].shape
-        if found != (frame.seed, frame.replicate, frame.members, list(model._ids), (*model.shape, model._slots)):
-            raise accel.InputError("cannot add a frame: this is another run, by its seed, replicates, species or shape")
-        if step >= (first := samples[0][0] if samples else frame.step):
-            raise accel.InputError(f"cannot add step {first}: the file has reached step {step} already")
+    model, (found, step) = frame.model, _lm_reader.read(path, _lm_reader.read_identity)
+    if found != (frame.seed, frame.replicate, frame.members, list(model._ids), (*model.shape, model._slots)):
+        raise accel.InputError(
+            "cannot add a frame: this is another run, by its seed, replicates, species or shape", path
+        )
+    if step >= (first := samples[0][0] if samples else frame.step):
+        raise accel.InputError(f"cannot add step {first}: the file has reached step {step} already", path)
+    with _journal.changing(path) as draft, faults_named(path), hdf5().File(draft, "r+") as file:
         _write_frame(file, frame, samples)

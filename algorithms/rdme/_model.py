@@ -22,7 +22,7 @@ AVOGADRO = 6.02214076e23
 CERTAIN = 2**48
 DEFAULT_REGION = "default"
 BOUNDARIES = ("periodic", "reflecting")
-_MOST_REGIONS = 256
+_MOST_REGIONS, _MOST_SLOTS = 256, 64
 
 Names = str | Iterable[str] | None
 
@@ -79,7 +79,7 @@ class Model:
         self._spacing, self._dt = amount(spacing, "spacing", positive=True), amount(dt, "dt", positive=True)
         if not 1e-30 < self._spacing < 1e30:
             raise accel.InputError(f"spacing is in metres, and must be between 1e-30 and 1e30, not {spacing!r}")
-        self._slots = whole(slots, "slots", 1, 64)
+        self._slots = whole(slots, "slots", 1, _MOST_SLOTS)
         self._capacity = self._slots if capacity is None else whole(capacity, "capacity", 0, LARGEST_SIZE)
         boundaries = (boundary,) * 3 if isinstance(boundary, str) else three(boundary, "boundary")
         for each in boundaries:
@@ -205,6 +205,24 @@ class Model:
         for (source, target, species), coefficient in self._crossings.items():
             matrix[source, target, species - 1] = coefficient
         return matrix
+
+    def _reaction_without_room(self) -> str | None:
+        """What the first reaction lacks whose reactants or products would not fit even in an otherwise empty site."""
+        painted = [k for k in self._regions.values() if (k == 0 if self._types is None else (self._types == k).any())]
+        for reaction in (each for each in self._reactions if each.propensity):
+            regions = painted if reaction.regions is None else reaction.regions
+            capacity = max((self._capacities[k] for k in regions), default=math.inf)
+            for side, ids in (("reactants", Counter(reaction.reactants)), ("products", reaction.products)):
+                count, size = ids.total(), sum(self._sizes[species - 1] * number for species, number in ids.items())
+                needs = []
+                if count > self._slots:
+                    limit = f" and can have at most {_MOST_SLOTS}" * (count > _MOST_SLOTS)
+                    needs.append(f"{count:,} slots, where a site has {self._slots}{limit}")
+                if size > capacity:
+                    needs.append(f"a capacity of {size:,}, where its sites have at most {capacity:,}")
+                if needs:
+                    return f"{reaction.equation!r} can never fire: its {side} need {', and '.join(needs)}"
+        return None
 
     def _weight(self, propensity: float) -> int:
         return math.floor(propensity * self._dt * CERTAIN + 0.5)

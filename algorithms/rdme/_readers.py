@@ -6,11 +6,12 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import accel
 
 from .._files import FilePath, decoded, named, read_bytes
-from . import _lm_reader, _sbml, _toml
+from . import _lm_reader, _sbml, _toml, _worker
 from ._checks import unknown
 from ._model import Model
 
@@ -22,7 +23,7 @@ def _is_hdf5(path: FilePath) -> bool:
     # Looking into a pipe would take from it.
     if os.path.isfile(path):
         with contextlib.suppress(OSError), open(path, "rb") as file:
-            return file.read(len(_lm_reader.MAGIC)) == _lm_reader.MAGIC or os.fspath(path).lower().endswith(".lm")
+            return file.read(8).startswith(_lm_reader.MAGICS) or os.fspath(path).lower().endswith(".lm")
     return False
 
 
@@ -53,15 +54,22 @@ def load_model(
     coefficient for all species, or one for each name, where "*" stands for the rest.
     """
     given = {"shape": shape, "spacing": spacing, "dt": dt, "slots": slots, "capacity": capacity, "boundary": boundary}
-    changes = {name: value for name, value in (given | {"diffusion": diffusion}).items() if value is not None}
-    path = _resolve(path)
-    with named(path):
+    return read_model(path, given | {"diffusion": diffusion})
+
+
+def read_model(path: FilePath, options: dict[str, Any], has_begun: bool = False) -> Model:
+    """A run that has begun always goes on, even with a reaction that can never fire."""
+    changes = {name: value for name, value in options.items() if value is not None}
+    with named(path := _resolve(path)):
         if _is_hdf5(path):
-            model = _lm_reader.read_model(path, changes)
+            model = _lm_reader.read(path, _lm_reader.read_model, changes)
+        elif not (text := decoded(read_bytes(path, _MOST_BYTES))).strip():
+            raise accel.InputError("the file is empty")
+        elif text.lstrip().startswith("<"):
+            model = _worker.call("libSBML", _sbml.read_model, text, changes)
         else:
-            text = decoded(read_bytes(path, _MOST_BYTES))
-            if not text.strip():
-                raise accel.InputError("the file is empty")
-            model = (_sbml if text.lstrip().startswith("<") else _toml).read_model(text, changes)
+            model = _toml.read_model(text, changes)
+        if not has_begun and (problem := model._reaction_without_room()):
+            raise accel.InputError(problem)
     model._name = Path(path).stem
     return model

@@ -69,7 +69,7 @@ class Recorder:
             self._simulation._write(_lm_writer.create, self._out, self._unwritten.pop()[1], origin)
 
     def resume(self, path: Path) -> None:
-        times, counts = on_first(self._simulation._share.comm, lambda: _lm_reader.read_counts(path))
+        times, counts = on_first(self._simulation._share.comm, lambda: _lm_reader.read(path, _lm_reader.read_counts))
         self._times, self._counts = times.tolist(), list(counts)
 
     def history(self) -> tuple[NDArray[np.float64], NDArray[Any]]:

@@ -11,7 +11,7 @@ from typing import Any
 import accel
 
 from .._extras import require
-from . import _sbml_limits
+from . import _worker
 from ._checks import amount, unknown
 from ._kinetics import NotMassAction, Polynomial, mass_action, multiplied_out
 from ._model import AVOGADRO, Model
@@ -50,7 +50,8 @@ def _expand(sbml: Any, document: Any) -> None:
 def _parse(sbml: Any, text: str) -> Any:
     # libSBML would add a missing declaration on a line of its own, and so count every line as the next.
     text = text.lstrip() if text.lstrip().startswith("<?xml") else '<?xml version="1.0" encoding="UTF-8"?>' + text
-    _sbml_limits.check(text, sbml.SBMLExtensionRegistry.isPackageEnabled)
+    if "<!DOCTYPE" in text:  # Its entities could bring in other files.
+        raise accel.InputError("SBML has no DOCTYPE; remove it")
     document = sbml.readSBMLFromString(text)
     for error in map(document.getError, range(document.getNumErrors())):
         if error.isFatal() or (error.isError() and error.isXML()) or document.getModel() is None:
@@ -213,6 +214,8 @@ class _Importer:
 
 def read_model(text: str, settings: dict[str, Any]) -> Model:
     sbml = require("libsbml", "SBML")
+    # libSBML and its wrapper need far more time and memory for a byte than a reader of arrays does.
+    _worker.allow(50 * len(text))
     # The model is valid only as long as its document lives.
     document = _parse(sbml, text)
     if missing := [name for name in ("shape", "spacing", "dt", "diffusion") if name not in settings]:

@@ -60,6 +60,9 @@ class Simulation(Edits):
         for name, size in zip(model._ids, model._sizes, strict=True):
             if size > max(model._capacities):
                 warnings.warn(f"{name!r} has the size {size}, and so fits in no site", RuntimeWarning, stacklevel=2)
+        # Unlike a file's model, which is refused, this one may yet get room from `set_sizes` or `set_region`.
+        if problem := model._reaction_without_room():
+            warnings.warn(problem, RuntimeWarning, stacklevel=2)
         if model._start is not None:
             self.set_slots(model._start)
             self._require_valid()
@@ -71,7 +74,7 @@ class Simulation(Edits):
         """The last frame of an .lm file that accel wrote. It goes on with the same bits, on any backend and ranks."""
         device = choose_backend(backend, comm)
         with named(path):
-            return cls._from_frame(_lm_reader.read_last_frame(path, comm), device, comm)
+            return cls._from_frame(_lm_reader.last_frame(path, comm), device, comm)
 
     def save(self, path: FilePath, *, append: bool = False) -> None:
         """Write the model and the present state as an .lm file, or `append` a frame to one that holds this run."""

@@ -89,9 +89,8 @@ def read_model(path):
 
 
 def resume_run(path):
-    _lm_reader.is_unfinished(path)
-    _lm_reader.read_origin(path)
-    _lm_reader.read_counts(path)
+    for reader in (_lm_reader.is_unfinished, _lm_reader.read_origin, _lm_reader.read_counts, _lm_reader.read_identity):
+        _lm_reader.read(path, reader)
     rdme.Simulation.load(path, backend="numpy")
 
 

@@ -9,7 +9,6 @@ import pytest
 import accel
 from accel.algorithms import cells, rdme
 from accel.algorithms.frechet import _readers as curves
-from accel.algorithms.rdme import _lm_reader
 
 pytest.importorskip("h5py")
 
@@ -89,22 +88,22 @@ REFUSED = {
     "blanks in an equation": (("models", TOML.replace("2 Ca2+", f"2{BLANKS}.")), "unknown species"),
     "huge radius": (painted("ellipsoid = { center = [0, 0, 0], radius = 1e100 }"), "a radius must be from"),
     "distant capsule": (painted("capsule = { start = [0, 0, 1e200], end = [1, 1, 1], radius = 1 }"), "start must be"),
-    "deep formula": (law("<apply><minus/>" * 20_000 + "<cn>1</cn>" + "</apply>" * 20_000), "nested deeper"),
-    "long formula": (law("<cn>1</cn>" * 50_000), "limit of 2,000 terms"),
-    "doubling functions": (law(call(7, "<ci>F</ci>"), DOUBLINGS), "limit of 2,000 terms"),
-    "circular functions": (law(call(0, "<ci>F</ci>"), [call(1), call(0)]), "calls itself"),
+    "deep formula": (law("<apply><minus/>" * 20_000 + "<cn>1</cn>" + "</apply>" * 20_000), "libSBML crashed"),
+    "long formula": (law("<cn>1</cn>" * 50_000), "libSBML crashed"),
+    "doubling functions": (law(call(7, "<ci>F</ci>"), DOUBLINGS), "libSBML crashed"),
+    "circular functions": (law(call(0, "<ci>F</ci>"), [call(1), call(0)]), "line 3: .*Recursive function"),
     "huge unit": (("models", SBML.replace('scale="-6"', 'scale="400"')), "unit 'umol' must be a finite"),
     "unknown level": (("models", f'<sbml level="0"><model>{ASSIGNMENT}</model></sbml>'), "not valid SBML"),
     "no namespace": (("models", re.sub(' xmlns="[^"]*core"', "", SBML)), "line 1: this is not valid SBML"),
     "other namespace": (("models", re.sub('"http[^"]*core"', '"m"', SBML)), "line 1: this is not valid SBML"),
-    "package for a namespace": (("models", SBML.replace("<sbml ", '<sbml xmlns:c="comp" ')), "only a package's name"),
+    "package for a namespace": (("models", SBML.replace("<sbml ", '<sbml xmlns:c="comp" ')), "libSBML crashed"),
     "assignment to nothing": (("models", re.sub(' symbol="[^"]*"', "", SBML)), "line [0-9]+: this is not valid SBML"),
     "broken rule": (law("<ci>undeclared</ci>"), "line [0-9]+: this is not valid SBML"),
     "number for names": (run(["set", "Parameters@siteTypeNames", 1.5]), "siteTypeNames of /Parameters must be text"),
-    "list for a string type": (run(["poke", STRING_TYPE + 1, "d5"]), "SpeciesNames cannot hold values"),
-    "longer heap": (run(["poke", STRING_HEAP + 8, "ff"]), "strings are damaged"),
-    "longer string": (run(["poke", STRING_HEAP + 24, "11"]), "strings are damaged"),
-    "endless string": (run(["poke", STRING_HEAP + 24, "f0" + "ff" * 7]), "strings are damaged"),
+    "list for a string type": (run(["poke", STRING_TYPE + 1, "d5"]), "HDF5 crashed"),
+    "longer heap": (run(["poke", STRING_HEAP + 8, "ff"]), "HDF5 crashed"),
+    "longer string": (run(["poke", STRING_HEAP + 24, "11"]), "HDF5 crashed"),
+    "endless string": (run(["poke", STRING_HEAP + 24, "f0" + "ff" * 7]), "HDF5 crashed"),
     "unwritten lattice": (run(["axes", "", [5, 10**7]]), "only 0 bytes of it were written"),
     "countless replicates": (run(["set", "accel@replicates", 10**12]), "from 1 to 65,536"),
     "overfull sites": (run(["fill", "accel/capacities", 3]), "more than its capacity"),
@@ -163,12 +162,12 @@ def test_a_size_that_overflows_in_float64_is_refused_at_its_line(column, value, 
         cells.Simulation.load(tmp_path / "cells.csv", backend="numpy", dtype="float64")
 
 
-@pytest.mark.parametrize(("offset", "cause"), [(STRING_HEAP + 8, "are damaged"), (STRING_TYPE + 1, "cannot hold")])
-def test_a_run_whose_strings_are_damaged_is_not_added_to(offset, cause, tmp_path):
+@pytest.mark.parametrize("offset", [STRING_HEAP + 8, STRING_TYPE + 1])
+def test_a_run_whose_strings_are_damaged_is_not_added_to(offset, tmp_path):
     (path := tmp_path / "run.lm").write_bytes(content := edits.original("rdme/run.lm.gz"))
     simulation = rdme.Simulation.load(path, backend="numpy")
     path.write_bytes(damaged := content[:offset] + b"\xff" + content[offset + 1 :])
-    with pytest.raises(accel.InputError, match=cause):
+    with pytest.raises(accel.InputError, match="HDF5 crashed"):
         simulation.save(path, append=True)
     assert path.read_bytes() == damaged
 
@@ -177,15 +176,3 @@ def test_a_name_is_one_curve_however_its_accent_is_stored(tmp_path):
     (tmp_path / "tracks.csv").write_bytes("track,x,y\ncaf\xe9,0,0\ncafe\u0301,1,0\nb,2,0\nb,3,0\n".encode())
     shapes = curves.read(tmp_path / "tracks.csv").shapes
     assert [(shape.name, shape.points[:, 0].tolist()) for shape in shapes] == [("caf\xe9", [0, 1]), ("b", [2, 3])]
-
-
-def test_sound_strings_pass_in_heaps_that_grew_and_lost_some(tmp_path):
-    names = [f"s{k}" + "x" * (k % 50) for k in range(3000)]
-    with _lm_reader.hdf5().File(tmp_path / "strings.h5", "w") as file:
-        for name in names[:300]:
-            file.attrs["last"] = name
-        file["names"] = names
-        file["names"][::7] = "again"
-    names[::7] = ["again"] * len(names[::7])
-    with _lm_reader.reading(tmp_path / "strings.h5") as file:
-        assert file["names"].asstr()[()].tolist() == names and file.attrs["last"] == "s299" + "x" * 49

@@ -120,3 +120,60 @@ def test_kill_9_while_writing(command, quick_backend):
         assert process.returncode == -signal.SIGKILL
     assert command(f"{line} --out run.lm --resume")[0] == 0
     assert datasets("run.lm") == datasets("whole.lm")
+
+
+BURST = """[lattice]
+shape = [4, 4, 4]
+spacing = 1e-6
+dt = 0.01
+
+[run]
+time = 2.0
+
+[species]
+X = { diffusion = 1e-11 }
+Big = { size = 9 }
+
+[[region]]
+name = "pore"
+capacity = 2
+box = { low = [0, 0, 0], high = [1, 1, 1] }
+
+[[reaction]]
+propensity = 0.05
+"""
+
+
+@pytest.mark.parametrize(
+    ("reaction", "need", "cure"),
+    [
+        ('equation = "-> 20 X"', "products need 20 slots, where a site has 16, and a capacity of 20", "--slots 20"),
+        ('equation = "Big -> 2 Big"', "products need a capacity of 18, where its sites have at most 16", "--slots 18"),
+        ('equation = "2 Big -> X"', "reactants need a capacity of 18", "--capacity 18"),
+        ('equation = "-> 3 X"\nregion = "pore"', "products need a capacity of 3, where its sites have at most 2", ""),
+    ],
+)
+def test_a_reaction_that_can_never_fit_is_refused(command, tmp_path, reaction, need, cure):
+    (tmp_path / "model.toml").write_text(BURST + reaction)
+    assert f"can never fire: its {need}" in command("model.toml --out run.lm")[0]
+    assert os.listdir(tmp_path) == ["model.toml"]
+    assert not cure or command(f"model.toml {cure}")[0] == 0
+
+
+def test_a_stored_run_goes_on_with_a_reaction_that_can_never_fit(command):
+    model = rdme.Model((4, 4, 4), 1e-6, 0.01)
+    model.species("X")
+    model.reaction("-> 20 X", propensity=1)
+    with pytest.warns(RuntimeWarning, match="products need 20 slots"):
+        rdme.Simulation(model).save("run.lm")
+    status, out, _ = command("--out run.lm --resume --time 1")
+    assert status == 0 and out.splitlines()[-2].startswith("100.0% of the reactions were blocked")
+
+
+def test_the_last_lines_tell_of_blocked_reactions(command, tmp_path):
+    (tmp_path / "model.toml").write_text(BURST + 'equation = "-> 15 X"')
+    _, out, err = command("model.toml --time 20 --json")
+    (fired,), (blocked,) = (json.loads(out)["counters"][name] for name in ("fired", "blocked"))
+    assert fired and err.splitlines()[-2].startswith(f"{blocked / (fired + blocked):.1%} of the reactions were blocked")
+    (tmp_path / "model.toml").write_text(BURST + 'equation = "-> X"')
+    assert "were blocked" not in command("model.toml --slots 64")[1]

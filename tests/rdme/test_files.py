@@ -2,13 +2,14 @@
 
 import os
 import re
+import sys
 
 import numpy as np
 import pytest
 
 import accel
 from accel.algorithms import rdme
-from accel.algorithms.rdme import _journal
+from accel.algorithms.rdme import _journal, _worker
 from tests.rdme.cases import TOML, assert_agree, exact_2, random_case, scattered, simulation_like
 from tests.rdme.oracle import Case, Oracle
 
@@ -237,3 +238,39 @@ def test_a_write_cut_at_any_page_leaves_the_old_frame_or_the_new(quick_backend, 
         again.save(path, append=True)
         assert rdme.Simulation.load(path).steps == 7 and os.listdir(tmp_path) == ["run.lm"]
     assert found == sorted(found) and found.count(0) > 1 and found.count(5) > 2
+
+
+def test_a_file_begins_with_the_user_block_and_is_read_under_any_name(quick_backend, tmp_path):
+    simulation, path = simulation_like([scattered(exact_2(), 2)]), tmp_path / "run.data"
+    for append in (False, True):
+        simulation.step(3)
+        simulation.save(path, append=append)
+        assert path.read_bytes()[:520] == b"LMH5" + bytes(508) + b"\x89HDF\r\n\x1a\n"
+    with h5py.File(path) as file:
+        assert file.userblock_size == 512 and file["Simulations/0000001/LatticeTimes"][()].tolist() == [3, 6]
+    assert (rdme.Simulation.load(path).slots == simulation.slots).all() and rdme.load_model(path).shape == (5, 4, 3)
+
+
+@pytest.mark.parametrize("name", ["model.h5", "model"])
+def test_the_user_block_of_lattice_microbes_is_read_under_any_name(foreign, name):
+    with h5py.File(foreign) as source, h5py.File(path := foreign.with_name(name), "w", userblock_size=512) as target:
+        for group in source:
+            source.copy(group, target)
+    path.write_bytes(b"LMH5" + path.read_bytes()[4:])
+    assert list(rdme.load_model(path)._ids) == ["A", "B"]
+
+
+def test_the_reading_process_follows_the_folder_and_is_replaced_when_it_dies(foreign, monkeypatch):
+    assert rdme.load_model(foreign).shape == (3, 2, 2)
+    monkeypatch.chdir(foreign.parent)
+    assert rdme.load_model("foreign.lm").shape == (3, 2, 2)
+    (child := _worker._idle[os.getpid()]).kill()
+    child.wait()
+    assert rdme.load_model("foreign.lm").shape == (3, 2, 2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
+def test_the_reading_process_has_a_limit_on_memory():
+    assert len(_worker.call("bytes", bytes, 1 << 20)) == 1 << 20
+    with pytest.raises(accel.InputError, match="ran out of time or memory"):
+        _worker.call("NumPy", np.empty, 3 << 30, np.uint8)

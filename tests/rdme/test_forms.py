@@ -11,7 +11,7 @@ from accel.algorithms.rdme import _law_tables
 from accel.algorithms.rdme._forms import Choice, choose
 from tests.rdme.cases import assert_agree, random_case, scattered, simulation_like
 
-pytestmark = pytest.mark.filterwarnings("ignore:some sites would fire")
+pytestmark = pytest.mark.filterwarnings("ignore:some sites would fire", "ignore:.*can never fire")
 
 FORMS = {
     "general": Choice("general"),

@@ -12,7 +12,9 @@ from accel.algorithms import rdme
 from tests.rdme.cases import assert_agree, exact_2, random_case, scattered, simulation_like
 from tests.rdme.oracle import Case
 
-pytestmark = [pytest.mark.filterwarnings("ignore:some sites would fire", "ignore:.*fits in no site")]
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:some sites would fire", "ignore:.*can never fire", "ignore:.*fits in no site")
+]
 
 properties = settings(
     max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck), derandomize=True
