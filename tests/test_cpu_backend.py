@@ -1,5 +1,6 @@
 """What is the cpu backend's own: NumPy's memory, the compiler and the pool of threads."""
 
+import gc
 import importlib.util
 import os
 import re
@@ -33,7 +34,9 @@ def launch(size):
     assert (x.to_numpy() == 1).all()
 
 def tasks():
-    return set(os.listdir("/proc/self/task"))
+    # This thread and the workers. The one other is the watchdog of Ctrl-C.
+    first, watchdog, *workers = os.listdir("/proc/self/task")
+    return {first, *workers}
 """
 NO_ZIG = "sys.modules['ziglang'] = None\n"
 SHOW_COMPILER = "launch(100); print(*accel.backends.cpu._toolchain.compiler().command)"
@@ -330,6 +333,35 @@ def test_every_group_runs_exactly_once(backend, callers):
 
     with ThreadPoolExecutor(callers) as threads:
         assert list(threads.map(wrong_counts, range(callers))) == [0] * callers
+
+
+# Loaded code
+
+
+def mapped_kernels():
+    gc.collect()
+    with open("/proc/self/maps") as lines:
+        return {line.split()[5] for line in lines if "/kernel.so" in line}
+
+
+@on_linux
+def test_kernels_defined_in_a_function_share_their_code_and_give_it_back():
+    x = xp.zeros(1, dtype=xp.int32)
+
+    def adding(amount):
+        @accel.kernel
+        def add(x: accel.Array) -> None:
+            x[0] += amount
+
+        return accel.record(lambda: add.over(1)(x))
+
+    before = mapped_kernels()
+    recordings = [adding(amount) for amount in (1, 20, 300) * 5]
+    assert len(mapped_kernels() - before) == 3
+    del recordings[1:]
+    assert len(mapped_kernels() - before) == 1
+    recordings.pop().replay()
+    assert (x.to_numpy().tolist(), mapped_kernels() - before) == ([1], set())
 
 
 # Placing arrays

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import ctypes
 import dataclasses
 import functools
 import itertools
 import os
 import struct
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +23,14 @@ from .. import _host
 from . import _toolchain
 
 _CACHE_LINE, _PAGE = 64, 4096
+# From pool.c: a launch's status, and the functions of its `Python`.
+_NO_MEMORY = 1
+_PYTHON_API = (
+    *("PyGILState_Ensure", "PyGILState_Release", "PyOS_InterruptOccurred", "PyErr_SetInterrupt"),
+    *("PyObject_CallNoArgs", "Py_DecRef"),
+)
+# Not `signal.getsignal`, which is written in Python, and so would run the handlers of other signals during a launch.
+_get_handler = functools.partial(_signal.getsignal, _signal.SIGINT)
 
 
 class _Buffer(np.ndarray[Any, Any]):
@@ -55,8 +65,16 @@ def _threads() -> int:
 @functools.cache
 def _pool() -> Any:
     library = _toolchain.load(Path(__file__).with_name("pool.c").read_text())
-    library.accel_start(_threads())
+    addresses = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON_API]
+    python = struct.pack("8P", *addresses, id(_get_handler), id(_signal.default_int_handler))
+    library.accel_start(_threads(), ctypes.c_void_p(threading.main_thread().ident), python)
     return library
+
+
+def _failure(status: int) -> BaseException:
+    if status == _NO_MEMORY:
+        return OutOfMemoryError("There is no memory for a group's shared and private arrays.")
+    return KeyboardInterrupt()
 
 
 def _entry_point(program: Program) -> str:
@@ -110,16 +128,19 @@ class CpuBackend(_host.HostMemory):
         return int(buffer.address)
 
     def compile(self, program: Program) -> _Compiled:
-        library = _toolchain.load(program.source + _entry_point(program), program.options)
+        library = _toolchain.load_shared(program.source + _entry_point(program), program.options)
         kernel = _Kernel(ctypes.cast(library.accel_run, ctypes.c_void_p), program.dynamic_shared, 0)
+        # The code stays loaded for as long as a plan or a recording can launch it.
+        kernel.library = library
         codes = "".join(dtype.char if kind == "number" else "P" for dtype, kind in program.arguments)
         return _Compiled(ctypes.byref(kernel), struct.Struct(f"3q{codes}0q").pack, codes.count("P"))
 
     def launch(self, compiled: _Compiled, groups: tuple[int, int, int], arguments: Sequence[Any]) -> None:
         kernel, pack, buffers = compiled
         # The buffers come first.
-        if self._launch(kernel, pack(*groups, *[b.address for b in arguments[:buffers]], *arguments[buffers:])):
-            raise OutOfMemoryError("There is no memory for a group's shared and private arrays.")
+        packed = pack(*groups, *[b.address for b in arguments[:buffers]], *arguments[buffers:])
+        if status := self._launch(kernel, packed):
+            raise _failure(status)
 
 
 def devices() -> list[str]:

@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import weakref
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ _OPTIONS = ("-std=gnu11", "-O3", "-w", "-shared", "-fPIC", "-pthread", "-fno-str
 _OPTIONS_FOR_FLOATS = ("-fno-math-errno", "-fno-trapping-math")
 # Clang does this unasked: it loads several vectors before it stores any, so that no load waits on a store.
 _GCC_TUNING = ("-funroll-loops", "--param=max-unroll-times=4", "-fschedule-insns", "-fsched-pressure")
+
+_loaded: weakref.WeakValueDictionary[tuple[str, ...], ctypes.CDLL] = weakref.WeakValueDictionary()
 
 
 class Compiler(NamedTuple):
@@ -92,3 +95,14 @@ def load(source: str, options: tuple[str, ...] = ()) -> ctypes.CDLL:
 
         library.write_bytes(cached((source, *command, compiler().version, instruction_set()), build))
         return ctypes.CDLL(str(library))
+
+
+def load_shared(source: str, options: tuple[str, ...]) -> ctypes.CDLL:
+    """One library for all that hold the same code, unloaded with the last of them.
+
+    ctypes never unloads one. Each takes five mappings, of which Linux allows a process 65,530.
+    """
+    if (library := _loaded.get((source, *options))) is None:
+        library = _loaded[source, *options] = load(source, options)
+        weakref.finalize(library, ctypes.CDLL(None).dlclose, ctypes.c_void_p(library._handle)).atexit = False
+    return library
