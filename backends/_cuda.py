@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_void_p
 from typing import Any
 
-from accel import AccelError, LaunchError, OutOfMemoryError, dialects
+from accel import AccelError, LaunchError, OutOfMemoryError, _waiting, dialects
 from accel.protocol import CAPABILITIES, Device, Program
 
 from . import _nvrtc
@@ -27,7 +27,7 @@ _INVALID_VALUE, _OUT_OF_MEMORY, _INVALID_CONTEXT, _INVALID_HANDLE, _OUT_OF_RESOU
 _CONFIG = "3I 3I I P 24x"
 # CUDA_KERNEL_NODE_PARAMS: the function, the grid, the block, shared bytes, the parameters and three unused pointers.
 _KERNEL_NODE = struct.Struct("P 3I 3I I 4P")
-EVENT_WITHOUT_TIMING = 2
+EVENT_WITHOUT_TIMING, NOT_READY = 2, 600
 # Pinning more than this costs more time than a download that runs in the background saves.
 MOST_PINNED_BYTES = 64 << 20
 
@@ -80,7 +80,20 @@ class Gpu:
         call("cuDeviceGetAttribute", byref(value), number, self._handle)
         return value.value
 
+    def poll(self, stream: int) -> None:
+        """Wait for a stream in a way that Ctrl-C can end. Its errors are left to the next call."""
+        query, handle = driver().cuStreamQuery, c_void_p(stream)
+
+        def done() -> bool:
+            if (status := query(handle)) in (_INVALID_CONTEXT, _INVALID_HANDLE):
+                with self.current():
+                    status = query(handle)
+            return bool(status != NOT_READY)
+
+        _waiting.poll(done)
+
     def wait_for(self, stream: int) -> None:
+        self.poll(stream)
         with self.current():
             call("cuStreamSynchronize", c_void_p(stream))
 
@@ -99,6 +112,7 @@ class Gpu:
             call("cuEventRecord", start, c_void_p(stream))
             work()
             call("cuEventRecord", end, c_void_p(stream))
+            self.poll(stream)
             call("cuEventSynchronize", end)
             call("cuEventElapsedTime", byref(milliseconds), start, end)
         return milliseconds.value / 1000
@@ -122,6 +136,8 @@ class Gpu:
 
 
 def _unload(gpu: Gpu, module: c_void_p) -> None:
+    if _waiting.has_abandoned_work():
+        return
     with contextlib.suppress(AccelError), gpu.current():
         call("cuCtxSynchronize")
         call("cuModuleUnload", module)

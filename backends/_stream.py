@@ -9,10 +9,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ._cuda import EVENT_WITHOUT_TIMING, MOST_PINNED_BYTES, Gpu, call, driver
+from accel import _waiting
+
+from ._cuda import EVENT_WITHOUT_TIMING, MOST_PINNED_BYTES, NOT_READY, Gpu, call, driver
 
 # From cuda.h.
-_MEMORY_TYPE, _NOT_READY = 2, 600
+_MEMORY_TYPE = 2
 
 
 class Event:
@@ -27,6 +29,7 @@ class Event:
         call("cuEventRecord", self._handle, stream.handle)
 
     def wait(self) -> None:
+        _waiting.poll(self.done)
         call("cuEventSynchronize", self._handle)
         out, self._out = self._out, None
         if out is not None and self._staged:
@@ -34,7 +37,7 @@ class Event:
             self._stream.unstage(self._staged, out.nbytes)
 
     def done(self) -> bool:
-        return bool(driver().cuEventQuery(self._handle) != _NOT_READY)
+        return bool(driver().cuEventQuery(self._handle) != NOT_READY)
 
     def __del__(self) -> None:
         # Both are used again only by later work on the same stream.
@@ -68,12 +71,15 @@ class Stream:
             call("cuMemcpyHtoDAsync_v2", c_void_p(address), source, c_size_t(data.nbytes), self.handle)
             # The driver has read pageable memory by the time that it returns, but not the pinned memory that it knows.
             if not driver().cuPointerGetAttribute(byref(c_int()), _MEMORY_TYPE, source):
-                call("cuStreamSynchronize", self.handle)
+                self._gpu.wait_for(self.handle.value or 0)
 
     def download(self, address: int, out: NDArray[Any]) -> Event:
         with self._gpu.current():
             staged = self._stage(out.nbytes) if out.nbytes <= MOST_PINNED_BYTES else None
             target = staged or c_void_p(out.ctypes.data)
+            if not staged:
+                # A copy to pageable memory blocks.
+                self._gpu.poll(self.handle.value or 0)
             call("cuMemcpyDtoHAsync_v2", target, c_void_p(address), c_size_t(out.nbytes), self.handle)
             if not staged:
                 call("cuStreamSynchronize", self.handle)

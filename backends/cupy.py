@@ -12,6 +12,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
+from accel import _waiting
 from accel._layout import Shape, reach
 from accel.protocol import Program, Step
 
@@ -38,6 +39,7 @@ class _Event:
         self._event, self._staged, self._out = event, staged, out
 
     def wait(self) -> None:
+        _waiting.poll(self.done)
         self._event.synchronize()
         if self._out is not None:
             ctypes.memmove(self._out.ctypes.data, self._staged.ptr, self._out.nbytes)
@@ -94,6 +96,9 @@ class CupyBackend:
     def download(self, buffer: _Buffer, offset: int, out: NDArray[Any]) -> _Event:
         is_pinned = out.base is not None and cupy.cuda.runtime.pointerGetAttributes(out.ctypes.data).type
         if is_pinned or out.nbytes > _cuda.MOST_PINNED_BYTES:
+            if not is_pinned:
+                # A copy to pageable memory blocks.
+                self._gpu.poll(self._stream)
             self._copy(out.ctypes.data, buffer + offset, out.nbytes)
             if not is_pinned:
                 self.synchronize()
@@ -143,6 +148,7 @@ class CupyBackend:
         return _Event(self._record(self.native_queue))
 
     def synchronize(self) -> None:
+        self._gpu.poll(self._stream)
         with cupy.cuda.Device(self._ordinal):
             self.native_queue.synchronize()
 

@@ -117,6 +117,34 @@ def test_an_allocation_that_the_library_itself_refuses(backend):
     assert_works(own)
 
 
+def test_xla_keeps_the_programs_in_use_and_not_those_of_every_shape(backend, monkeypatch):
+    only("jax", backend)
+    import jax
+
+    from accel.backends.jax import _compiling
+
+    xla, client = accel.get_backend("jax:xla"), jax.local_devices()[0].client
+    monkeypatch.setattr(_compiling, "MOST_NEW", 6)
+
+    def programs_after(sizes):
+        for size in sizes:
+            values = accel.asarray(np.arange(size), backend=xla)
+            assert (values * 2).to_numpy().tolist() == list(range(0, 2 * size, 2))
+        gc.collect()
+        return len(client.live_executables())
+
+    own = jax.jit(lambda x: traces.append(1) or x + 1)
+    traces = []
+    own(1)
+    _compiling.compilations.drop()
+    # Each size takes four programs, and the limit is looked at every few steps.
+    before, sizes = programs_after([]), range(7003, 7011)
+    assert programs_after(sizes) < before + 2 * len(sizes)
+    # Sizes that come back stay, though they are over the limit.
+    assert programs_after([*sizes] * 2) >= before + 4 * len(sizes)
+    assert (own(1), traces) == (2, [1])
+
+
 @pytest.mark.parametrize("shared", [True, False], ids=["one backend", "a backend each"])
 def test_eight_threads_compile_and_launch_at_once(backend, shared, tmp_path, monkeypatch):
     monkeypatch.setenv("ACCEL_CACHE_DIR", str(tmp_path))

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -16,6 +15,7 @@ from accel._array import Array, over_buffer
 from accel._layout import is_contiguous, row_strides
 
 from ..jax._buffers import Buffer, positions, restored, selected, viewed
+from ..jax._compiling import jit
 from . import _operations
 from ._operations import Function
 
@@ -96,12 +96,12 @@ def _taken(layouts: Any, values: Any, offsets: Any) -> list[Any]:
     return [x if form is None else selected(x, at, *form) for form, x, at in zip(layouts, values, offsets, strict=True)]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+@functools.partial(jit, static_argnums=(0, 1, 2))
 def _compute(function: Function, options: Any, layouts: Any, values: Any, offsets: Any, token: Any) -> Any:
     return function(*_taken(layouts, values, offsets), **dict(options)), token + 1
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2), donate_argnums=3)
+@functools.partial(jit, static_argnums=(0, 1, 2), donate_argnums=3)
 def _update(function: Function, options: Any, layouts: Any, old: Any, values: Any, offsets: Any, token: Any) -> Any:
     new = function(*_taken(layouts, [old, *values], offsets), **dict(options))
     shape, strides, dtype = layouts[0]

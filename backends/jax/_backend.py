@@ -17,32 +17,37 @@ import numpy as np
 from jax import lax
 from numpy.typing import NDArray
 
-from accel import OutOfMemoryError, _capture
+from accel import OutOfMemoryError, _capture, _waiting
 from accel._layout import Shape, is_contiguous, row_strides
 from accel.protocol import Device, Dialect, Event, Program, Step
 
 from .. import _host
 from ._buffers import BYTE, Buffer, Window, restored, selected, viewed
+from ._compiling import compilations, jit
 from ._replay import Replay
 from ._xla import XlaKernel
 
+# With 32 programs under way, XLA on a CPU blocks the next call, and Ctrl-C cannot end that. So after this many steps,
+# each of up to two programs, the host waits for those before them.
+_STEPS_AHEAD = 7
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+
+@functools.partial(jit, static_argnums=(2, 3, 4))
 def selected_by_xla(value: Any, offset: Any, shape: Shape, strides: Shape, dtype: np.dtype[Any], token: Any) -> Any:
     return selected(value, offset, shape, strides, dtype), token + 1
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
+@functools.partial(jit, static_argnums=(2, 3))
 def _read(value: Any, start: Any, count: int, dtype: np.dtype[Any]) -> Any:
     return lax.dynamic_slice(viewed(value, dtype), (start,), (count,))
 
 
-@functools.partial(jax.jit, donate_argnums=0)
+@functools.partial(jit, donate_argnums=0)
 def _write(value: Any, start: Any, part: Any, token: Any) -> Any:
     return restored(lax.dynamic_update_slice(viewed(value, part.dtype), part, (start,)), value), token + 1
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+@functools.partial(jit, static_argnums=(0, 1, 2))
 def _evaluate(function: Any, options: Any, layouts: Any, values: Any, starts: Any) -> Any:
     arrays = (
         _read(value, start, math.prod(shape), dtype).reshape(shape)
@@ -57,6 +62,15 @@ def _unit(buffer: Buffer, *sizes: int) -> np.dtype[Any]:
     return BYTE if any(size % dtype.itemsize for size in sizes) else dtype
 
 
+def _wait(value: Any) -> None:
+    """JAX's own wait gives way to Ctrl-C."""
+    if value.is_ready():
+        value.block_until_ready()
+        return
+    with _waiting.abandoning(value.is_ready):
+        value.block_until_ready()
+
+
 class _Event:
     def __init__(self, token: Any, value: Any, out: NDArray[Any] | None = None) -> None:
         self._token, self._value, self._out = token, value, out
@@ -64,7 +78,7 @@ class _Event:
             value.copy_to_host_async()
 
     def wait(self) -> None:
-        self._token.block_until_ready()
+        _wait(self._token)
         if self._out is not None:
             self._out.view(np.uint8)[:] = np.asarray(self._value).reshape(-1).view(np.uint8)
             self._value, self._out = self._token, None
@@ -84,12 +98,14 @@ class JaxBackend:
         self.name, self._device = name, device
         self._lock = threading.RLock()
         self._token = jax.device_put(np.int32(0), device)
+        self._on_host = device.platform == "cpu"
+        self._steps, self._milestone = 0, self._token
         # Many times quicker to call than jnp.zeros(..., device=device).
-        self._zeros = jax.jit(jnp.zeros, static_argnums=(0, 1), out_shardings=self._token.sharding)
+        self._zeros = jit(jnp.zeros, static_argnums=(0, 1), out_shardings=self._token.sharding)
         self.device = self._describe((device.memory_stats() or {}).get("bytes_limit") or _host.memory())
 
     def _describe(self, memory: int) -> Device:
-        device, on_host = self._device, self._device.platform == "cpu"
+        device, on_host = self._device, self._on_host
         return Device(
             name=_host.processor() if on_host else device.device_kind,
             platform=f"JAX {jax.__version__} (XLA)",
@@ -109,15 +125,33 @@ class JaxBackend:
         # 64-bit types are turned on for this thread alone, so that the user's own JAX code is unchanged.
         with self._lock, jax.enable_x64(True):
             try:
+                self._steps += 1
+                if not self._steps % _STEPS_AHEAD and not self._tracing:
+                    self._pause()
                 yield
             except jax.errors.JaxRuntimeError as error:
                 # A failure would otherwise pass down the tokens to all later work.
-                self._token = jax.device_put(np.int32(0), self._device)
+                self._token = self._milestone = jax.device_put(np.int32(0), self._device)
                 if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
                     raise OutOfMemoryError(
                         f"{self.device.name} is out of memory: {str(error).splitlines()[0]}"
                     ) from None
                 raise
+
+    def _pause(self) -> None:
+        """Between steps, let the device catch up, and drop compiled programs if there are too many."""
+        if self._on_host and not self._milestone.is_ready():
+            _wait(self._milestone)
+        self._milestone = self._token
+        if compilations.is_full:
+            compilations.drop()
+
+    def _run_loops(self, work: Callable[[], None]) -> None:
+        """On a GPU, XLA drives a loop from the thread that calls it."""
+        if self._on_host:
+            work()
+        else:
+            _waiting.run_aside(work)
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> Buffer:
         with self._working():
@@ -148,11 +182,16 @@ class JaxBackend:
             )
 
     def compile(self, program: Program) -> Any:
-        return XlaKernel(program), program.arguments
+        return XlaKernel(program, self._on_host), program.arguments
 
     def launch(self, compiled: Any, groups: tuple[int, int, int], arguments: Sequence[Any]) -> None:
         kernel, declared = compiled
-        self._run(kernel.traced_steps if self._tracing else kernel.steps, declared, groups, arguments)
+        if self._tracing:
+            self._run(kernel.traced_steps, declared, groups, arguments)
+        elif kernel.has_loops:
+            self._run_loops(lambda: self._run(kernel.steps, declared, groups, arguments))
+        else:
+            self._run(kernel.steps, declared, groups, arguments)
 
     @contextlib.contextmanager
     def _compilations(self) -> Iterator[list[float]]:
@@ -214,7 +253,7 @@ class JaxBackend:
 
     def synchronize(self) -> None:
         with self._working():
-            self._token.block_until_ready()
+            _wait(self._token)
 
     def _array_library(self) -> Any:
         from .._libraries.jax import Library

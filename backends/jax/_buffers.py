@@ -11,7 +11,10 @@ from jax import lax
 
 from accel._layout import Shape, is_contiguous
 
+from ._compiling import jit
+
 BYTE = np.dtype(np.uint8)
+_copy = jit(jnp.copy)
 
 
 class Buffer:
@@ -27,7 +30,7 @@ class Buffer:
 
     def for_donating(self) -> Any:
         if self.exposed:
-            self.value, self.exposed, self.address = jnp.copy(self.value), False, 0
+            self.value, self.exposed, self.address = _copy(self.value), False, 0
         return self.value
 
 

@@ -30,14 +30,15 @@ from .._stream import Event, Stream
 from ._backend import JaxBackend, selected_by_xla
 from ._buffers import BYTE, Buffer, Window
 from ._called import CalledKernel
+from ._compiling import jit
 from ._pool import Pool, Size, rounded
 from ._replay import buffers_of, swapped
 
 _POOL_SHARE = 1 / 32
 # The same memory as a new array, which is ready when all that is now on the stream has run.
-_renewed = jax.jit(lax.optimization_barrier, donate_argnums=0)
+_renewed = jit(lax.optimization_barrier, donate_argnums=0)
 # XLA gives a result the default layout.
-_in_row_order = jax.jit(lax.optimization_barrier)
+_in_row_order = jit(lax.optimization_barrier)
 
 
 def _is_in_row_order(value: Any) -> bool:
@@ -50,7 +51,7 @@ class DirectBackend(JaxBackend):
         super().__init__(device, name)
         self._pool = Pool(int(self.device.memory * _POOL_SHARE))
         self._arrivals: queue.SimpleQueue[int] = queue.SimpleQueue()
-        self._arrive = jax.jit(self._announce, static_argnums=0, keep_unused=True)
+        self._arrive = jit(self._announce, static_argnums=0, keep_unused=True)
         # Any meeting shows the stream. This one will have to be compiled anyway.
         self._handle = self._meet_xla(rounded(1, BYTE))[0]
         self._stream = Stream(self._gpu, self._handle)

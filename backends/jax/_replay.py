@@ -11,6 +11,7 @@ from jax import lax
 from accel.protocol import Step
 
 from ._buffers import Buffer, Window
+from ._xla import looking_costly
 
 if TYPE_CHECKING:
     from ._backend import JaxBackend
@@ -50,6 +51,9 @@ class Replay:
         self._call = jax.jit(self._loop, donate_argnums=1)
 
     def __call__(self, times: int) -> None:
+        self._backend._run_loops(lambda: self._replay(times))
+
+    def _replay(self, times: int) -> None:
         backend = self._backend
         with backend._working():
             donated = [buffer.for_donating() for buffer in self._written]
@@ -65,4 +69,4 @@ class Replay:
                 getattr(tracing, method)(*swapped(arguments, lambda buffer, offset: stand_ins[buffer]))
             return [stand_ins[buffer].value for buffer in self._written]
 
-        return lax.fori_loop(0, times, once, written), token + 1
+        return lax.fori_loop(0, times, once, written), (looking_costly(token) if self._backend._on_host else token) + 1

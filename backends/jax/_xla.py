@@ -13,11 +13,13 @@ import numpy as np
 from jax import lax
 
 from accel._arguments import Traced
+from accel._compiler import ir
 from accel._compiler.lockstep import Interpreter, Machine, Schedule
 from accel._compiler.lockstep.machine import ARRAY_NAMES, Mask
 from accel.protocol import Program
 
 from ._buffers import BYTE, restored, viewed
+from ._compiling import jit
 
 _THREADS_AT_ONCE = 1 << 24
 _SCRATCH_BYTES = 1 << 28
@@ -123,10 +125,21 @@ def _rounded_up(count: int) -> int:
     return power * 3 // 4 if count <= power * 3 // 4 else power
 
 
+def looking_costly(token: Any) -> Any:
+    """The token, by way of a branch that is as good as never taken.
+
+    On a CPU, XLA runs a program of under 1,000 operations in the calling thread, where Ctrl-C cannot end it. It counts
+    a loop as one trip, and a choice as its dearest branch.
+    """
+    return lax.cond(token == -1, lambda: (jnp.arange(2048, dtype=token.dtype) ^ token).max(), lambda: token)
+
+
 class XlaKernel:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, on_host: bool) -> None:
         self._schedule: Schedule = program._lockstep
-        self._jitted = jax.jit(self._trace, static_argnums=(0, 1), donate_argnums=2)
+        self.has_loops = any(isinstance(node, ir.Loop) for node in self._schedule.effects)
+        self._on_host = on_host
+        self._jitted = jit(self._trace, static_argnums=(0, 1), donate_argnums=2)
 
     def steps(
         self, places: tuple[int, ...], groups: tuple[int, int, int], numbers: Sequence[Any], offsets: Sequence[int]
@@ -171,4 +184,4 @@ class XlaKernel:
                 # The buffer was written as several dtypes, but in separate bytes.
                 result = restored(viewed(result, BYTE) ^ viewed(other, BYTE) ^ viewed(old, BYTE), old)
             results.append(result)
-        return results, token + 1
+        return results, (looking_costly(token) if self.has_loops and self._on_host else token) + 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -15,7 +16,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from accel import CompileError, LaunchError, OutOfMemoryError, dialects
+from accel import CompileError, LaunchError, OutOfMemoryError, _waiting, dialects
 from accel._layout import Shape
 from accel.protocol import Device, Program, Step, cached
 
@@ -24,16 +25,20 @@ from ._replay import Replay
 _LAUNCHES_AHEAD = 1024
 
 
+def _has_ended(event: Any) -> bool:
+    return bool(event.command_execution_status <= cl.command_execution_status.COMPLETE)
+
+
 class _Event:
-    def __init__(self, event: Any, queue: Any) -> None:
-        self._event = event
-        queue.flush()
+    def __init__(self, event: Any, backend: OpenCLBackend) -> None:
+        self._event, self._backend = event, backend
+        backend.native_queue.flush()
 
     def wait(self) -> None:
-        self._event.wait()
+        self._backend._wait(self._event)
 
     def done(self) -> bool:
-        return bool(self._event.command_execution_status <= cl.command_execution_status.COMPLETE)
+        return _has_ended(self._event)
 
 
 class _Compiled(NamedTuple):
@@ -89,6 +94,26 @@ class OpenCLBackend:
         self._lock = threading.RLock()
         self._launches = itertools.count(1)
         self._milestone: Any = None
+        self._is_gpu = gpu
+        # PyOpenCL waits for a download when its event is dropped, and Ctrl-C cannot end that wait. So these hold on.
+        self._downloads: collections.deque[Any] = collections.deque()
+
+    def _wait(self, event: Any) -> None:
+        """For an event whose queue has been flushed."""
+        _waiting.poll(functools.partial(_has_ended, event), self._is_gpu)
+        event.wait()
+        if self._downloads:
+            self._forget_downloads()
+
+    def _forget_downloads(self) -> None:
+        with self._lock:
+            while self._downloads and _has_ended(self._downloads[0]):
+                self._downloads.popleft()
+
+    def _finish(self) -> None:
+        with self._lock:
+            (marker,) = _end_of(self.native_queue)
+        self._wait(marker)
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> Any:
         size = count * dtype.itemsize
@@ -99,7 +124,7 @@ class OpenCLBackend:
                 return allocate(size)
             # A driver frees a released buffer only once the work on it has ended.
             self._pool.free_held()
-            self.native_queue.finish()
+            self._finish()
             try:
                 return allocate(size)
             except cl.Error as error:
@@ -107,12 +132,16 @@ class OpenCLBackend:
 
     def upload(self, buffer: Any, offset: int, data: NDArray[Any]) -> None:
         with self._lock:
-            cl.enqueue_copy(self.native_queue, buffer, data, dst_offset=offset)
+            event = cl.enqueue_copy(self.native_queue, buffer, data, dst_offset=offset, is_blocking=False)
+            self.native_queue.flush()
+        self._wait(event)
 
     def download(self, buffer: Any, offset: int, out: NDArray[Any]) -> _Event:
-        queue = self.native_queue
         with self._lock:
-            return _Event(cl.enqueue_copy(queue, out, buffer, src_offset=offset, is_blocking=False), queue)
+            self._forget_downloads()
+            event = cl.enqueue_copy(self.native_queue, out, buffer, src_offset=offset, is_blocking=False)
+            self._downloads.append(event)
+            return _Event(event, self)
 
     def copy(self, target: Any, target_offset: int, source: Any, source_offset: int, size: int) -> None:
         with self._lock:
@@ -190,7 +219,9 @@ class OpenCLBackend:
         if not next(self._launches) % _LAUNCHES_AHEAD:
             earlier, self._milestone = self._milestone, event
             if earlier:
-                earlier.wait()
+                with self._lock:
+                    self.native_queue.flush()
+                self._wait(earlier)
 
     def combine(self, steps: Sequence[Step]) -> Callable[[int], None]:
         return Replay(self, steps)
@@ -202,22 +233,25 @@ class OpenCLBackend:
         return OpenCLBackend(cl.CommandQueue(self._context, self._device, properties), self.name)
 
     def timed_launch(self, compiled: _Compiled, groups: tuple[int, int, int], arguments: Sequence[Any]) -> float:
-        self.native_queue.finish()
+        self._finish()
         event = self._timing.launch(compiled, groups, arguments)
-        event.wait()
+        self._timing.native_queue.flush()
+        self._wait(event)
         return float(event.profile.end - event.profile.start) / 1e9
 
     def event(self) -> _Event:
         with self._lock:
-            return _Event(cl.enqueue_marker(self.native_queue), self.native_queue)
+            return _Event(cl.enqueue_marker(self.native_queue), self)
 
     def synchronize(self) -> None:
-        self.native_queue.finish()
+        self._finish()
 
     def pinned(self, size: int) -> NDArray[np.uint8]:
         """Drivers pin the memory of such a buffer while it is mapped, which it is for as long as the array lives."""
         buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, size)
         access = cl.map_flags.READ | cl.map_flags.WRITE
+        # Mapping blocks until the queue's work has ended.
+        self._finish()
         with self._lock:
             mapped: NDArray[np.uint8] = cl.enqueue_map_buffer(self.native_queue, buffer, access, 0, size, np.uint8)[0]
         return mapped

@@ -1,0 +1,58 @@
+"""`jax.jit` with a bound on memory. XLA compiles for each shape, and JAX keeps every result, of over 1 MB each."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+# After so many new compilations, all are dropped. Those that are still in use come back, and do not count again, so a
+# program that cycles through more than this still ends up with all of its own.
+MOST_NEW = 256
+_MOST_REMEMBERED = 2048
+
+
+class Compilations:
+    def __init__(self) -> None:
+        self.is_full = False
+        self._functions: weakref.WeakSet[Any] = weakref.WeakSet()
+        # The hashes of the latest, oldest first, and how many have been added since the last drop.
+        self._seen: dict[int, None] = {}
+        self._new = 0
+        self._lock = threading.Lock()
+
+    def jit(self, function: Callable[..., Any], **options: Any) -> Any:
+        # JAX runs the Python only when it compiles, so other calls pay nothing for the count.
+        @functools.wraps(function)
+        def traced(*args: Any, **keywords: Any) -> Any:
+            self._note(hash((id(function), repr((args, keywords)))))
+            return function(*args, **keywords)
+
+        jitted = jax.jit(traced, **options)
+        with self._lock:
+            self._functions.add(jitted)
+        return jitted
+
+    def _note(self, key: int) -> None:
+        with self._lock:
+            if key not in self._seen:
+                self._seen[key] = None
+                self._new += 1
+                self.is_full = self._new >= MOST_NEW
+                if len(self._seen) > _MOST_REMEMBERED:
+                    del self._seen[next(iter(self._seen))]
+
+    def drop(self) -> None:
+        """Not `jax.clear_caches`, which would drop the user's own too."""
+        with self._lock:
+            functions, self._new, self.is_full = list(self._functions), 0, False
+        for jitted in functions:
+            jitted.clear_cache()
+
+
+compilations = Compilations()
+jit = compilations.jit
