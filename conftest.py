@@ -7,17 +7,17 @@ from pathlib import Path
 
 import pytest
 
+import _accel_pytest
 import accel
 from accel import _cli
-from accel.testing import _plugin
 
 pytest_plugins = ["pytester"]
 
 
 def pytest_addoption(parser, pluginmanager):
     # In a checkout that is not installed, no entry point has loaded the plugin.
-    if not pluginmanager.is_registered(_plugin):
-        pluginmanager.register(_plugin, "accel")
+    if not pluginmanager.is_registered(_accel_pytest):
+        pluginmanager.register(_accel_pytest)
     parser.addoption("--backend", dest="accel_backend", metavar="A,B", help="short for --accel-backend")
     parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
     parser.addoption("--require-tools", action="store_true", help="fail, not skip, without NVRTC, Oclgrind or MPI")

@@ -166,7 +166,7 @@ def test_the_environment_turns_it_on(tmp_path, value, caught):
 def test_the_plugin_turns_it_on(pytester, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     pytester.makepyfile(RACY)
-    result = pytester.runpytest_subprocess("-p", "accel.testing._plugin", "--accel-check")
+    result = pytester.runpytest_subprocess("-p", "_accel_pytest", "--accel-check")
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["*there is a race*"])
 

@@ -24,7 +24,7 @@ EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"][
 README = (ROOT / "README.md").read_text("utf-8")
 PACKAGES = {"accel": "accel", "backends": "accel/backends", "algorithms": "accel/algorithms"}
 SDIST = {*PACKAGES, "benchmarks", "docs", "examples", "tests", "tools", "conftest.py", "Makefile", "mkdocs.yml"}
-SDIST |= {"README.md", "CONTRIBUTING.md", "pyproject.toml", "PKG-INFO", ".gitignore"}
+SDIST |= {"README.md", "CONTRIBUTING.md", "pyproject.toml", "_accel_pytest.py", "PKG-INFO", ".gitignore"}
 # The .gitattributes files keep git from changing the line endings of the tests' data.
 STRAY = r"/(\.(?!gitattributes$)|__pycache__)|\.(pyc|so|orig|rej)$|~$"
 NEEDS_AN_EXTRA = {
@@ -102,7 +102,7 @@ def built_wheel(folder):
     (wheel,) = folder.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
-    assert names == {
+    assert names == {"_accel_pytest.py"} | {
         f"{inside}/{path.relative_to(ROOT / source).as_posix()}"
         for source, inside in PACKAGES.items()
         for path in (ROOT / source).rglob("*")

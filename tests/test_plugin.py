@@ -30,7 +30,7 @@ def test_capability(accel_backend):
 def run(pytester, monkeypatch):
     monkeypatch.delenv("ACCEL_BACKEND", raising=False)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    return lambda *args: pytester.runpytest_subprocess("-p", "accel.testing._plugin", *args)
+    return lambda *args: pytester.runpytest_subprocess("-p", "_accel_pytest", *args)
 
 
 def test_the_summary_says_which_backends_ran(pytester, run, monkeypatch):
@@ -60,6 +60,30 @@ def test_other_projects_are_left_alone(pytester, run):
     result = run()
     result.assert_outcomes(passed=1)
     result.stdout.no_fnmatch_line("*accel backends*")
+
+
+@pytest.mark.parametrize("options", [(), ("--accel-backend", "numpy", "--accel-check")])
+def test_a_conftest_comes_before_numpy(pytester, run, monkeypatch, options):
+    monkeypatch.setenv("ACCEL_BACKEND", "numpy")
+    early = "import sys\nassert not {'accel', 'numpy'} & sys.modules.keys()"
+    pytester.makepyfile(**{"conftest": early, "inner/conftest": early, "inner/test_user": USER_TESTS})
+    run(*options).assert_outcomes(passed=3, skipped=1)
+
+
+@pytest.mark.parametrize("variable", ["", "numpy,cpu"])
+@pytest.mark.parametrize("folder", ["", "inner/"])
+def test_a_project_may_have_an_accel_of_its_own(pytester, run, monkeypatch, variable, folder):
+    monkeypatch.setenv("ACCEL_BACKEND", variable)
+    test = "import accel\ndef test_own():\n    assert accel.GRAVITY == 9.81"
+    pytester.makepyfile(**{f"{folder}accel": "GRAVITY = 9.81", f"{folder}test_own": test})
+    run().assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize("by_option", [False, True])
+def test_assert_same_follows_the_runs_backends(pytester, run, monkeypatch, by_option):
+    pytester.makepyfile("def test_same():\n    import accel\n    accel.testing.assert_same(lambda: 1)")
+    monkeypatch.setenv("ACCEL_BACKEND", "" if by_option else "numpy")
+    run(*["--accel-backend=numpy"] * by_option).stdout.fnmatch_lines(["*only one backend ran*"])
 
 
 @accel.kernel

@@ -6,7 +6,7 @@ import re
 import tomllib
 from unittest import mock
 
-from accel.testing import _plugin
+import _accel_pytest as _plugin
 from tests.public_api.names import ROOT
 
 # For working on accel, and not with it.
@@ -31,8 +31,7 @@ def _of_plugin():
     _plugin.pytest_addoption(parser)
     for call in parser.getgroup().addoption.call_args_list:
         yield f"pytest option {call.args[0]} {call.kwargs.get('metavar', '')}".strip()
-    with mock.patch.object(_plugin, "_compare"):
-        _plugin.pytest_configure(config)
+    _plugin.pytest_configure(config)
     for call in config.addinivalue_line.call_args_list:
         yield f"pytest marker {call.args[1].partition(':')[0]}"
     for node in ast.parse(inspect.getsource(_plugin)).body:
