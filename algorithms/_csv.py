@@ -6,9 +6,7 @@ import csv
 import io
 import itertools
 import re
-import unicodedata
-import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,7 @@ from numpy.typing import NDArray
 
 import accel
 
-from ._files import decoded
+from ._column_names import AXES, parse
 
 MAX_FIELDS = 1 << 27
 # As many as a spreadsheet has.
@@ -31,7 +29,6 @@ _CHUNK_FIELDS = 1 << 18
 _MOST_FIELDS_A_BYTE = 32
 _NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d+|\.)?|\.\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
-_UNIT = re.compile(r"\s*[(\[].*[)\]]$")
 _FORMULA = re.compile(r"'*[-=+@\t\r]")
 
 Row = tuple[int, list[str]]
@@ -40,16 +37,15 @@ Row = tuple[int, list[str]]
 class Table:
     """The fields of a CSV file, by column. Blank rows, comments and the titles above the table are left out.
 
-    `header` is None, or the names in lower case and without a unit in brackets. It is the first row that holds one
-    of `names`, or else a row of words directly above the numbers. `lines` gives each row's line in the file.
+    `header` is None, or the columns' names. `lines` gives each row's line in the file.
     """
 
-    def __init__(self, data: bytes, file: str | None, names: Collection[str] = ()) -> None:
-        self.file, data = file, decoded(data).encode()
+    def __init__(self, text: str, file: str | None) -> None:
+        self.file, data = file, text.encode()
         sample = list(itertools.islice(self._text(data), _SAMPLE_LINES))
-        self._delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(sample, delimiter, names))
+        self._delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(sample, delimiter))
         rows = self._rows(self._text(data))
-        self.header, self.header_line, first = _head(rows, names)
+        self.header, self._header_line, first = _head(rows, self._delimiter)
         self.width = len(self.header or (first[0][1] if first else ()))
         self._fields, self.lines = self._body(itertools.chain(first, rows), len(data))
         self._decimal_comma = self._find_decimal_comma()
@@ -62,17 +58,12 @@ class Table:
         """An error that names the file, and the line of a row."""
         return accel.InputError(message, self.file, None if row is None else int(self.lines[row]))
 
-    def warn(self, message: str, row: int | None = None) -> None:
-        """For a file that can be read, but may not mean what it says."""
-        warnings.warn(str(self.error(message, row)), stacklevel=2)
+    def header_error(self, message: str) -> accel.InputError:
+        return accel.InputError(message, self.file, self._header_line)
 
-    def find(self, *names: str) -> int | None:
-        """The column that has one of these names."""
-        found = [column for column, name in enumerate(self.header or ()) if name in names]
-        if len(found) > 1:
-            message = f"columns {found[0] + 1} and {found[1] + 1} both give {names[0]!r}; remove one"
-            raise accel.InputError(message, self.file, self.header_line)
-        return found[0] if found else None
+    def label(self, column: int) -> str:
+        """What messages call a column."""
+        return repr(self.header[column][:60]) if self.header and self.header[column] else str(column + 1)
 
     def texts(self, column: int) -> NDArray[Any]:
         """A column as NumPy strings, without blanks around them. A row that ends early has empty ones."""
@@ -101,15 +92,12 @@ class Table:
             return float(text.replace("\N{MINUS SIGN}", "-"))
         except ValueError:
             if not text:
-                raise self.error(f"{self._column_name(column)} has no value", row) from None
+                raise self.error(f"column {self.label(column)} has no value", row) from None
             grouped = re.fullmatch(r"[-+]?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?", text)
             raise self._bad(row, column, "is not a number" + "; leave out thousands marks" * bool(grouped)) from None
 
-    def _column_name(self, column: int) -> str:
-        return f"column {self.header[column]!r}" if self.header and self.header[column] else f"column {column + 1}"
-
     def _bad(self, row: int, column: int, problem: str) -> accel.InputError:
-        return self.error(f"{self._fields[row, column][:40]!r} in {self._column_name(column)} {problem}", row)
+        return self.error(f"{self._fields[row, column][:40]!r} in column {self.label(column)} {problem}", row)
 
     def _check_column_numbers(self) -> None:
         """pandas heads unnamed columns with 0, 1 and so on, which could also be a row of data."""
@@ -117,11 +105,10 @@ class Table:
             return
         first, second = self._fields[:2].tolist()
         numbers = [str(column) for column in range(self.width)]
-        advice = "if it only numbers the columns, as pandas does, put their names in its place"
-        if self.width > 2 and first == ["", *numbers[:-1]]:
-            raise self.error(f"column 1 has no value in this row; {advice}", 0)
-        if first == numbers and all("." in text or "," in text for text in second[:2]):
-            self.warn(f"this row is read as data; {advice}", 0)
+        has_decimals = all("." in text or "," in text for text in second[:2])
+        if (self.width > 2 and first == ["", *numbers[:-1]]) or (first == numbers and has_decimals):
+            advice = "replace it by their names; if it is data, put the names above it"
+            raise self.error(f"if this row only numbers the columns, as pandas does, {advice}", 0)
 
     def _find_decimal_comma(self) -> str | None:
         """A number that shows the decimal mark to be a comma, for messages. "1,234" shows it only among semicolons."""
@@ -132,8 +119,8 @@ class Table:
         return None
 
     def _text(self, data: bytes) -> Iterator[str]:
-        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8", "replace"), 1):
-            if "\0" in line or "\N{REPLACEMENT CHARACTER}" in line:
+        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8"), 1):
+            if "\0" in line:
                 raise accel.InputError("this is not UTF-8 text; save the file as CSV in UTF-8", self.file, number)
             if len(line) > MAX_LINE:
                 raise accel.InputError(f"the line is past the limit of {MAX_LINE:,} characters", self.file, number)
@@ -191,7 +178,7 @@ def unguarded(text: str) -> str:
 
 def _reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Any:
     if delimiter == " ":
-        lines = (" ".join(line.split()) for line in lines)
+        lines = (" ".join(line.split()).replace(" (", "(").replace(" [", "[") for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
 
 
@@ -199,34 +186,49 @@ def _count_numbers(fields: list[str]) -> int:
     return sum(bool(_NUMBER.fullmatch(field.strip())) for field in fields)
 
 
-def _column_names(fields: list[str]) -> list[str]:
+def _names(fields: list[str]) -> list[str]:
     """NumPy's savetxt puts # before a header."""
-    names = [_UNIT.sub("", unicodedata.normalize("NFKC", field[:200])).lstrip("#").strip().lower() for field in fields]
-    return names[fields[:1] == ["#"] and not names[0] :]
+    return [field.lstrip("#").strip() for field in fields[fields[:1] == ["#"] :]]
 
 
-def _fit(sample: list[str], delimiter: str, names: Collection[str]) -> int:
-    """How many rows look like a header or like numbers, when they are cut at this delimiter."""
+def _count_axes(fields: list[str]) -> int:
+    """Up to two. A name with other words counts only beside a second, as a title may have one too."""
+    ranks = [min(map(parse(field).rank, AXES)) for field in fields[:1000] if not _NUMBER.fullmatch(field)]
+    return 2 if sum(rank < 3 for rank in ranks) > 1 else int(min(ranks, default=3) < 2)
+
+
+def _fit(sample: list[str], delimiter: str) -> tuple[int, int]:
+    """How many rows look like a header or like numbers, when they are cut at this delimiter; and how many have one."""
     try:
         rows = [row[:1000] for row in _reader(sample, delimiter, strict=False) if len(row) > 1]
     except csv.Error:
-        return 0
-    return sum(_count_numbers(row) > 1 or any(name in names for name in _column_names(row)) for row in rows)
+        return 0, 0
+    counts = list(map(_count_numbers, rows))
+    start = next((k for k, count in enumerate(counts) if count > 1), len(rows))
+    return sum(count > 1 for count in counts) + any(map(_count_axes, rows[:start][-20:])), sum(map(bool, counts))
 
 
-def _head(rows: Iterator[Row], names: Collection[str]) -> tuple[list[str] | None, int | None, list[Row]]:
+def _head(rows: Iterator[Row], delimiter: str) -> tuple[list[str] | None, int | None, list[Row]]:
     """The header, its line, and the rows of data that had to be read to find it."""
     above: list[Row] = []
     for line, fields in itertools.islice(rows, _SAMPLE_LINES):
-        header = _column_names(fields)
-        if len(header) > 1 and not _count_numbers(fields) and any(name in names for name in header):
-            return header, line, []
         above.append((line, fields))
-        if _count_numbers(fields) > 1 and not fields[0].startswith("#"):
+        if _count_numbers(fields) > 1 and not fields[0].startswith("#") and _count_axes(fields) < 2:
             break
+    # A title may name the axes too, but is seldom as wide as the table.
+    scores = [
+        (_count_axes(fields) - bool(_count_numbers(fields)), len(_names(fields)) == len(above[-1][1]), -k)
+        for k, (_, fields) in enumerate(above)
+        if len(fields) > 1
+    ]
+    if scores and max(scores)[:2] > (1, False):
+        line, fields = above[start := -max(scores)[2]]
+        return _names(fields), line, above[start + 1 :]
     above = [row for row in above if not row[1][0].startswith("# ")]
     # Without a header to end the titles, a row with even one number may be damaged data, and is kept.
     start = next((k for k, (_, fields) in enumerate(above) if _count_numbers(fields)), 0)
-    if start and len(above[start - 1][1]) == len(above[start][1]) > 1:
-        return _column_names(above[start - 1][1]), above[start - 1][0], above[start:]
+    names, width = (_names(above[start - 1][1]), len(above[start][1])) if start else ([], 1)
+    # The first row may lack its last values; but cut at blanks, any title is wide.
+    if width > 1 and (len(names) == width or (len(names) > width and delimiter != " ")):
+        return names, above[start - 1][0], above[start:]
     return None, None, above[start:]

@@ -5,16 +5,18 @@ import pytest
 
 import accel
 from accel.algorithms import _csv
+from accel.algorithms._columns import Columns
+from accel.algorithms._files import decoded
 
 CLEAN = "x,y,name\n1.5,-2,a b\n1234.25,4e1,c\n"
 
 
 def table(text):
-    return _csv.Table(text if isinstance(text, bytes) else text.encode(), "t.csv", ("x", "y"))
+    return _csv.Table(decoded(text) if isinstance(text, bytes) else text, "t.csv")
 
 
 def points(found):
-    columns = (found.find("x"), found.find("y")) if found.header else (0, 1)
+    columns = Columns(found).axes("x", "y") if found.header else (0, 1)
     return np.column_stack([found.numbers(column) for column in columns]).tolist()
 
 
@@ -70,8 +72,9 @@ def test_faults_are_named(text, line, words):
 
 @pytest.mark.filterwarnings("error")
 def test_a_first_row_that_may_number_the_columns():
-    with pytest.warns(UserWarning, match="t.csv, line 1: this row is read as data"):
-        assert points(table("0,1\n1.5,2.0\n")) == [[0, 1], [1.5, 2]]
+    with pytest.raises(accel.InputError, match="line 1: if this row only numbers the columns"):
+        table("0,1\n1.5,2.0\n")
+    assert points(table("x,y\n0,1\n1.5,2.0\n")) == [[0, 1], [1.5, 2]]
     assert points(table("0,1\n1,2\n")) == [[0, 1], [1, 2]]
 
 
@@ -82,7 +85,7 @@ def test_texts_lines_and_absent_values():
 
 
 def test_a_header_of_other_names_and_an_empty_file():
-    assert table("Track 1\nLon,Lat\n1,2\n").header == ["lon", "lat"]
+    assert table("Track 1\nLon,Lat\n1,2\n").header == ["Lon", "Lat"]
     assert (len(table("")), table("").header, len(table("x,y\n"))) == (0, None, 0)
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import io
 import json
 import math
 import os
-import tokenize
 import zipfile
-import zlib
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 import accel
 
 from .._checks import whole
-from .._files import FilePath
+from .._files import FilePath, named, suffix
 from . import _checks, _tumour
 from ._division import EVERY_TYPE
 from ._mechanics import sphere_force
@@ -29,30 +28,16 @@ VERSION = 1
 _MARK = "accel_cells"
 # Without any cells, nothing else bounds the width of a field.
 _WIDEST_EMPTY = 1 << 12
-_DAMAGE = (
-    OSError,
-    EOFError,
-    LookupError,
-    TypeError,
-    ValueError,
-    RuntimeError,
-    tokenize.TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 _COLUMNS = ("positions", "diameters", "mass", "adherence", "types")
 
 
 def is_checkpoint(path: FilePath) -> bool:
     """By its name, or else by its first entry. A pipe is not looked into, which would use it up."""
-    try:
-        if not os.path.isfile(path):
-            return False
-        with open(path, "rb") as file:
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
             start = file.read(64)
-    except OSError:
-        return False
-    return os.fspath(path).lower().endswith(".npz") or (start.startswith(b"PK") and _MARK.encode() in start)
+            return suffix(path) == ".npz" or (start.startswith(b"PK") and _MARK.encode() in start)
+    return False
 
 
 def state(simulation: Simulation) -> dict[str, Any]:
@@ -151,17 +136,15 @@ def read(path: FilePath, options: dict[str, Any]) -> Simulation:
     if fixed := sorted(options.keys() - {"backend", "force", "comm"}):
         raise accel.InputError(f"a checkpoint brings its own settings; leave out {', '.join(fixed)}", path)
     try:
-        with zipfile.ZipFile(path) as archive:
+        with named(path), zipfile.ZipFile(path) as archive:
             if f"{_MARK}.npy" not in archive.namelist():
                 raise accel.InputError("this is not a checkpoint of the cells")
             # Checkpoints are not compressed, but someone may have repacked one.
             if sum(entry.file_size for entry in archive.infolist()) > max(1 << 28, 20 * os.path.getsize(path)):
                 raise accel.InputError("the checkpoint unpacks to more than the limit of 20 times its size")
             stored = {entry.filename.removesuffix(".npy"): _array(archive, entry) for entry in archive.infolist()}
-        return restore(stored, options)
-    except accel.InputError as error:
-        raise accel.InputError(error.message, path) from None
-    except accel.AccelError:
+            return restore(stored, options)
+    except (accel.AccelError, MemoryError):
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # zipfile, zlib, NumPy's header and JSON each fail in several ways of their own.
         raise accel.InputError(f"the checkpoint is damaged or cut short ({error})", path) from error

@@ -100,6 +100,7 @@ def _play(
 def command(
     file: Annotated[str | None, typer.Argument(help="Plain CSV, PhysiCell's cells.csv, or a checkpoint.")] = None,
     model: Annotated[Model | None, typer.Option(help="Run a standard model instead of a file.")] = None,
+    columns: Annotated[str | None, typer.Option(help="Which of the file's to use, as in X,Y,Z,diameter=NAME.")] = None,
     steps: Annotated[int | None, typer.Option(min=0, max=MAX_STEPS, help="Default: to a model's end, or 100.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write CSV, or for ParaView a .vtu or a .pvd series.")] = None,
     every: Annotated[int | None, typer.Option(min=1, help="Steps from one snapshot of a series to the next.")] = None,
@@ -124,9 +125,11 @@ def command(
     """Move spherical cells by their forces on one another, from a file or in one of BioDynaMo's models."""
     if (file is None) == (model is None):
         raise typer.BadParameter("give either a file of cells or a model, such as --model tumour")
+    if model and columns:
+        raise typer.BadParameter("a model has no columns", param_hint="--columns")
     given: dict[str, Any] = {"dt": dt, "max_displacement": max_displacement, "bounds": bounds, "lo": lo, "hi": hi}
     given |= {"cutoff": _parse_cutoff(cutoff), "additional_radius": additional_radius, "repulsion": repulsion}
-    given |= {"attraction": attraction, "dtype": dtype, "seed": seed}
+    given |= {"attraction": attraction, "dtype": dtype, "seed": seed, "columns": columns}
     options = {name: value for name, value in given.items() if value is not None}
     run = Run(json, mpi)
     _check_out(out, every, physicell)

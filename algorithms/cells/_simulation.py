@@ -121,7 +121,10 @@ class Simulation(Columns):
 
     @staticmethod
     def load(path: FilePath, **options: Any) -> Simulation:
-        """From a CSV file, with the constructor's options; or a checkpoint, with `backend`, `comm` and `force`."""
+        """From a CSV file, with the constructor's options; or a checkpoint, with `backend`, `comm` and `force`.
+
+        `columns` chooses a table's columns where their names do not tell, as in "u,v,w,diameter=size".
+        """
         from . import _storage
 
         return _storage.load(path, options)

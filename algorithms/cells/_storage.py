@@ -8,7 +8,7 @@ from typing import Any
 import accel
 
 from .. import _plots
-from .._files import FilePath, read_bytes, replacing, replacing_packed, source_name, suffix
+from .._files import FilePath, decoded, named, read_bytes, replacing, replacing_packed, source_name, suffix
 from .._ranks import choose_backend, on_first
 from . import _checkpoint, _paraview, _plot, _tables
 from ._simulation import Simulation, dtype_name
@@ -19,7 +19,11 @@ MAX_CSV_BYTES = 1 << 31
 def _read(path: FilePath, options: dict[str, Any]) -> Simulation:
     if _checkpoint.is_checkpoint(path):
         return _checkpoint.read(path, options)
-    return _tables.read(read_bytes(path, MAX_CSV_BYTES), source_name(path), options)
+    settings = {name: value for name, value in options.items() if name != "columns"}
+    with named(path):
+        return _tables.read(
+            decoded(read_bytes(path, MAX_CSV_BYTES)), source_name(path), options.get("columns"), settings
+        )
 
 
 def load(path: FilePath, options: dict[str, Any]) -> Simulation:

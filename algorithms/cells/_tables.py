@@ -6,7 +6,6 @@ import csv
 import io
 import math
 import re
-import unicodedata
 import warnings
 from typing import Any, BinaryIO
 
@@ -15,16 +14,16 @@ from numpy.typing import NDArray
 
 import accel
 
-from .._csv import Table, guarded, unguarded
+from .._columns import Columns
+from .._csv import Table, guarded
 from . import _checks
 from ._columns import volume
 from ._simulation import Simulation, dtype_name
 
 PHYSICELL_VOLUME = 2494
 
-_TYPE = ("type", "cell type", "cell_type", "typeid")
-# A header with a type and none of these is PhysiCell's.
-_PLAIN = ("id", "diameter", "radius", "mass", "density", "adherence")
+_SIZES = "diameter", "radius", "volume"
+_ROLES = (*"xyz", *_SIZES, "mass", "density", "adherence", "type", "id", "shape", "time")
 _ROWS_AT_ONCE = 1 << 16
 
 
@@ -37,16 +36,25 @@ def _is_number(text: str) -> bool:
 
 
 class _Reader:
-    def __init__(self, table: Table, dtype: str) -> None:
-        self.table, self._dtype = table, dtype
-        self.used: set[int] = set()
+    def __init__(self, table: Table, dtype: str, chosen: str | None) -> None:
+        self.table, self._dtype, self.columns = table, dtype, Columns(table)
+        if table.header is None and not chosen:
+            if table.width != 4:
+                what = f"its rows have {table.width} fields" if len(table) else "it has no rows"
+                raise table.error(f"a file needs a header with x, y and z, or else rows of x,y,z,typeID; but {what}")
+            chosen = "1,2,3,type=4"
+        axes = iter("xyz")
+        for role, _, name in (entry.rpartition("=") for entry in (chosen.split(",") if chosen else ())):
+            if (role := role.strip() or next(axes, "")) not in _ROLES:
+                raise table.error(f"--columns takes those of x, y and z, and ROLE=NAME for any of {', '.join(_ROLES)}")
+            if (column := self.columns.named(name)) is None and name.strip() != "none":
+                raise self.columns.error(f"there is no column {name!r}")
+            self.columns.given[role] = column
 
-    def find(self, *names: str) -> int | None:
-        """A column without any value counts as absent."""
-        if (column := self.table.find(*names)) is None:
-            return None
-        self.used.add(column)
-        return column if (self.table.texts(column) != "").any() else None
+    def find(self, role: str) -> int | None:
+        """A column without any value counts as absent. Plain words are allowed only where they cannot mislead."""
+        column = self.columns.find(role, int(role in (*_SIZES, "mass", "type")))
+        return column if column is not None and (self.table.texts(column) != "").any() else None
 
     def checked(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
         if fault := _checks.cast_fault(name, values, self._dtype):
@@ -64,36 +72,35 @@ class _Reader:
             raise self.table.error(f"the {name} {text!r} is not a whole number from {least:,} to {most:,}", row)
         return values.astype(np.int64)
 
-    def positions(self) -> NDArray[Any]:
-        table = self.table
-        if table.header is None and table.width != 4:
-            what = f"its rows have {table.width} fields" if len(table) else "it has no rows"
-            raise table.error(f"a file needs a header with x, y and z, or else rows of x,y,z,typeID; but {what}")
-        columns = [table.find(name) for name in "xyz"] if table.header else [0, 1, 2]
-        if missing := [name for name, column in zip("xyz", columns, strict=True) if column is None]:
-            message = f"the header has no column {missing[0]!r}; x, y and z are needed"
-            raise accel.InputError(message, table.file, table.header_line)
-        self.used.update(found := [column for column in columns if column is not None])
-        return self.checked("position", np.column_stack([table.numbers(column) for column in found]))
+    def _size(self) -> tuple[str, int | None]:
+        """The column that gives the cells' sizes, and what it holds. The user's choice comes first."""
+        columns = self.columns
+        for role in sorted(_SIZES, key=lambda role: role not in columns.given):
+            if (column := self.find(role)) is not None:
+                return role, column
+        for k in columns.unused() if columns.given.keys().isdisjoint(_SIZES) else ():
+            if min(map(columns.names[k].rank, _SIZES)) < 3 or columns.names[k].rank("size") < 2:
+                options = "--columns diameter=NAME (or radius=, volume=), or diameter=none"
+                raise columns.error(f"column {self.table.label(k)} may give the cells' sizes", options)
+        return "", None
 
-    def physicell_diameters(self) -> Any:
-        if (column := self.find("volume")) is None:
-            return _diameter(PHYSICELL_VOLUME)
-        texts = np.strings.lower(self.table.texts(column))
-        skipped = (texts == "") | np.strings.startswith(texts, "s")
-        volumes = np.where(skipped, PHYSICELL_VOLUME, self.table.numbers(column, absent=skipped))
-        return _diameter(self.checked("volume", volumes))
-
-    def plain_diameters(self) -> Any:
-        for name, convert in (("diameter", np.asarray), ("radius", lambda radii: 2 * radii), ("volume", _diameter)):
-            if (values := self.numbers(name)) is not None:
-                return convert(values)
-        return 1
-
-    def diameters(self, physicell: bool) -> NDArray[Any]:
+    def spheres(self, is_physicell: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The positions and the diameters, in the unit of x."""
+        table, axes = self.table, self.columns.axes(*"xyz")
+        if len(axes) < 3:
+            raise self.columns.error(f"the header has no column {'xyz'[len(axes)]!r}; x, y and z are needed")
+        role, column = self._size()
+        _, factors = self.columns.factors(axes if column is None else [*axes, column])
         with np.errstate(over="ignore"):
-            found = self.physicell_diameters() if physicell else self.plain_diameters()
-        return self.checked("diameter", np.broadcast_to(found, len(self.table)))
+            positions = self.checked("position", self.columns.points(axes) * factors[:3])
+            diameters = np.full(len(table), _diameter(PHYSICELL_VOLUME) if is_physicell else 1.0)
+            if column is not None:
+                texts = np.strings.lower(table.texts(column))
+                skipped = ((texts == "") | (texts == "s") | (texts == "skip")) & (is_physicell and role == "volume")
+                sizes = self.checked(role, np.where(skipped, 1, table.numbers(column, absent=skipped)))
+                sizes = _diameter(sizes) if role == "volume" else sizes * (1 + (role == "radius"))
+                diameters = np.where(skipped, diameters, sizes * factors[3])
+        return positions, self.checked("diameter", diameters)
 
     def masses(self, diameters: NDArray[Any]) -> NDArray[Any]:
         if (masses := self.numbers("mass")) is not None:
@@ -103,25 +110,23 @@ class _Reader:
 
     def types(self) -> tuple[Any, tuple[str, ...]]:
         """The types, and their names if they have any. Names are numbered as they first appear."""
-        table = self.table
-        if (column := self.find(*_TYPE) if table.header else 3) is None:
+        if (column := self.find("type")) is None:
             return 0, ()
-        texts = table.texts(column).tolist()
-        if table.header is None or _is_number(texts[0]):
+        if self.table.header is None or _is_number(self.table.texts(column)[0]):
             return self.whole_numbers(column, "type", 0, 2**31 - 1), ()
-        numbers, names = {}, dict[str, tuple[int, str]]()
-        for text in dict.fromkeys(texts):
-            name = unguarded(unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " "))
-            key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-            numbers[text], first = names.setdefault(key, (len(names), name))
-            if not text or _is_number(text):
-                raise table.error(f"the type {text!r} is not a name, as the others are", texts.index(text))
-            if name != first:
-                raise table.error(f"the type {name!r} is also spelt {first!r}; use one spelling", texts.index(text))
-        return np.array([numbers[text] for text in texts]), tuple(name for _, name in names.values())
+        types, names = self.columns.labels(column, "type")
+        for number, name in enumerate(names):
+            if not name or _is_number(name):
+                raise self.table.error(
+                    f"the type {name!r} is not a name, as the others are", int(np.argmax(types == number))
+                )
+        return types, tuple(names)
 
     def ids(self) -> NDArray[np.int64]:
         if (column := self.find("id")) is None:
+            if (time := self.find("time")) is not None and len(self.columns.labels(time)[1]) > 1:
+                problem = f"column {self.table.label(time)} has several times, so a cell may be listed more than once"
+                raise self.columns.error(f"{problem}; keep the rows of one time", "--columns time=none to read all")
             return np.arange(len(self.table))
         ids = self.whole_numbers(column, "id", 1 - 2**53, 2**53 - 1)
         order = np.argsort(ids, kind="stable")
@@ -137,22 +142,19 @@ class _Reader:
                     raise self.table.error(f"this cell's shape is {text!r}, but only spheres are modelled", row)
 
 
-def read(data: bytes, file: str, options: dict[str, Any]) -> Simulation:
-    """Options such as `mass` override the file's columns, and are in id order."""
-    table = Table(data, file, ("x", "y", "z"))
-    reader = _Reader(table, dtype_name(options.get("dtype"), accel.get_backend(options.get("backend"))))
-    positions = reader.positions()
+def read(text: str, file: str, chosen: str | None, options: dict[str, Any]) -> Simulation:
+    """`chosen` is as --columns. Options such as `mass` override the file's columns, and are in id order."""
+    table = Table(text, file)
+    reader = _Reader(table, dtype_name(options.get("dtype"), accel.get_backend(options.get("backend"))), chosen)
     reader.refuse_other_shapes()
-    header = table.header
-    physicell = header is None or (table.find(*_TYPE) is not None and not any(name in header for name in _PLAIN))
-    diameters = reader.diameters(physicell)
+    positions, diameters = reader.spheres(is_physicell=reader.columns.find("type") is not None)
     types, names = reader.types()
     adherence, ids = reader.numbers("adherence"), reader.ids()
     columns = {"diameters": diameters, "types": types, "adherence": 0 if adherence is None else adherence}
     if "diameters" not in options or reader.find("mass") is not None:
         columns["mass"] = reader.masses(diameters)
-    if unused := [name or f"column {k + 1}" for k, name in enumerate(header or ()) if k not in reader.used]:
-        warnings.warn(f"{file}: these columns are not used: {', '.join(map(repr, unused))}", stacklevel=5)
+    if unused := reader.columns.unused():
+        warnings.warn(f"{file}: these columns are not used: {', '.join(map(table.label, unused))}", stacklevel=5)
     order = np.argsort(ids)
     columns = {name: np.broadcast_to(values, len(table))[order] for name, values in columns.items()}
     simulation = Simulation(positions[order], **columns | options)

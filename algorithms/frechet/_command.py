@@ -20,14 +20,15 @@ from .._csv import guarded
 from .._files import source_name, write_text
 from .._options import BackendOption, JsonOption, MpiOption, Precision, require_finite
 from .._ranks import on_first, share_out
-from .._run import Run, plain_warnings
+from .._run import Run
 from . import _paths, _plot
 from ._api import matrix_pairs, pack
-from ._curves import ONE_PAIR, Curves, Indices, Points
-from ._kinds import KINDS
+from ._curves import ONE_PAIR, Indices, Points
 from ._polygons import checked_polygon
-from ._readers import Contents, read
-from ._shapes import Shape
+from ._readers import read
+from ._rulers import Ruler, in_one_unit, ruler_on_earth
+from ._shapes import Contents, Shape
+from ._tables import Choices
 
 MAX_TABLE_ENTRIES = 1 << 25
 
@@ -38,6 +39,11 @@ class Kind(enum.StrEnum):
     closed = "closed"
     discrete_closed = "discrete-closed"
     polygon = "polygon"
+
+
+class Unit(enum.StrEnum):
+    m = "m"
+    file = "file"
 
 
 def _is_polygon(shape: Shape) -> bool:
@@ -56,12 +62,12 @@ def _kind_for(shapes: list[Shape]) -> tuple[str, str]:
     return "closed", "the curves are closed"
 
 
-def _shapes_of(files: list[Contents], planar: bool) -> list[Shape]:
-    shapes = [shape for file in files for shape in file.shapes]
-    # Map programs often write a height of zero.
-    if planar or not any(shape.points[:, 2:].any() for shape in shapes):
-        return [shape._replace(points=shape.points[:, :2]) for shape in shapes]
-    return shapes
+def _read(paths: list[str], choices: Choices) -> list[Contents]:
+    files = [read(path, choices) for path in paths]
+    for k, (flag, options) in enumerate((("--columns", choices.columns), ("--by", choices.by))):
+        for option in sorted({*options} - {"none", *(file.taken[k] for file in files)}):
+            raise accel.InputError(f"{flag} {option}: no table has such columns, or each took an earlier {flag}")
+    return files
 
 
 def _table_csv(rows: list[str], columns: list[str], table: Points) -> str:
@@ -100,8 +106,8 @@ def _fill_table(
     return table, within
 
 
-def _draw(file: Path, curves: Curves, names: list[str], kind: str, facts: dict[str, Any], y_down: bool) -> None:
-    eps = facts.get("eps", facts["distance"])
+def _draw(file: Path, ruler: Ruler, names: list[str], kind: str, facts: dict[str, Any], y_down: bool) -> None:
+    curves, eps = ruler.straight(facts.get("eps", facts["distance"]))
     # No distance exceeds the extent, and the square of a larger eps might not be finite.
     reach = min(eps, curves.extent(ONE_PAIR).item())
     path = _paths.feasible_path(curves, kind, reach) if facts.get("within", True) else None
@@ -118,6 +124,14 @@ def command(
     out: Annotated[Path | None, typer.Option(help="Write the table of distances as CSV.")] = None,
     tolerance: Annotated[float, typer.Option(min=0, max=0.5, help="The relative error allowed.")] = 1e-9,
     planar: Annotated[bool, typer.Option("--planar", help="Use only x and y.")] = False,
+    heights: Annotated[bool, typer.Option("--heights", help="Use heights beside longitude and latitude.")] = False,
+    unit: Annotated[
+        Unit | None, typer.Option(help="Default: metres for longitude and latitude, else the file's.")
+    ] = None,
+    columns: Annotated[list[str] | None, typer.Option(metavar="X,Y", help="A table's coordinates.")] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="The column of the curves' names, or none.")
+    ] = None,
     dtype: Annotated[Precision, typer.Option(help="What the device computes in.")] = Precision.float64,
     backend: BackendOption = None,
     json: JsonOption = False,
@@ -126,12 +140,16 @@ def command(
     """Measure the Fréchet distance of two curves or polygons, or of all pairs in a file."""
     require_finite(eps, "--eps")
     require_finite(tolerance, "--tolerance")
+    if planar and heights:
+        raise typer.BadParameter("give either --planar or --heights")
     run = Run(json, mpi)
     run.check_outputs(out=out, plot=plot)
     paths = [a] if b is None else [a, b]
-    with plain_warnings():
-        files = on_first(run.comm, lambda: [read(path) for path in paths])
-    shapes = _shapes_of(files, planar)
+    choices = Choices(tuple(columns or ()), tuple(by or ()), heights, unit is Unit.file)
+    files = on_first(run.comm, lambda: _read(paths, choices))
+    shapes, unit_name, on_earth = in_one_unit(
+        files, list(map(source_name, paths)), unit and unit.value, heights, planar
+    )
     names = [[shape.name or str(k) for k, shape in enumerate(file.shapes, 1)] for file in files]
     labels = [
         source_name(path) if len(own) == 1 else f"curve {name} of {source_name(path)}"
@@ -144,39 +162,43 @@ def command(
     if size[0] * size[1] > MAX_TABLE_ENTRIES:
         raise accel.InputError(f"a table of {size[0]:,} by {size[1]:,} is past the limit of {MAX_TABLE_ENTRIES:,}")
     chosen, reason = (kind.value, "") if kind else _kind_for(shapes)
-    if plot:
-        if len(shapes) > 2:
-            raise accel.InputError(f"a plot shows two curves, but there are {len(shapes):,}")
-        _paths.check_size(chosen, *(len(shape.points) for shape in shapes))
+    if plot and len(shapes) > 2:
+        raise accel.InputError(f"a plot shows two curves, but there are {len(shapes):,}")
 
     notes = sys.stderr if json else sys.stdout
     if reason:
         print(f"chose the kind {chosen}, since {reason}; --kind gives another", file=notes)
-    if any(file.in_degrees for file in files):
-        print("longitude and latitude are taken as planar: distances are in degrees, not metres", file=notes)
+    for path, file in zip(paths, files, strict=True):
+        if file.unused:
+            print(f"{source_name(path)}: these columns are not used: {', '.join(file.unused)}", file=sys.stderr)
     device = run.choose(backend)
     with run.transferring():
-        curves = pack([shape.points for shape in shapes], labels.__getitem__, len(shapes), chosen, dtype.value, device)
+        ruler = (ruler_on_earth if on_earth else Ruler)(
+            [shape.points for shape in shapes],
+            chosen,
+            lambda points: pack(points, labels.__getitem__, len(shapes), chosen, dtype.value, device),
+        )
+    if plot:
+        _paths.check_size(chosen, *map(len, ruler.points))
 
     def measure(pairs: Indices) -> tuple[Points, Any]:
-        method = KINDS[chosen]
-        holds = eps is not None and share_out(
-            run.comm, pairs, lambda own: method.within(curves, own, np.full(len(own), eps))
-        )
-        return share_out(run.comm, pairs, lambda own: method.distances(curves, own, tolerance)), holds
+        holds = eps is not None and share_out(run.comm, pairs, lambda own: ruler.within(own, eps))
+        return share_out(run.comm, pairs, lambda own: ruler.distances(own, tolerance)), holds
 
     table, within = _fill_table(run, size, b is None, measure)
     if out:
         on_first(run.comm, lambda: write_text(out, _table_csv(names[0], names[-1], table)))
-    facts: dict[str, Any] = {"kind": chosen, "dtype": dtype.value} | ({} if eps is None else {"eps": eps})
+    facts: dict[str, Any] = {"kind": chosen, "dtype": dtype.value, "unit": unit_name}
+    facts |= {} if eps is None else {"eps": eps}
+    is_stated = unit_name != "file"
     known = ~np.isnan(table)
     if len(shapes) == 2:
         facts |= {"distance": table[0, -1].item()} | ({} if eps is None else {"within": within[0, -1].item()})
-        summary = f"{chosen} distance {facts['distance']:.9g}"
+        summary = f"{chosen} distance {facts['distance']:.9g}" + f" {unit_name}" * is_stated
         summary += "" if eps is None else f", {'' if facts['within'] else 'not '}within {eps:.9g}"
     else:
         counted = known if b else np.triu(known, 1)
-        summary = f"{chosen} distances of {counted.sum():,} pairs"
+        summary = f"{chosen} distances of {counted.sum():,} pairs" + f", in {unit_name}" * is_stated
         summary += "" if eps is None else f", of which {(counted & within).sum():,} are within {eps:.9g}"
         if not (json or out):
             print(_table_csv(names[0], names[-1], table), end="")
@@ -186,5 +208,5 @@ def command(
             facts["within_each"] = np.ma.masked_array(within, ~known).tolist()
     if plot:
         y_down = all(file.format == "svg" for file in files)
-        on_first(run.comm, lambda: _draw(plot, curves, labels, chosen, facts, y_down))
+        on_first(run.comm, lambda: _draw(plot, ruler, labels, chosen, facts, y_down))
     run.finish(summary, facts)

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import accel
 
-from .._csv import Table
 from .._extras import require
-from .._files import FilePath, decoded, read_bytes, source_name
+from .._files import FilePath, decoded, named, read_bytes, source_name
 from ._curves import checked_points
 from ._drawings import read_drawing
-from ._shapes import Form, Shape
+from ._shapes import WGS84, Contents, Form, Shape
+from ._tables import Choices, read_table
 
 MAX_BYTES = 1 << 28
 _MAX_NESTING = 32
@@ -26,20 +25,9 @@ _SRID = r"SRID\s*=\s*(-?\d+)\s*;"
 _WKT = re.compile(
     rf"\s*({_SRID}|(MULTI)?(POINT|LINESTRING|LINEARRING|POLYGON|GEOMETRYCOLLECTION)\s*+(Z|M|ZM)?\s*(\(|EMPTY))", re.I
 )
+# What comes of JSON that has the wrong kind of value somewhere.
+_WRONG_SHAPE = AttributeError, LookupError, TypeError, ValueError, OverflowError
 _FORMS: dict[str, Form] = {"LinearRing": "ring", "Polygon": "polygon"}
-_LONGITUDES, _LATITUDES = ("lon", "lng", "long", "longitude"), ("lat", "latitude")
-_AXES = ("x", "easting"), ("y", "northing"), ("z",)
-# The first that a table has is used.
-_NOUNS = "curve", "trajectory", "traj", "track", "trip", "route", "path", "line", "shape", "polygon"
-_IDS = (*(noun + ending for noun in _NOUNS for ending in ("_id", "-id", " id", "id", "")), "id", "name")
-_NOT_AXES = "t", "time", "timestamp", "frame", "step", "index"
-_SUMMARIES = "total", "totals", "grand total", "sum", "mean", "average"
-
-
-class Contents(NamedTuple):
-    shapes: list[Shape]
-    format: str
-    in_degrees: bool = False
 
 
 def _parts(geometry: Any, what: str, name: str = "") -> Iterator[Shape]:
@@ -69,11 +57,15 @@ def _wkt_pieces(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _read_wkt(text: str) -> Contents:
-    shapely, in_degrees = require("shapely", "reading WKT"), False
+    shapely, crs = require("shapely", "reading WKT"), ""
     shapes: list[Shape] = []
     for line, piece in _wkt_pieces(text):
         if prefix := re.match(_SRID, piece, re.I):
-            piece, in_degrees = piece[prefix.end() :], in_degrees or prefix[1] == "4326"
+            if crs not in ("", prefix[1]):
+                raise accel.InputError(
+                    f"this geometry has the SRID {prefix[1][:20]}, but one before has {crs[:20]}", line=line
+                )
+            piece, crs = piece[prefix.end() :], prefix[1]
         try:
             with np.errstate(all="ignore"):
                 shapes += _parts(shapely.from_wkt(piece), "the geometry")
@@ -83,7 +75,7 @@ def _read_wkt(text: str) -> Contents:
             raise accel.InputError("this is not WKT: it has other text in place of a number", line=line) from None
         except accel.InputError as error:
             raise accel.InputError(error.message, line=line) from None
-    return Contents(shapes, "wkt", in_degrees)
+    return Contents(shapes, "wkt", "" if crs in ("0", "-1") else crs)
 
 
 def _read_geojson(text: str) -> Contents:
@@ -110,14 +102,7 @@ def _read_geojson(text: str) -> Contents:
                 raise ValueError("its type is not text")
             with np.errstate(all="ignore"):
                 geometry = shapely.geometry.shape(geometry)
-        except (
-            shapely.errors.ShapelyError,
-            AttributeError,
-            LookupError,
-            TypeError,
-            ValueError,
-            OverflowError,
-        ) as error:
+        except (shapely.errors.ShapelyError, *_WRONG_SHAPE) as error:
             problem = f"it has no {error}" if isinstance(error, KeyError) else str(error).strip()
             if isinstance(error, TypeError) and "NoneType" in problem:
                 problem = "it has null in place of a value"
@@ -125,94 +110,31 @@ def _read_geojson(text: str) -> Contents:
         # JSON can spell half of a surrogate pair, which could be neither printed nor saved.
         name = str(next(name for name in names if name is not None)).encode(errors="replace").decode()
         shapes += _parts(geometry, what, name)
+    if crs := document.get("crs"):
+        # The older standard's member, which holds a name such as urn:ogc:def:crs:EPSG::4326, or a code.
+        code = re.findall(r"CRS:?84|\d{4,6}", ascii(crs).upper()) or [ascii(crs)[:80]]
+        return Contents(shapes, "geojson", WGS84 if code[-1] in ("CRS84", "CRS:84", "4979") else code[-1])
     # Many files break the standard, and hold projected coordinates.
-    return Contents(shapes, "geojson", all((abs(shape.points[:, :2]) <= [360, 90]).all() for shape in shapes))
+    return Contents(shapes, "geojson", WGS84 * all((abs(shape.points[:, :2]) <= [360, 90]).all() for shape in shapes))
 
 
-def _columns(table: Table) -> tuple[list[int], int | None, bool]:
-    """Those of the coordinates, that of the curves' names, and whether the coordinates are degrees."""
-    ids = next((column for name in _IDS if (column := table.find(name)) is not None), None)
-    x, y, z = (table.find(*names) for names in _AXES)
-    longitude, latitude = table.find(*_LONGITUDES), table.find(*_LATITUDES)
-    if x is not None and y is not None:
-        return [x, y] if z is None else [x, y, z], ids, False
-    if longitude is not None and latitude is not None:
-        return [longitude, latitude], ids, True
-    if any(column is not None for column in (x, y, longitude, latitude)):
-        raise accel.InputError("the header must name both x and y, or both lon and lat", line=table.header_line)
-    if ids is None and table.width > 2 and all(text[:1].isalpha() for text in table.texts(0)[:100]):
-        ids = 0
-    axes = [column for column in range(table.width) if column != ids]
-    # pandas and R number the rows in a first column that has no name.
-    if table.header and not table.header[0] and ids != 0 and len(axes) > 1:
-        del axes[0]
-    for name in [table.header[column] for column in axes] if table.header and len(axes) > 2 else []:
-        if name in _NOT_AXES:
-            table.warn(f"the column {name!r} is read as a coordinate; to leave it out, name the coordinates x and y")
-    return axes, ids, False
-
-
-def _check_spellings(table: Table, rows: dict[str, list[int]]) -> None:
-    firsts: dict[str, str] = {}
-    for name, own in rows.items():
-        first = firsts.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if name != first:
-            table.warn(f"{name!r} and {first!r} are read as two curves; if they are one, use one spelling", own[0])
-            return
-
-
-def _check_summaries(table: Table, rows: dict[str, list[int]]) -> None:
-    for name, own in rows.items():
-        if len(own) == 1 and name.lower().rstrip(": ") in _SUMMARIES:
-            what = "a vertex" if len(rows) == len(table) else "a curve"
-            table.warn(f"{name!r} is read as {what}; if the row sums up the others, remove it", own[0])
-            return
-
-
-def _read_csv(data: bytes, file: str) -> Contents:
-    table = Table(data, file, (*_AXES[0], *_AXES[1], *_LONGITUDES, *_LATITUDES, *_IDS))
-    if not len(table):
-        return Contents([], "csv")
-    axes, ids, in_degrees = _columns(table)
-    points = np.stack([table.numbers(column) for column in axes], axis=1)
-    rows: dict[str, Any] = {}
-    for row, name in enumerate([] if ids is None else table.texts(ids).tolist()):
-        if not name:
-            raise table.error("the row does not say which curve it belongs to", row)
-        rows.setdefault(unicodedata.normalize("NFC", name), []).append(row)
-    _check_summaries(table, rows)
-    # A column in which no value repeats numbers the vertices, and not the curves.
-    if len(rows) in (0, len(points)):
-        rows = {"": slice(None)}
-    else:
-        _check_spellings(table, rows)
-    curves = {name: points[own] for name, own in rows.items()}
-    shapes = [
-        Shape(curve, "ring" if len(curve) > 3 and (curve[0] == curve[-1]).all() else "open", name)
-        for name, curve in curves.items()
-    ]
-    return Contents(shapes, "csv", in_degrees)
-
-
-def _parse(data: bytes, file: str) -> Contents:
+def _parse(data: bytes, file: str, choices: Choices) -> Contents:
     text = decoded(data)
     first = text.lstrip()[:1]
     if first == "<":
         return Contents(*read_drawing(data.lstrip()))
     if first == "{":
         return _read_geojson(text)
-    return _read_wkt(text) if _WKT.match(text) else _read_csv(data, file)
+    return _read_wkt(text) if _WKT.match(text) else read_table(text, file, choices)
 
 
-def read(path: FilePath) -> Contents:
+def read(path: FilePath, choices: Choices = Choices()) -> Contents:  # noqa: B008  It is immutable.
     """At least one curve."""
-    data = read_bytes(path, MAX_BYTES)
-    try:
-        contents = _parse(data, source_name(path))
-    except accel.InputError as error:
-        raise accel.InputError(error.message, source_name(path), error.line) from None
-    except RecursionError:
-        raise accel.InputError("the file is nested too deeply", source_name(path)) from None
-    if not contents.shapes:
-        raise accel.InputError("the file holds no curve", source_name(path))
+    with named(path):
+        try:
+            contents = _parse(read_bytes(path, MAX_BYTES), source_name(path), choices)
+        except RecursionError:
+            raise accel.InputError("the file is nested too deeply") from None
+        if not contents.shapes:
+            raise accel.InputError("the file holds no curve")
     return contents

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 from ._curves import Points
 
 Form = Literal["open", "ring", "polygon", "outline"]
+# Longitude and latitude, by its EPSG code.
+WGS84 = "4326"
 
 
 class Shape(NamedTuple):
@@ -18,3 +20,14 @@ class Shape(NamedTuple):
     points: Points
     form: Form
     name: str = ""
+
+
+class Contents(NamedTuple):
+    """`crs` and `unit` are empty if the file does not tell. `taken` is a table's --columns and --by."""
+
+    shapes: list[Shape]
+    format: str
+    crs: str = ""
+    unit: str = ""
+    unused: tuple[str, ...] = ()
+    taken: tuple[str, str] = ("", "")

@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-import accel
-
+from .._files import named
 from .._options import BackendOption, JsonOption
 from .._run import Run
 from . import _market
@@ -40,11 +39,9 @@ def command(
     run = Run(json)
     run.check_outputs(out=out)
     reader = _market.Reader(file)
-    shape, device = reader.header.shape, run.choose(backend)
-    try:
+    shape, device = reader.shape, run.choose(backend)
+    with named(file):
         check_closure(shape, device)
-    except accel.InputError as error:
-        raise accel.InputError(error.message, reader.name) from None
     listed = reader.edges()
     with run.transferring():
         edges = BitMatrix.from_edges(listed, shape, device)

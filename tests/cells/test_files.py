@@ -63,7 +63,7 @@ def test_physicell_files():
     old = loaded("1,2,0,1.0e+00\n3,4,0,0\n")
     assert old.types.tolist() == [1, 0] and old.diameters == pytest.approx(16.825421, abs=1e-6)
     rows = "1,2,0,cancer cell\n3,4,0,CD8,1000,skip\n5,6,0,CD8,skip,1,2\n7,8,0,CD8,,\n"
-    with pytest.warns(UserWarning, match="'cycle entry', 'custom:gfp'") as caught:
+    with pytest.warns(UserWarning, match="'cycle entry', 'custom:GFP'") as caught:
         new = loaded("X,y,z,type,volume,cycle entry,custom:GFP\n" + rows)
     assert len(caught) == 1 and new.type_names == ("cancer cell", "CD8") and new.types.tolist() == [0, 1, 1, 1]
     assert np.pi / 6 * new.diameters**3 == pytest.approx([2494, 1000, 2494, 2494])

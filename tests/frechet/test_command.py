@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from accel.algorithms import frechet
-from accel.algorithms.frechet import _api, _command, _paths, _plot
+from accel.algorithms.frechet import _api, _kinds, _paths, _plot
 from tests.frechet.answers import KINDS, N, U, known
 from tests.frechet.oracles import simple_polygon
 
@@ -18,18 +18,6 @@ from tests.frechet.oracles import simple_polygon
 def wkt(kind, points):
     text = ", ".join(" ".join(map(str, point)) for point in points)
     return f"POLYGON (({text}))" if kind == "POLYGON" else f"{kind} ({text})"
-
-
-@pytest.fixture
-def run(quick_backend, tmp_path, run_accel):
-    """Takes files by keyword."""
-
-    def run(*arguments, **files):
-        for name, text in files.items():
-            (tmp_path / name).write_text(text)
-        return run_accel("frechet", *files, *arguments)
-
-    return run
 
 
 @pytest.mark.parametrize(
@@ -50,11 +38,6 @@ def test_a_drawn_outline_is_a_polygon_if_it_is_simple(run):
         assert json.loads(run("--json", a=f"<ipe><page>{square}{other}</page></ipe>")[1])["kind"] == kind
 
 
-def test_a_warning_about_a_file_is_one_plain_line(run):
-    code, _, err = run("--kind", "discrete", a="track,x,y\nup,0,0\nup,1,1\nUP,2,2\n")
-    assert code == 0 and err.startswith("accel: warning: a, line 4: 'UP' and 'up'")
-
-
 def test_a_pair_with_eps(run):
     files = {"a": "0,0\n10,0", "b": "0,0\n7,0\n3,0\n10,0"}
     code, out, _ = run("--kind", "discrete", "--eps", 6.5, **files)
@@ -64,10 +47,10 @@ def test_a_pair_with_eps(run):
     assert (facts["distance"], facts["within"]) == (pytest.approx(2, rel=1e-5), True)
 
 
-def test_heights_and_degrees(run):
+def test_heights(run):
     assert "distance 5\n" in run(a="0,0,0\n1,0,0", b="0,3,4\n1,3,4")[1]
     assert "distance 3\n" in run("--planar", a="0,0,0\n1,0,0", b="0,3,4\n1,3,4")[1]
-    assert "degrees, not metres" in run(a="0,0,0\n1,0,0", b="lon,lat\n0,3\n1,3")[1]
+    assert "distance 3\n" in run(a="0,0,0\n1,0,0", b="x,y\n0,3\n1,3")[1]
 
 
 MANY = "curve,x,y\n" + "".join(f"{name},{x},{y}\n" for name, y in (("a", 0), ("=b", 1), ("c", 5)) for x in (0, 9))
@@ -85,13 +68,13 @@ def test_tables(run):
 
 
 def test_ctrl_c_keeps_the_pairs_that_are_done(run, monkeypatch):
-    method = _command.KINDS["continuous"]
+    method = _kinds.KINDS["continuous"]
 
     def interrupted(*arguments):
         os.kill(os.getpid(), signal.SIGINT)
         return method.distances(*arguments)
 
-    monkeypatch.setitem(_command.KINDS, "continuous", method._replace(distances=interrupted))
+    monkeypatch.setitem(_kinds.KINDS, "continuous", method._replace(distances=interrupted))
     code, out, _ = run("--json", many=MANY)
     assert (code, json.loads(out)["distances"]) == (130, [[0, 1, None], [1, 0, None], [None, None, 0]])
 

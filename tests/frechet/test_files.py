@@ -147,21 +147,7 @@ def test_batches_and_their_names(read):
 
 def test_row_numbers_beside_names_are_no_coordinate(read):
     curves = [([[0, 0], [1, 0]], "open"), ([[0, 2], [1, 2]], "open")]
-    assert read(",track,u,v\n0,a,0,0\n1,a,1,0\n2,b,0,2\n3,b,1,2") == read(",u,v\na,0,0\na,1,0\nb,0,2\nb,1,2") == curves
-
-
-@pytest.mark.parametrize(
-    ("content", "message", "shapes"),
-    [
-        ("t,x_m,y_m\n0,0,0\n1,2,3\n", "the column 't' is read as a coordinate", [(2, 3)]),
-        ("track,x,y\nup,0,0\nup,1,1\nUp.,2,2\n", "line 4: 'Up.' and 'up' are read as two curves", [(2, 2), (1, 2)]),
-        ("track,x,y\nup,0,0\nup,1,1\nTotal:,1,1\n", "line 4: 'Total:' is read as a curve", [(2, 2), (1, 2)]),
-        ("name,x,y\na,0,0\nb,1,1\nSum,1,1\n", "line 4: 'Sum' is read as a vertex", [(3, 2)]),
-    ],
-)
-def test_a_doubtful_table_is_read_with_a_warning(read, content, message, shapes):
-    with pytest.warns(UserWarning, match=f"curves.*{message}"):
-        assert [np.shape(points) for points, _ in read(content)] == shapes
+    assert read(",track,x,y\n0,a,0,0\n1,a,1,0\n2,b,0,2\n3,b,1,2") == read(",u,v\na,0,0\na,1,0\nb,0,2\nb,1,2") == curves
 
 
 @pytest.mark.filterwarnings("error")
@@ -172,9 +158,9 @@ def test_a_series_of_values_is_a_curve(read):
 
 def test_degrees_are_noticed(read):
     contents = geojson("LineString", LINE), "SRID=4326;LINESTRING (0 0, 1 1)", "lon,lat\n0,0\n1,1"
-    assert all(read(content, whole=True).in_degrees for content in contents)
+    assert all(read(content, whole=True).crs == "4326" for content in contents)
     contents = geojson("LineString", [[5e6, 0], [5e6, 1]]), "LINESTRING (0 0, 1 1)", "x,y\n0,0\n1,1"
-    assert not any(read(content, whole=True).in_degrees for content in contents)
+    assert not any(read(content, whole=True).crs for content in contents)
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def read_cells(path, **options):
 def read_matrix(path):
     reader = _market.Reader(path)
     edges = reader.edges()
-    assert ((edges >= 0) & (edges < reader.header.shape)).all()
+    assert ((edges >= 0) & (edges < reader.shape)).all()
 
 
 def read_model(path):
@@ -115,12 +115,11 @@ TARGETS = {
     "csv": Target(
         ["csv/*"],
         [read_curves, functools.partial(read_cells, dtype="float32"), read_cells],
-        "columns are not used| (is|are) read as ",
+        "columns are not used",
     ),
     "drawings": Target(
         ["drawings/*"],
         [read_curves],
-        " (is|are) read as ",
         needs=["shapely.geometry", "svgelements", "scipy.special", "scipy.integrate"],
         structured=True,
     ),

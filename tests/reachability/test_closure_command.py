@@ -20,7 +20,7 @@ def read(tmp_path):
     def read(content):
         (path := tmp_path / "graph.mtx").write_bytes(content if isinstance(content, bytes) else content.encode())
         reader = _market.Reader(path)
-        return BitMatrix.from_edges(reader.edges(), reader.header.shape, "numpy").to_dense()
+        return BitMatrix.from_edges(reader.edges(), reader.shape, "numpy").to_dense()
 
     return read
 
