@@ -11,12 +11,13 @@ from . import _checking, _foreign, _records
 from ._array import Array
 from ._compiler.source import ANY, Annotation, error_at, field_annotations, source_of
 from ._compiler.specialise import ArrayLeaf, ConstLeaf, ScalarLeaf
-from ._dtypes import INT32, DType, as_dtype, fits, part_dtype
+from ._dtypes import INT64, as_dtype, fits, part_dtype
 from ._errors import LaunchError
 from ._selection import get_backend
 from .protocol import Backend
 
 if TYPE_CHECKING:
+    from ._grid import Grid
     from ._kernel import Kernel
 
 _WEAK = {"int": int, "float": float, "bool": bool}
@@ -46,11 +47,11 @@ class Traced(float):
         return number
 
 
-def check_number(value: Any, kind: Any, index_dtype: DType, what: str) -> Any:
+def check_number(value: Any, kind: Any, what: str) -> Any:
     """A scalar argument as a Python number that its C type holds."""
     if type(value) is Traced:
         return value
-    dtype = {int: index_dtype, float: np.dtype(float), bool: np.dtype(bool)}.get(kind, kind)
+    dtype = {int: INT64, float: np.dtype(float), bool: np.dtype(bool)}.get(kind, kind)
     accepted: Any = {"b": bool | np.bool_, "f": int | float | np.number | np.bool_}.get(
         dtype.kind, int | np.integer | np.bool_
     )
@@ -65,7 +66,7 @@ def check_number(value: Any, kind: Any, index_dtype: DType, what: str) -> Any:
         except OverflowError:
             raise LaunchError(f"{what} is too large for a float.") from None
     if not fits(int(value), dtype):
-        cure = " Annotate it as accel.int64 or accel.uint64." if kind is int and dtype == INT32 else ""
+        cure = " Annotate it as accel.uint64." if kind is int and 0 < value < 2**64 else ""
         raise LaunchError(f"{what} is {value}, which does not fit {dtype}.{cure}")
     return int(value)
 
@@ -170,6 +171,17 @@ class Arguments:
 
         return [(_foreign.replaced(value, note, name, borrow), note, name) for value, note, name in parameters]
 
+    def integers(self, grid: Grid) -> dict[tuple[str, int, int], int]:
+        """The launch as a witness for the compiler's proofs."""
+        found = {("grid", 0, axis): count for axis, count in enumerate(grid.threads)}
+        found |= {("groups", 0, axis): count for axis, count in enumerate(grid.groups)}
+        for number, (_, _, value, leaf, _) in enumerate(self.nodes):
+            if isinstance(leaf, ArrayLeaf):
+                found |= {("shape", number, axis): extent for axis, extent in enumerate(value.shape)}
+            elif isinstance(leaf, ScalarLeaf) and np.dtype(leaf.kind).kind in "iu" and not leaf.traced:
+                found["value", number, 0] = check_number(value, leaf.kind, self.what(leaf.name))
+        return found
+
     def what(self, name: str) -> str:
         place = self.source.location(self.source.node.lineno, "kernel").describe()
         return f"{place}\nThe argument '{name}' of '{self._kernel}'"
@@ -198,10 +210,9 @@ class Arguments:
         elif kind == "record" or (kind == "any" and _records.is_record(value)):
             return self._record(value, annotation, name, Node(parent, step, value, None))
         else:
-            leaf = ScalarLeaf(
-                number, name, annotation.detail if kind == "dtype" else self._scalar_kind(value, kind, name)
-            )
-            self._key.append(type(value) if kind == "any" else None)
+            own = annotation.detail if kind == "dtype" else self._scalar_kind(value, kind, name)
+            leaf = ScalarLeaf(number, name, own, type(value) is Traced)
+            self._key.append(type(value) if kind == "any" or leaf.traced else None)
         self.nodes.append(Node(parent, step, value, leaf, kind != "any"))
         return leaf
 

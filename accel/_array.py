@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _layout
+from . import _faults, _layout
 from ._download import Download
 from ._dtypes import DType, array_dtype, part_dtype
 from ._errors import LaunchError
@@ -118,6 +118,7 @@ class Array(Operators):
     @property
     def native(self) -> Any:
         """The backend's own array over the same memory. JAX's arrays cannot change, so that one is a snapshot."""
+        _faults.of(self._backend).hand_over()
         if not hasattr(self._backend, "native"):
             return self._buffer
         return self._backend.native(self._buffer, self._offset, self._shape, self._strides, self._dtype)

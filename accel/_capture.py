@@ -23,6 +23,8 @@ watchers: dict[int, list[Any]] = {}
 recorders: dict[int, Any] = {}
 # The kernels' names, by the id of what `Backend.compile` gave.
 kernel_names: dict[int, str] = {}
+# The ids of those that compute weak floats in float64 beside float32 arrays.
+in_float64: set[int] = set()
 
 _backends: weakref.WeakValueDictionary[int, Backend] = weakref.WeakValueDictionary()
 _lock = threading.RLock()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _records, _torch
+from . import _faults, _records, _torch
 from ._allocation import allocate
 from ._array import Array, device_dtype, over_buffer
 from ._compiler.source import Annotation, field_annotations
@@ -131,6 +131,7 @@ class Loan:
     def end(self) -> None:
         if hasattr(self.backend, "hand_back"):
             self.backend.hand_back(self._lenders)
+        _faults.of(self.backend).hand_over()
 
     def repeating(self, plan: Plan, args: tuple[Any, ...], values: tuple[Any, ...]) -> Plan:
         """The plan, for the next arguments of these types. Foreign arrays inside records take the long way."""

@@ -53,7 +53,7 @@ def _power_of_two(least: int) -> int:
 
 
 class Grid:
-    __slots__ = ("explicit_group", "fitted", "group", "groups", "pieces", "shifts", "threads", "wide")
+    __slots__ = ("explicit_group", "fitted", "group", "groups", "pieces", "shifts", "size", "threads", "wide")
 
     def __init__(self, threads: Any, group: Any, groups: Any) -> None:
         if (threads is None) == (groups is None) or (groups is not None and group is None):
@@ -66,8 +66,9 @@ class Grid:
         self.threads: Shape = tuple(map(operator.mul, counted, self.group)) if threads is None else counted
         self.groups = tuple(-(-count // size) for count, size in zip(self.threads, self.group, strict=True))
         padded = max(map(operator.mul, self.groups, self.group))
-        self.wide = max(math.prod(self.threads), padded) >= WIDE
-        if math.prod(self.threads) >= 2**48:
+        self.size = math.prod(self.threads)
+        self.wide = max(self.size, padded) >= WIDE
+        if self.size >= 2**48:
             raise LaunchError(f"The grid {self.threads} is too large: the limit is 2**48 threads.")
         # Launches that no device refuses: the groups of each in C's order, and its first group in ours.
         limits = (*(MOST_GROUPS,) * (len(counted) - 1), WIDE // self.group[-1])

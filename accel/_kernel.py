@@ -140,6 +140,8 @@ class Kernel:
         self._registers, self._unchecked = registers, unchecked
         self._launches: dict[Hashable, Launch] = {}
         self._plans: dict[Hashable, _Plans] = {}
+        # For each set of types: the launches that it was compiled for, and what each compilation assumed.
+        self._proofs: dict[Hashable, list[tuple[Any, Any]]] = {}
         functools.update_wrapper(self, python)
 
     def over(self, grid: Any = None, *, group: Any = None, groups: Any = None) -> Launch:

@@ -13,15 +13,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _checking, _records
+from . import _checking, _faults, _records
 from ._allocation import allocate
-from ._arguments import Arguments, check_number, overlap_error, to_float32
+from ._arguments import Arguments, Traced, check_number, overlap_error, to_float32
 from ._array import Array, buffer_at_start
 from ._compiler import ir
 from ._compiler.frontend.captures import attributes_read
-from ._compiler.reporting import Report
+from ._compiler.hoisting import python_text
+from ._compiler.printing import HEADER, MOST_LINES, Printout
+from ._compiler.reporting import number_of
+from ._compiler.safety.assumptions import FUNCTIONS, Assumptions
 from ._compiler.specialise import ArrayLeaf, ConstLeaf, ScalarLeaf, Specialised
-from ._dtypes import FLOAT32, LIMITS
+from ._dtypes import FLOAT32, INT64, LIMITS, UINT32
 from ._errors import LaunchError
 from ._grid import Grid, c_order
 from ._overlap import overlap
@@ -33,6 +36,9 @@ if TYPE_CHECKING:
     from ._kernel import Plan
 
 _MISSING = object()
+# A launch of fewer threads takes a plan that is right for it, without asking whether it could have a faster one.
+_WORTH_A_BETTER_PLAN = 4096
+_MOST_UNREMEMBERED = 3
 
 
 def _same_constant(key: Any, read: dict[type, list[str]], value: Any) -> bool:
@@ -52,25 +58,27 @@ def _require_whole_groups(name: str, grid: Grid) -> None:
 
 
 @contextlib.contextmanager
-def _reporting(report: Report, backend: Backend) -> Iterator[Array]:
-    """A launch that prints or checks is waited for, so that its lines and faults show where it was made."""
-    words = allocate(backend, (report.memory.size,), report.memory.dtype)
-    words[: report.head_words] = np.zeros(report.head_words, words.dtype)
+def _waited_for(printout: Printout | None, backend: Backend) -> Iterator[Array | None]:
+    """A launch that prints or is in checked mode is waited for, so that its lines and faults show where it was made."""
+    words = allocate(backend, (printout.words,), UINT32) if printout else None
+    if words is not None:
+        words[:HEADER] = np.zeros(HEADER, UINT32)
     try:
         yield words
+        backend.synchronize()
     finally:
-        head = words[: report.head_words].to_numpy()
-        if report.line_words(head):
-            print(*report.lines(head, words.to_numpy()[len(head) :][: report.line_words(head)]), sep="", end="")
-    if fault := report.fault(head):
-        raise fault
+        if printout and words is not None and (count := int(words[:1].to_numpy()[0])):
+            records = words.to_numpy()[HEADER:][: min(count, MOST_LINES) * printout.record_words]
+            print(*printout.lines(count, records), sep="", end="")
 
 
 class _Writer:
     def __init__(self, kernel: ir.Kernel, arguments: Arguments) -> None:
         self._kernel, self._arguments = kernel, arguments
         self.lines: list[str] = []
-        self.names: dict[str, Any] = {"Array": Array}
+        self.names: dict[str, Any] = {"Array": Array, "Traced": Traced, "FUNCTIONS": FUNCTIONS}
+        self._faults = _faults.of(arguments.backend)
+        self._computed: dict[ir.Input, str] = {}
         self.attributes_read: dict[type, list[str]] = {}
 
     def keep(self, value: Any) -> str:
@@ -129,15 +137,18 @@ class _Writer:
         for leaf in leaves:
             if isinstance(leaf, ScalarLeaf):
                 name = f"a{leaf.number}"
-                check = partial(
-                    check_number, kind=leaf.kind, index_dtype=kernel.index_dtype, what=self._arguments.what(leaf.name)
-                )
-                limits = LIMITS.get(kernel.index_dtype if leaf.kind is int else leaf.kind)
+                if leaf.traced:
+                    self.require(f"type({name}) is Traced")
+                    continue
+                check = partial(check_number, kind=leaf.kind, what=self._arguments.what(leaf.name))
+                limits = LIMITS.get(INT64 if leaf.kind is int else leaf.kind)
                 if limits:
                     fine = f"type({name}) is int and {limits[0]} <= {name} <= {limits[1]}"
                 else:
                     fine = f"type({name}) is {'bool' if leaf.kind is bool or leaf.kind == 'bool' else 'float'}"
-                self.lines.append(f"if not ({fine}): {name} = {self.keep(check)}({name})")
+                self.lines.append(
+                    f"if not ({fine}) and type({name} := {self.keep(check)}({name})) is Traced: return False"
+                )
         arrays = [leaf for leaf in leaves if isinstance(leaf, ArrayLeaf)]
         written = {memory.leaf for memory in ir.written(kernel.body)}
         for first in (leaf for leaf in arrays if leaf.number in written):
@@ -151,17 +162,56 @@ class _Writer:
             ragged = " or ".join(f"grid.threads[{axis}] % {size}" for axis, size in enumerate(kernel.group))
             self.lines.append(f"if {ragged}: {self.keep(partial(_require_whole_groups, kernel.name))}(grid)")
 
+    def check_assumptions(self, assumptions: Assumptions, exactly: bool) -> None:
+        used: dict[str, None] = {}
+
+        def name(value: ir.Input) -> str:
+            used[{"value": f"a{value.leaf}", "shape": f"a{value.leaf}._shape"}.get(value.role, "grid")] = None
+            return self._argument(value)
+
+        lines, needed, missed = assumptions.source(name)
+        if missed and exactly:
+            used["grid"] = None
+            needed.append(f"(grid.size < {_WORTH_A_BETTER_PLAN} or not ({' or '.join(missed)}))")
+        if not needed:
+            return
+        # The proof is about launches that have threads.
+        lines.append(f"if not ({' and '.join(needed)}) and grid.size: return False")
+        if len(lines) > 1 or len(needed) > _MOST_UNREMEMBERED:
+            last = self.keep([None])
+            used["grid"] = None
+            self.lines.append(f"if (key := ({', '.join(used)},)) != {last}[0]:")
+            lines = [f"    {line}" for line in (*lines, f"{last}[0] = key")]
+        self.lines += lines
+
+    def _compute(self, value: ir.Value) -> str:
+        """A name for a number that the host works out."""
+        if isinstance(value, ir.Constant):
+            return self.keep(value.value.item())
+        assert isinstance(value, ir.Input)
+        if value.formula and value not in self._computed:
+            text = python_text(value.formula, [*map(self._compute, value.formula.args)], self.keep)
+            self._computed[value] = f"c{len(self._computed)}"
+            self.lines.append(f"{self._computed[value]} = {text}")
+        return self._computed.get(value) or self._argument(value)
+
     def _argument(self, parameter: ir.Memory | ir.Input) -> str:
-        name = "report" if parameter.leaf < 0 else f"a{parameter.leaf}"
+        name = "printout" if parameter.leaf == ir.PRINTOUT else f"a{parameter.leaf}"
         if isinstance(parameter, ir.Memory):
+            if parameter.leaf == ir.FAULTS:
+                return f"{self.keep(self._faults)}.buffer"
             dialect = self._arguments.backend.dialect
             if dialect and dialect.offset_buffers:
                 return f"({self.keep(buffer_at_start)}({name}) if {name}._offset else {name}._buffer)"
             return f"{name}._buffer"
-        if parameter.role == "value" and parameter.dtype == FLOAT32:
+        if parameter.role == "computed":
+            name = self._compute(parameter)
+        if parameter.dtype == FLOAT32:
             return f"({name} if -1e38 < {name} < 1e38 else {self.keep(to_float32)}({name}))"
         return {
             "value": name,
+            "computed": name,
+            "report": "report",
             "shape": f"{name}._shape[{parameter.axis}]",
             "stride": f"{name}._strides[{parameter.axis}]",
             "offset": f"{name}._offset",
@@ -172,8 +222,10 @@ class _Writer:
             "shift": f"grid.shifts[{parameter.axis}]",
         }[parameter.role]
 
-    def launch(self, parameters: list[ir.Memory | ir.Input], compiled: Any, report: Report | None) -> None:
-        backend = self._arguments.backend
+    def launch(self, parameters: list[ir.Memory | ir.Input], compiled: Any, specialised: Specialised) -> None:
+        backend, faults, report = self._arguments.backend, self.keep(self._faults), specialised.report
+        self.names["report"] = report and number_of(report)
+        self.lines.append(f"if {faults}.watched: {faults}.poll()")
         listed = "".join(f"{self._argument(parameter)}, " for parameter in parameters)
         call = f"{self.keep(backend)}.launch({self.keep(compiled)}, groups, ({listed}))"
         if backend.dialect and not backend.dialect.lanes:
@@ -184,12 +236,17 @@ class _Writer:
             # Here there is no limit to split for, and a kernel that cannot see its groups may have been given others.
             counts = [f"-(-grid.threads[{axis}] // {size})" for axis, size in enumerate(self._kernel.group)]
             lines = [f"groups = {', '.join(map(str, c_order(tuple(counts))))}", f"if grid.pieces: {call}"]
-        if report:
+        if report and self._faults.is_immediate:
+            # The work has been done, and the buffer is there to be read.
+            lines.append(f"if {self.keep(self._faults.on_host())}[0]: {faults}.launched()")
+        elif report:
+            lines.append(f"{faults}.pending = True")
+        if specialised.printout or (report and self._kernel.checks):
             lines = [
-                "def reported():",
-                f"    with {self.keep(partial(_reporting, report, backend))}() as report:",
+                "def waited_for():",
+                f"    with {self.keep(partial(_waited_for, specialised.printout, backend))}() as printout:",
                 *(f"        {x}" for x in lines),
-                f"{self.keep(partial(run_on_host, backend))}(reported)",
+                f"{self.keep(partial(run_on_host, backend))}(waited_for)",
             ]
         self.lines += [*lines, "return True"]
 
@@ -200,13 +257,16 @@ def write_launcher(
     compiled: Any,
     arguments: Arguments,
     row_multiples: dict[int, int],
+    exactly: bool,
 ) -> Plan:
+    """With `exactly`, a large launch that could have a faster plan is refused."""
     writer = _Writer(specialised.kernel, arguments)
     writer.attributes_read = attributes_read(specialised.captures)
     writer.match_arguments(row_multiples)
     writer.match_captures(specialised)
     writer.check_values()
-    writer.launch(parameters, compiled, specialised.report)
+    writer.check_assumptions(specialised.assumptions, exactly)
+    writer.launch(parameters, compiled, specialised)
     text = "\n    ".join(["def launch(grid, args):", *writer.lines])
     exec(compile(text, f"<launch of {specialised.kernel.name}>", "exec"), writer.names)
     plan: Plan = writer.names.pop("launch")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _capture, _records, dialects
@@ -14,6 +15,7 @@ from ._compiler.c_expressions import template
 from ._compiler.frontend.builder import Target
 from ._compiler.frontend.memory import MOST_TABLE_BYTES
 from ._compiler.listing import listing
+from ._compiler.safety import Witness
 from ._compiler.source import error_at
 from ._compiler.specialise import ArrayLeaf, ConstLeaf, ScalarLeaf, Specialised, Variant, specialise
 from ._dtypes import FLOAT32, FLOAT64, INT32, INT64
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from ._kernel import Compiled, Kernel
 
 Parameters = list[ir.Memory | ir.Input]
+_OWN_PROOFS, _MOST_PROOFS = 2, 5
 
 
 def _target(dialect: Dialect | None, backend: Backend) -> Target:
@@ -39,20 +42,19 @@ def _target(dialect: Dialect | None, backend: Backend) -> Target:
     return Target(float64, subgroups, lambda name, dtype: bool(template(dialect, name, dtype)), lanes=dialect.lanes)
 
 
-def _variant(kernel: Kernel, grid: Grid, arguments: Arguments) -> Variant:
-    arrays = arguments.arrays.values()
-    floats = {array.dtype for array in arrays if array.dtype.kind == "f"}
-    float_dtype = FLOAT64 if floats != {FLOAT32} and arguments.backend.device.supports("float64") else FLOAT32
+def _variant(kernel: Kernel, grid: Grid, arguments: Arguments, witnesses: Sequence[Witness]) -> Variant:
     return Variant(
         arguments.trees,
         grid.group,
         grid.explicit_group,
-        INT64 if grid.wide or any(array._kind[4] for array in arrays) else INT32,
-        float_dtype if kernel._float is None else kernel._float,
+        INT64 if grid.wide or any(array._kind[4] for array in arguments.arrays.values()) else INT32,
+        kernel._float,
         kernel._math,
         kernel._independent_subgroups,
         arguments.checks,
         kernel._registers,
+        kernel._unchecked,
+        witnesses,
     )
 
 
@@ -76,9 +78,14 @@ def _as_strided(tree: Any, leaves: set[int]) -> Any:
 
 
 def _translate(
-    kernel: Kernel, grid: Grid, arguments: Arguments, dialect: Dialect | None
+    kernel: Kernel,
+    grid: Grid,
+    arguments: Arguments,
+    dialect: Dialect | None,
+    witnesses: Sequence[Witness] | None = None,
 ) -> tuple[Specialised, dict[int, int]]:
-    variant, target = _variant(kernel, grid, arguments), _target(dialect, arguments.backend)
+    witnesses = [arguments.integers(grid)] if witnesses is None else witnesses
+    variant, target = _variant(kernel, grid, arguments, witnesses), _target(dialect, arguments.backend)
     result = specialise(arguments.source, variant, target)
     multiples = _row_multiples(result.kernel)
     # Rows of another length do not all start on a boundary, so such an array counts as strided.
@@ -153,9 +160,21 @@ def _program(kernel: ir.Kernel, dialect: Dialect | None) -> tuple[Program, Param
     return dataclasses.replace(program, arguments=listed), parameters
 
 
+def _is_slowed_by_float64(kernel: ir.Kernel) -> bool:
+    """Whether weak floats are worked on in float64, although all float arrays are float32."""
+    floats = {memory.dtype for memory in kernel.memories if memory.space == "global" and memory.dtype.kind == "f"}
+    return floats == {FLOAT32} and any(op.weak and op.dtype == FLOAT64 for op in kernel.ops())
+
+
 def make_plan(kernel: Kernel, grid: Grid, arguments: Arguments) -> Compiled:
     backend, source, start = arguments.backend, arguments.source, time.perf_counter()
-    specialised, multiples = _translate(kernel, grid, arguments, backend.dialect)
+    # Each launch that no earlier proof covers gets one of its own at first, then one that covers those before it
+    # too, and at last one that assumes nothing. So changing arguments soon stop compiling.
+    witness = arguments.integers(grid)
+    earlier = kernel._proofs.setdefault((arguments.key, grid.group, grid.explicit_group, grid.wide), [])
+    is_own = len(earlier) < _OWN_PROOFS
+    witnesses = [witness] if is_own else [witness, *(old for old, _ in earlier)] * (len(earlier) < _MOST_PROOFS)
+    specialised, multiples = _translate(kernel, grid, arguments, backend.dialect, witnesses)
     head = source.location(source.node.lineno, "kernel")
     _check_limits(specialised.kernel, grid, backend.device, head)
     program, parameters = _program(specialised.kernel, backend.dialect)
@@ -167,9 +186,16 @@ def make_plan(kernel: Kernel, grid: Grid, arguments: Arguments) -> Compiled:
         )
         raise error_at(head, f"{advice} Another backend may take it. Its log:\n{error}") from None
     _capture.note_compilation(backend, compiled, kernel.__name__, time.perf_counter() - start)
+    # A kernel is also compiled again when a global has changed, which says nothing about its arguments.
+    if not any(assumptions.suit(witness, exactly=is_own) for _, assumptions in earlier):
+        earlier.append((witness, specialised.assumptions))
+    if _is_slowed_by_float64(specialised.kernel):
+        _capture.in_float64.add(id(compiled))
+    else:
+        _capture.in_float64.discard(id(compiled))
     written = {memory.leaf for memory in ir.written(specialised.kernel.body)}
     leaves = [n for n, node in enumerate(arguments.nodes) if isinstance(node.leaf, ArrayLeaf) and n in written]
-    return write_launcher(specialised, parameters, compiled, arguments, multiples), leaves
+    return write_launcher(specialised, parameters, compiled, arguments, multiples, is_own), leaves
 
 
 def code(kernel: Kernel, grid: Grid, arguments: Arguments, language: str | None) -> str:

@@ -84,7 +84,7 @@ class RawKernel:
         for (name, (dtype, kind)), value in zip(self._parameters, args, strict=True):
             what = f"The argument '{name}' of '{self._name}'"
             if kind == "number":
-                values.append(check_number(value, dtype, dtype, what))
+                values.append(check_number(value, dtype, what))
                 continue
             require_array(value, what)
             _require_layout(value, dtype, what)

@@ -10,7 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from . import _capture
+from . import _capture, _faults
 from ._errors import LaunchError
 from .protocol import Backend, Step
 
@@ -90,6 +90,8 @@ class Recording:
     def __init__(self, backend: Backend | None, steps: list[Step], notices: list[Callable[[], None]]) -> None:
         self._backend, self._steps, self._notices, self._process = backend, steps, notices, os.getpid()
         self._whole: Callable[[int], None] | None = None
+        launched = (argument for method, arguments in steps if method == "launch" for argument in arguments[-1])
+        self._has_checks = backend is not None and any(map(_faults.of(backend).is_buffer, launched))
         if steps and hasattr(backend, "combine") and all(step.method != _ON_HOST for step in steps):
             self._whole = backend.combine(steps)  # type: ignore[union-attr]
 
@@ -102,6 +104,11 @@ class Recording:
             return
         for notice in self._notices:
             when_run(notice)
+        self._run(backend, times)
+        if self._has_checks:
+            _faults.of(backend).launched()
+
+    def _run(self, backend: Backend, times: int) -> None:
         # A profile, or an outer recording, must see each step; and a backend that a fork has left behind must refuse.
         if self._whole and threading.get_ident() not in _capture.watchers and self._process == os.getpid():
             return self._whole(times)

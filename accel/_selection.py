@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from . import _capture, _default
+from . import _capture, _default, _faults
 from ._errors import BackendUnavailableError
 from .protocol import Backend
 
@@ -84,12 +84,18 @@ def _cause(error: Exception) -> str:
     return f"{text}." if isinstance(error, BackendUnavailableError) else f"{type(error).__name__}: {text}."
 
 
+def _registered(backend: Backend) -> Backend:
+    # First, so that a recording or a profile sees a wait before the fault buffer is read for it.
+    _faults.of(backend)
+    return _capture.register(backend)
+
+
 def _proven(backend: Backend) -> Backend:
     from ._probe import probe
 
     with _capture.unwatched():
         probe(backend)
-    return _capture.register(backend)
+    return _registered(backend)
 
 
 def _open(name: str, device: str) -> Backend | str:
@@ -209,7 +215,7 @@ def get_backend(spec: Any = None) -> Backend:
         return _named(spec)
     # Quicker than isinstance on a protocol, and this is on the path of every allocation.
     if hasattr(spec, "launch") and hasattr(spec, "allocate"):
-        return _capture.register(spec)
+        return _registered(spec)
     return _adopted(spec)
 
 

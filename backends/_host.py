@@ -100,6 +100,7 @@ class HostMemory:
     native_queue = None
     memory_kind = "host"
     survives_fork = True
+    _is_immediate = True
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> Any:
         return np.empty(count * dtype.itemsize, np.uint8)

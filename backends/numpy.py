@@ -1,4 +1,4 @@
-"""The reference backend: NumPy operations in lockstep, with every index and arithmetic fault reported."""
+"""The reference backend: NumPy operations in lockstep, which raise a fault where it happens."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from accel._compiler.float_functions import numpy_function
 from accel._compiler.lockstep import Checker, Compactor, Machine, Past, Schedule
-from accel._compiler.lockstep.machine import ARRAY_NAMES, Mask
+from accel._compiler.lockstep.machine import Mask
 from accel.protocol import Program
 
 from . import _host
@@ -20,21 +21,6 @@ _THREADS_AT_ONCE = 1 << 15
 _SCRATCH_BYTES = 1 << 26
 
 
-def _total(name: str) -> Callable[[Any], Any]:
-    """One of the few functions that NumPy lacks, with C's values where Python raises."""
-
-    def one(x: float) -> float:
-        try:
-            return float(getattr(math, name)(x))
-        except (OverflowError, ValueError):
-            if name == "lgamma":
-                return math.inf
-            return math.copysign(math.inf, x) if x > -1 else math.nan
-
-    return lambda x: np.asarray(np.frompyfunc(one, 1, 1)(x), np.float64).astype(x.dtype)[()]
-
-
-_SPECIAL = {"erf": _total("erf"), "erfc": _total("erfc"), "tgamma": _total("gamma"), "lgamma": _total("lgamma")}
 _COMBINE = {"add": np.add, "min": np.minimum, "max": np.maximum}
 
 
@@ -43,7 +29,7 @@ class _Machine(Machine):
     eager = True
 
     def function(self, name: str, *args: Any) -> Any:
-        return (_SPECIAL.get(name) or getattr(np, ARRAY_NAMES.get(name, name)))(*args)
+        return numpy_function(name)(*args)
 
     def bitcast(self, value: Any, dtype: np.dtype[Any]) -> Any:
         return value.view(dtype)
@@ -73,7 +59,7 @@ class _Machine(Machine):
 class NumpyBackend(_host.HostMemory):
     name = "numpy"
     dialect = None
-    # Other backends find faults only in checked mode, through code that the compiler adds.
+    # Other backends report a fault through code that the compiler adds.
     _finds_faults = True
 
     def __init__(self) -> None:

@@ -12,9 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .._checking import Checks
-from .._dtypes import DType
+from .._dtypes import UINT32, DType
 
 SUBGROUP = 32
+# The leaves of the buffers that accel passes itself.
+PRINTOUT, FAULTS = -1, -2
 
 FLOAT_FUNCTIONS: dict[str, int] = {
     **dict.fromkeys(("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"), 1),
@@ -31,6 +33,14 @@ COLLECTIVES = frozenset(
 ACCESSES = frozenset({"load", "store", "atomic"})
 # The ids that differ between the threads of a group.
 THREAD_IDS = frozenset({"global_id", "local_id", "local_index"})
+# The attribute of a cast between integers: it is a fault if the value changes, or the user has asked for it to wrap.
+MUST_FIT, WRAPS = "must fit", "wraps"
+# And of a weak integer that becomes unsigned for an `&` with a weak uint64, which no sign can spoil.
+TO_MASK = "to mask"
+# The attribute of a shift of a weak integer, whose count may be as large as it likes.
+ANY_COUNT = "any count"
+# The attribute of the counter of a `reversed` range.
+BACKWARDS = "backwards"
 
 
 class Location(NamedTuple):
@@ -56,10 +66,16 @@ class Input:
     """A number that the launch supplies: `role` of the argument leaf `leaf`, or of the grid."""
 
     dtype: DType
-    role: Literal["value", "shape", "stride", "offset", "grid", "groups", "first_group", "group", "shift"]
+    role: Literal[
+        "value", "shape", "stride", "offset", "grid", "groups", "first_group", "group", "shift", "computed", "report"
+    ]
     leaf: int = 0
     axis: int = 0
     name: str = ""
+    # Whether the host does not know it: a number that JAX is tracing.
+    traced: bool = False
+    # For the role "computed": the operation on other inputs and constants, which the host carries out.
+    formula: Op | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -73,7 +89,8 @@ class Op:
     where: Location
     serial: int
     hint: str = ""
-    # Weak integer arithmetic: overflow wraps, but is a mistake in the kernel.
+    # Whether this is arithmetic on weak numbers. Such an integer never wraps: its overflow is a fault, and once the
+    # checks are in place, the mark stays only where overflow has been ruled out.
     weak: bool = False
     # Whether the op stays when its result is unused, for its effect or for the fault that it may report.
     pinned: bool = False
@@ -160,7 +177,10 @@ class Block:
 
 @dataclass(eq=False, slots=True)
 class Loop:
-    """Repeats until a jump to `label`, or until `counter` has gone up in ones from its first operand to its second."""
+    """Repeats until a jump to `label`, or until `counter` has gone up in ones from its first operand to its second.
+
+    From the front end, a counter may have a step as its third operand, or run `BACKWARDS`. No backend sees that.
+    """
 
     label: Label
     next: Label
@@ -187,6 +207,8 @@ class Kernel:
     math: str
     independent_subgroups: bool
     checks: Checks = Checks.OFF
+    # False if the kernel has asked for no checks, and checked mode is off.
+    checks_faults: bool = True
     # How many a thread should get, if the kernel says.
     registers: int | None = None
     memories: list[Memory] = field(default_factory=list)
@@ -236,6 +258,19 @@ def escapes(node: Statement) -> set[Label]:
 
 def has_collectives(body: Body) -> bool:
     return any(isinstance(node, Op) and node.name in COLLECTIVES for node in walk(body))
+
+
+def threads_interact(kernel: Kernel) -> bool:
+    """Whether one thread may wait for another: at a barrier, or by watching an atomic."""
+    watched = (value for node in walk(kernel.body) for value in operands(node) if isinstance(value, Op))
+    return bool(kernel.cooperation) or any(value.name == "atomic" for value in watched)
+
+
+def own_buffer(kernel: Kernel, name: str, leaf: int, words: int) -> Memory:
+    """Add a buffer that accel passes itself."""
+    size, zero = (Constant(kernel.index_dtype, kernel.index_dtype.type(n)) for n in (words, 0))
+    kernel.memories.append(Memory(name, "global", UINT32, (size,), offset=zero, leaf=leaf))
+    return kernel.memories[-1]
 
 
 def writes(op: Op) -> bool:

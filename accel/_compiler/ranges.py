@@ -28,7 +28,6 @@ class Ranges:
         nodes = [n.counter if isinstance(n, ir.Loop) else n for n in ir.walk(kernel.body)]
         while self._sweep(nodes):
             pass
-        self._exact |= _only_in_indices(kernel)
 
     def of(self, value: ir.Value) -> Range:
         if isinstance(value, ir.Constant):
@@ -50,6 +49,10 @@ class Ranges:
                 if found and low <= found[0] <= found[1] <= high:
                     self._exact.add(node)
                     self._known[node] = found
+                elif found and node.weak and node.name in ("add", "sub", "mul"):
+                    # It does not wrap where the kernel runs it. A product that is run ahead of its guard may give 0.
+                    self._exact.add(node)
+                    self._known[node] = max(min(found[0], 0 if node.name == "mul" else high), low), min(found[1], high)
                 else:
                     self._exact.discard(node)
                     self._known[node] = low, high
@@ -107,19 +110,3 @@ class Ranges:
             case (("or" | "xor"), [a, b]) if a[0] >= 0 and b[0] >= 0:
                 return 0, (1 << max(a[1], b[1]).bit_length()) - 1
         return None
-
-
-def _only_in_indices(kernel: ir.Kernel) -> set[ir.Op]:
-    """Weak sums and products that only ever index. Overflow there is a bad index already, so C may rule it out."""
-    found: set[ir.Op] = set()
-    used_otherwise: set[ir.Value] = set()
-    for node in reversed(list(ir.walk(kernel.body))):
-        if not isinstance(node, ir.Op):
-            used_otherwise.update(ir.operands(node))
-        elif node.name in ir.ACCESSES:
-            used_otherwise.update(ir.split_access(node)[1])
-        elif node.weak and node.name in ("add", "sub", "mul") and node not in used_otherwise:
-            found.add(node)
-        else:
-            used_otherwise.update(node.args)
-    return found

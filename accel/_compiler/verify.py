@@ -33,6 +33,7 @@ def _access_is_sound(op: ir.Op) -> bool:
     memory, width, operation = op.attribute
     indices, values = ir.split_access(op)
     expected = {"load": 0, "store": width, "atomic": {"load": 0, "compare_exchange": 2}.get(operation, 1)}[op.name]
+    expected = len(values) if operation == "claim" else expected
     # An atomic may treat a float as its bits.
     same = op.dtype.itemsize == memory.dtype.itemsize if op.name == "atomic" else op.dtype == memory.dtype
     return (

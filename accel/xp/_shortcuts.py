@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from .. import _capture, _library
+from .. import _capture, _faults, _library
 from .._allocation import allocate
 from .._array import Array, maker_like
 from .._dtypes import DType
@@ -103,7 +103,9 @@ def _by_launches(watcher: _Watcher, arrays: list[Array], result: Any) -> Shortcu
         return None
     constants = [x for _, _, arguments in watcher.steps for x in arguments if id(x) not in numbers]
     kept = {id(x._buffer) for x in list(_stand_ins.values())}
-    if not all(type(x) in _NUMBERS or id(x) in kept for x in constants):
+    faults = _faults.of(watcher.backend)
+    has_checks = any(map(faults.is_buffer, constants))
+    if not all(type(x) in _NUMBERS or id(x) in kept or faults.is_buffer(x) for x in constants):
         return None
     # A step picks its arguments from one list: the buffers, and then the constants.
     numbers |= {id(x): number for number, x in enumerate(constants, len(watcher.buffers))}
@@ -127,6 +129,8 @@ def _by_launches(watcher: _Watcher, arrays: list[Array], result: Any) -> Shortcu
                 backend.copy(*pick(values))
             else:
                 backend.launch(kernel, groups, pick(values))
+        if has_checks:
+            faults.launched()
         return arrays[0] if in_place else make(values[made])
 
     return repeat

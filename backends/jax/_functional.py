@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,9 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 
 import accel
-from accel import LaunchError, _capture, _default, _foreign
+from accel import LaunchError, _capture, _default, _faults, _foreign
 from accel._arguments import Traced, bound
 from accel._array import Array, device_dtype, over_buffer
+from accel._compiler.reporting import FLAG, fault_in
 from accel._compiler.source import Annotation
 from accel._kernel import Launch
 from accel._layout import row_strides
@@ -25,11 +28,22 @@ from ._buffers import Buffer
 _NUMBERS = {"int": "iub", "float": "fiub", "bool": "b"}
 
 
+def _raise_fault(words: Any) -> None:
+    # Under vmap this is called whether or not there is one.
+    if fault := fault_in(np.asarray(words)):
+        raise fault
+
+
 class _Tracer:
     """Sends a launch into the user's trace, and not into the backend's queue."""
 
-    def launch(self, backend: JaxBackend, *launch: Any) -> None:
-        backend._for_tracing().launch(*launch)
+    def launch(self, backend: JaxBackend, compiled: Any, groups: Any, arguments: Sequence[Any]) -> None:
+        """The user's program outlives this call, so it gets a fault buffer of its own, and raises what that holds."""
+        faults = _faults.of(backend)
+        own = Buffer(jnp.asarray(faults.zeros)) if any(map(faults.is_buffer, arguments)) else None
+        backend._for_tracing().launch(compiled, groups, [own if faults.is_buffer(x) else x for x in arguments])
+        if own:
+            jax.lax.cond(own.value[FLAG] != 0, partial(jax.debug.callback, _raise_fault), lambda _: None, own.value)
 
     def allocate(self, backend: JaxBackend, *arguments: Any) -> None:
         raise LaunchError("A kernel that prints cannot be traced by JAX. Call it outside jit, scan and vmap.")
@@ -58,13 +72,16 @@ def _without_gradient(value: Any, name: str) -> Any:
 def _backend(tracing: bool) -> JaxBackend:
     """The default one if that is JAX's."""
     spec: Any = _default.current() or os.environ.get("ACCEL_BACKEND", "").strip().lower()
-    if not isinstance(spec, JaxBackend):
-        spec = spec if isinstance(spec, str) and spec.startswith("jax") else "jax"
-        # Opening a backend runs a kernel, which must not end up in this thread's trace.
-        with ThreadPoolExecutor(1) if tracing else contextlib.nullcontext() as pool:
-            spec = pool.submit(accel.get_backend, spec).result() if pool else accel.get_backend(spec)
-    assert isinstance(spec, JaxBackend)
-    return spec
+    is_jax = isinstance(spec, JaxBackend) or (isinstance(spec, str) and spec.startswith("jax"))
+
+    def opened() -> Any:
+        backend = accel.get_backend(spec if is_jax else "jax")
+        return backend, _faults.of(backend).buffer
+
+    # Opening a backend runs a kernel, and so may making its fault buffer. Those must not end up in this thread's trace.
+    with ThreadPoolExecutor(1) if tracing else contextlib.nullcontext() as pool:
+        backend: JaxBackend = (pool.submit(opened).result() if pool else opened())[0]
+    return backend
 
 
 def _number(value: Any, annotation: Annotation, name: str) -> Any:
@@ -100,10 +117,12 @@ def call(launch: Launch, args: tuple[Any, ...], keywords: dict[str, Any]) -> tup
     values = tuple(_foreign.replaced(*parameter, change) for parameter in parameters)
     with contextlib.ExitStack() as stack:
         if tracing:
-            # A fault could not be raised from inside the user's compiled program.
+            # Checked mode would wait for the launch, which has only been traced.
             stack.enter_context(accel.checked(False))
             stack.enter_context(_capture.watching(_Tracer()))
         written = launch._find_plan(values, {})
+    if not tracing:
+        _faults.of(backend).hand_over()
     with jax.enable_x64(True):
         # A tracer is no array of the backend's.
         result = (lambda buffer: buffer.value) if tracing else backend._expose

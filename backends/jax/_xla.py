@@ -14,8 +14,9 @@ from jax import lax
 
 from accel._arguments import Traced
 from accel._compiler import ir
+from accel._compiler.float_functions import ARRAY_NAMES
 from accel._compiler.lockstep import Interpreter, Machine, Schedule
-from accel._compiler.lockstep.machine import ARRAY_NAMES, Mask
+from accel._compiler.lockstep.machine import Mask
 from accel.protocol import Program
 
 from ._buffers import BYTE, restored, viewed

@@ -43,7 +43,7 @@ def faulty(case: accel.Const[str], x, out):
     elif case == "unused remainder":
         _ = 1 % (n - 40)
     elif case == "shift":
-        out[i] = 1 << n
+        out[i] = accel.int32(1) << n
     elif case == "negative shift":
         out[i] = n >> 2 - n
     elif case == "cast":
@@ -110,13 +110,12 @@ def careless(a, b, real, out):
     out[i] = a[i] // b[i], a[i] % b[i], accel.int64(a[i]) // b[i], *unsigned, a[i] << b[i], a[i] >> b[i], int(real[i])
 
 
-def test_arithmetic_faults_crash_nothing_and_spare_the_other_threads(backend):
+def test_arithmetic_faults_crash_nothing(backend):
     a, b = (accel.asarray(np.array(values, np.int32)) for values in ([7, 7, -(2**31), 7], [2, 0, -1, 99]))
     real = accel.asarray(np.array([2.5, math.nan, 1e30, -math.inf], np.float32))
     out = accel.asarray(np.zeros((4, 8), np.int64))
-    if backend.name == "numpy":
-        with pytest.raises(accel.KernelFault):
-            careless.over(4)(a, b, real, out)
-    else:
+    with pytest.raises(accel.KernelFault):
         careless.over(4)(a, b, real, out)
-        assert out.to_numpy()[0].tolist() == [3, 1, 3, 3, 1, 28, 1, 2]
+        backend.synchronize()
+    careless.over(1)(a, b, real, out)
+    assert out.to_numpy()[0].tolist() == [3, 1, 3, 3, 1, 28, 1, 2]

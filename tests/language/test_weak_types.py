@@ -80,12 +80,12 @@ def overridden(a: float, x, out):
 
 @pytest.mark.accel_requires("float64")
 @pytest.mark.parametrize(
-    ("kernel", "dtype", "size"), [(by_default, np.float32, 4), (by_default, np.int32, 8), (overridden, np.float64, 4)]
+    ("kernel", "dtype", "size"), [(by_default, np.float32, 8), (by_default, np.int32, 8), (overridden, np.float64, 4)]
 )
 def test_default_widths_do_not_cost_an_argument_its_precision(backend, kernel, dtype, size):
     out = accel.asarray(np.ones(4, np.int64))
     kernel.over(1)(0.1, zeros(3, dtype), out)
-    assert out.to_numpy().tolist() == [size, size, 4, np.float64(0.1).view(np.int64)]
+    assert out.to_numpy().tolist() == [size, size, 8, np.float64(0.1).view(np.int64)]
 
 
 @accel.kernel
@@ -115,19 +115,14 @@ def square(n: int, out):
     out[0] = n * n
 
 
-def test_a_weak_integer_is_int64_in_a_launch_that_reaches_two_to_the_31():
-    out = accel.asarray(np.zeros(1, np.int64), backend="numpy")
-    assert "i32 n_0" in square.over(2**30).code(3, out, language="cuda")
-    assert "i64 n_0" in square.over(2**31).code(3, out, language="cuda")
-
-
-def test_an_int_argument_must_fit(backend):
+def test_an_int_argument_may_be_any_int64(backend):
     out = zeros(1, np.int64)
-    for n in (2**31, -(2**31) - 1):
-        with pytest.raises(accel.LaunchError, match=r"accel\.int64"):
+    for n in (-9, 2**31, -(2**31) - 1, 3_037_000_499):
+        square.over(1)(n, out)
+        assert out.to_numpy().tolist() == [n * n]
+    for n, cure in ((2**63, r"int64\. Annotate it as accel\.uint64"), (-(2**63) - 1, r"int64\.$")):
+        with pytest.raises(accel.LaunchError, match=f"does not fit {cure}"):
             square.over(1)(n, out)
-    square.over(1)(-9, out)
-    assert out.to_numpy().tolist() == [81]
 
 
 @accel.kernel

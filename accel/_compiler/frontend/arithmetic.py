@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import operator
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..._dtypes import BOOL, FLOAT64, LIMITS, UINT64, fits, wrap
+from .. import ir
 from . import portable
 from .builder import Builder
 from .values import BOOLEAN, Refusal, Scalar, Type, is_constant_number
@@ -36,7 +38,14 @@ def _result_type(cx: Builder, name: str, a: Any, b: Any) -> Type:
         return cx.numeric_type(a)
     if name == "pow" and is_constant_number(b) and b < 0:
         return cx.float_type(a, b)
-    return cx.common_type(a, b) if name in _BITWISE else cx.numeric_type(a, b)
+    if name in ("floordiv", "mod") and cx.choice_type(a, b).either_sign:
+        return cx.weak_int
+    type_ = cx.common_type(*map(_plain, (a, b)))
+    return cx.weak_int if type_.kind == "b" and name not in _BITWISE else type_
+
+
+def _plain(value: Any) -> Any:
+    return dataclasses.replace(value, either_sign=False) if type(value) is Scalar and value.either_sign else value
 
 
 def _fold(cx: Builder, name: str, a: Any, b: Any, type_: Type) -> Any:
@@ -62,25 +71,45 @@ def binary(cx: Builder, name: str, a: Any, b: Any) -> Any:
     if name == "pow":
         return _power(cx, a, b, type_)
     if name in ("shl", "shr"):
-        count = cx.operand(b, cx.numeric_type(b))
-        safe = is_constant_number(b) and 0 <= b < 8 * type_.dtype.itemsize
-        op = cx.emit(name, type_.dtype, cx.operand(a, type_), count, pinned=not safe)
-        op.weak = type_.weak
-        return Scalar(op, type_.weak)
+        return _shift(cx, name, a, b, type_)
+    if name == "mod" and type_.is_weak_integer and type(b) is int and 0 < b <= 2**64 and b.bit_count() == 1:
+        return binary(cx, "and", cx.convert(a, cx.numeric_type(a)), b - 1)
     if name in ("floordiv", "mod"):
         if type_.kind == "f":
             return cx.call(portable.float_divmod, cx.convert(a, type_), cx.convert(b, type_))[name == "mod"]
-        cx.check_fit(a, type_)
-        cx.check_fit(b, type_)
-        return cx.apply(name, type_, a, b, pinned=not is_constant_number(b) or b == 0)
-    if type_.kind == "u":
-        # `bits & ~3` and `count + -1` give Python's result, wrapped.
-        a, b = (wrap(x, type_.dtype) if type(x) is int and x < 0 and fits(~x, type_.dtype) else x for x in (a, b))
+        result = cx.apply(name, type_, a, b, pinned=not is_constant_number(b) or b == 0)
+        return _signed(cx, result) if name == "mod" and cx.type_of(b).kind == "i" else result
+    if type_.kind == "u" and (not type_.weak or name == "and"):
+        a, b = (_wrapped(cx, x, type_) for x in (a, b))
     if type_.kind in "iu" and name in ("add", "mul"):
         for constant, other in ((a, b), (b, a)):
             if is_constant_number(constant) and constant == (name == "mul"):
                 return cx.convert(other, type_)
-    return cx.apply(name, type_, a, b)
+    result = cx.apply(name, type_, a, b)
+    is_short_mask = name == "and" and any(type(x) is int and x < 2**63 for x in (a, b))
+    return _signed(cx, result) if is_short_mask else result
+
+
+def _wrapped(cx: Builder, value: Any, type_: Type) -> Any:
+    """An operand beside an unsigned one: `bits & ~3` and `count + -1` give Python's result, wrapped."""
+    if type(value) is int:
+        return wrap(value, type_.dtype) if value < 0 and fits(~value, type_.dtype) else value
+    if not (type_.weak and type(value) is Scalar and value.type.kind == "i"):
+        return cx.cast(value, type_) if type(value) is Scalar and not type_.weak else value
+    return type_.of(cx.emit("cast", type_.dtype, value.value, attribute=ir.TO_MASK))
+
+
+def _signed(cx: Builder, value: Scalar) -> Scalar:
+    """A weak integer is unsigned only while it may reach 2**63, as after a mask of 64 bits. This one cannot."""
+    return cx.convert(value, cx.weak_int) if value.type.weak and value.type.kind == "u" else value
+
+
+def _shift(cx: Builder, name: str, value: Any, count: Any, type_: Type) -> Scalar:
+    safe = is_constant_number(count) and 0 <= count < 8 * type_.dtype.itemsize
+    operands = cx.operand(value, type_), cx.operand(count, cx.numeric_type(count))
+    op = cx.emit(name, type_.dtype, *operands, attribute=ir.ANY_COUNT if type_.weak else None, pinned=not safe)
+    op.weak = type_.weak
+    return _signed(cx, type_.of(op)) if name == "shr" and safe and count else type_.of(op)
 
 
 def _power(cx: Builder, base: Any, exponent: Any, type_: Type) -> Any:
@@ -103,7 +132,7 @@ def _power(cx: Builder, base: Any, exponent: Any, type_: Type) -> Any:
 def _with_sign(cx: Builder, name: str, type_: Type, value: Scalar) -> Scalar:
     """Change a sign, which costs a weak float none of its precision."""
     result = cx.apply(name, type_, value)
-    if value.exact is not None and type_.kind == "f":
+    if value.exact is not None and result.exact is None and type_.kind == "f":
         return Scalar(result.value, True, cx.emit(name, value.exact.dtype, value.exact))
     return result
 
@@ -111,13 +140,17 @@ def _with_sign(cx: Builder, name: str, type_: Type, value: Scalar) -> Scalar:
 def negate(cx: Builder, value: Any) -> Any:
     type_ = cx.numeric_type(value)
     if isinstance(value, Scalar):
-        return _with_sign(cx, "neg", type_, value)
+        value = _signed(cx, value)
+        return _with_sign(cx, "neg", cx.numeric_type(value), value)
     return -value if type_.kind == "f" else cx.cast(-int(value), type_)
 
 
 def invert(cx: Builder, value: Any) -> Any:
     type_ = _result_type(cx, "shl", value, 0)
-    return cx.apply("not", type_, value) if isinstance(value, Scalar) else cx.cast(~int(value), type_)
+    if isinstance(value, Scalar):
+        value = _signed(cx, value)
+        return cx.apply("not", cx.numeric_type(value), value)
+    return cx.cast(~int(value), type_)
 
 
 def logical_not(cx: Builder, value: Any) -> Any:
@@ -134,7 +167,7 @@ def absolute(cx: Builder, value: Any) -> Any:
 
 def extreme(cx: Builder, name: str, a: Any, b: Any) -> Any:
     """Python's `min` or `max`, which keeps the first of two values that do not compare."""
-    type_ = cx.common_type(a, b)
+    type_ = cx.choice_type(a, b)
     if type_.kind in "iu" and (isinstance(a, Scalar) or isinstance(b, Scalar)):
         bounds = [LIMITS.get(x.value.dtype, (0, 1)) if isinstance(x, Scalar) else (int(x),) for x in (a, b)]
         if all(fits(bound, type_.dtype) for pair in bounds for bound in pair):
@@ -146,7 +179,7 @@ def compare(cx: Builder, name: str, a: Any, b: Any) -> Any:
     """Compare by value. Only a weak float is first rounded, to the float that it meets."""
     first, second = cx.type_of(a), cx.type_of(b)
     if first.kind == "f" and second.kind == "f":
-        type_ = cx.common_type(a, b)
+        type_ = Type(FLOAT64) if cx.on_host(a, b) else cx.common_type(a, b)
         return _compare_as(cx, name, cx.convert(a, type_), cx.convert(b, type_), type_)
     if is_constant_number(a) and is_constant_number(b):
         return getattr(operator, name)(*(x.item() if isinstance(x, np.generic) else x for x in (a, b)))
@@ -164,7 +197,8 @@ def compare(cx: Builder, name: str, a: Any, b: Any) -> Any:
     if first.kind == "u":
         return compare(cx, _MIRRORED[name], b, a)
     # No integer holds both a signed value and a uint64.
-    return cx.select(compare(cx, "lt", a, 0), name in ("lt", "le", "ne"), _compare_as(cx, name, a, b, Type(UINT64)))
+    unsigned = _compare_as(cx, name, cx.cast(cx.convert(a, Type(first.dtype)), Type(UINT64)), b, Type(UINT64))
+    return cx.select(compare(cx, "lt", a, 0), name in ("lt", "le", "ne"), unsigned)
 
 
 def _compare_as(cx: Builder, name: str, a: Any, b: Any, type_: Type) -> Any:
@@ -184,14 +218,21 @@ def _compare_with_constant(cx: Builder, name: str, integer: Scalar, constant: An
 
 def _compare_with_float(cx: Builder, name: str, integer: Any, number: Scalar) -> Any:
     type_, own = number.type, cx.type_of(integer)
-    if isinstance(integer, Scalar) and number.exact is not None:
+    if number.exact is not None and (cx.on_host(integer, number) or (type(integer) is Scalar and cx.target.float64)):
         type_ = Type(number.exact.dtype)
         number = cx.convert(number, type_)
     if isinstance(integer, Scalar):
-        exact = own.dtype.itemsize < type_.dtype.itemsize
+        exact = own.dtype.itemsize < type_.dtype.itemsize or cx.on_host(integer, Scalar(number.value, weak=True))
     else:
         exact = float(cx.convert(integer, Type(type_.dtype))) == int(integer)
-    if not exact:
-        past_the_top = float(LIMITS[own.dtype][1] + 1)
-        integer, number = cx.call(portable.comparable, integer, number, own.dtype, type_.dtype, past_the_top)
-    return _compare_as(cx, name, integer, number, type_)
+    if exact:
+        return _compare_as(cx, name, integer, number, type_)
+    # Nearly always the float holds the integer, and the launch can show it.
+    most, past_the_top = 2 ** (np.finfo(type_.dtype).nmant + 1), float(LIMITS[own.dtype][1] + 1)
+    small = binary(cx, "and", compare(cx, "ge", integer, -most), compare(cx, "le", integer, most))
+    if isinstance(small, Scalar):
+        small = Scalar(cx.emit("proved", BOOL, small.value))
+    integer = cx.convert(integer, Type(own.dtype))
+    number = cx.convert(number, Type(type_.dtype))
+    integer, number = cx.call(portable.comparable, integer, number, small, own.dtype, type_.dtype, past_the_top)
+    return _compare_as(cx, name, integer, number, Type(type_.dtype))

@@ -11,12 +11,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._dtypes import BOOL, FLOAT32, FLOAT64, INT64, LIMITS, UINT64, DType, as_dtype, fits, wrap
+from ..._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, as_dtype, fits, wrap
 from .. import ir
+from ..hoisting import HOST_OPERATIONS
 from .values import BOOLEAN, Refusal, Scalar, Type, describe, how_to_get_a_number, is_number, promote
 
 # Unrolling without bound would otherwise look like a hang.
 MOST_OPERATIONS = 200_000
+_MOST_SHOWN = 100
+_NO_FLOAT64 = "This device has no float64. Use float32, or another device."
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,20 @@ class Target:
     lockstep: bool = False
     # Whether one core runs a whole group, with its threads as the lanes of vectors.
     lanes: bool = False
-    # Whether the backend does the checks of checked mode itself.
+    # Whether the backend raises a fault itself, at the check that fails.
     finds_faults: bool = False
 
 
 class Builder(ABC):
-    def __init__(self, kernel: ir.Kernel, target: Target, float_dtype: DType, where: ir.Location) -> None:
+    def __init__(self, kernel: ir.Kernel, target: Target, float_dtype: DType | None, where: ir.Location) -> None:
         self.kernel = kernel
         self.target = target
-        self.weak_int = Type(kernel.index_dtype, weak=True)
-        self.weak_float = Type(float_dtype, weak=True)
+        self.weak_int = Type(INT64, weak=True)
+        usual = FLOAT64 if target.float64 else FLOAT32
+        self.weak_float = Type(usual if float_dtype is None else float_dtype, weak=True)
+        # On a device without float64, the host does the weak floats' arithmetic on arguments and constants.
+        self._host_computes = float_dtype is None and not target.float64
+        self._known_to_host: set[ir.Op] = set()
         self.where = where
         self.body = kernel.body
         self.serial = 0
@@ -74,13 +81,24 @@ class Builder(ABC):
         narrowed = type_.weak and type_.dtype == FLOAT32 and self.target.float64
         return narrowed and all(type(value) is not Scalar or value.exact for value in values)
 
+    def on_host(self, *values: Any) -> bool:
+        """Whether the host must work on these weak numbers, to keep the precision that the device lacks."""
+        parts = [value.exact or value.value for value in values if type(value) is Scalar]
+        return self._host_computes and all(self.type_of(v).weak for v in values) and all(map(self._host_knows, parts))
+
+    def _host_knows(self, value: ir.Value) -> bool:
+        return not isinstance(value, ir.Op) or value in self._known_to_host
+
     def new_op(self, name: str, dtype: DType, *args: ir.Value, attribute: Any = None, pinned: bool = False) -> ir.Op:
         self.serial += 1
         if self.serial > MOST_OPERATIONS:
             raise Refusal(f"The kernel unrolls to over {MOST_OPERATIONS:,} operations. Use a plain range for a loop.")
-        if dtype == FLOAT64 and not self.target.float64:
-            raise Refusal("This device has no float64. Use float32, or another device.")
-        return ir.Op(name, dtype, args, attribute, self.where, self.serial, pinned=pinned)
+        op = ir.Op(name, dtype, args, attribute, self.where, self.serial, pinned=pinned)
+        if self._host_computes and name in HOST_OPERATIONS and all(map(self._host_knows, args)):
+            self._known_to_host.add(op)
+        elif dtype == FLOAT64 and not self.target.float64:
+            raise Refusal(_NO_FLOAT64)
+        return op
 
     def emit(self, name: str, dtype: DType, *args: ir.Value, attribute: Any = None, pinned: bool = False) -> ir.Op:
         op = self.new_op(name, dtype, *args, attribute=attribute, pinned=pinned)
@@ -89,35 +107,20 @@ class Builder(ABC):
 
     def apply(self, name: str, type_: Type, *args: Any, attribute: Any = None, pinned: bool = False) -> Scalar:
         """An operation whose operands and result all have one type."""
+        if type_.weak and type_.dtype == FLOAT32 and self.on_host(*args):
+            exact = self.apply(name, Type(FLOAT64, weak=True), *args).value
+            return type_.of(self.emit("cast", FLOAT32, exact), exact)
         op = self.emit(name, type_.dtype, *[self.operand(a, type_) for a in args], attribute=attribute, pinned=pinned)
         op.weak = type_.weak
-        return Scalar(op, type_.weak)
+        return type_.of(op)
 
     def check(self, condition: Any, message: str, *values: Any) -> None:
         """A fault unless the condition holds. The values fill the braces in the message."""
+        if len(values) > _MOST_SHOWN:
+            raise Refusal(f"A fault's message shows at most {_MOST_SHOWN} numbers.")
         if condition is not True:
             args = [self.operand(condition, BOOLEAN), *map(self.operand, values)]
             self.emit("check", BOOL, *args, attribute=message, pinned=True)
-
-    def check_fit(self, value: Any, type_: Type, *, only_if: Any = True, unless: Any = False) -> None:
-        """In checked mode, a fault if a weak integer is about to take a type that does not hold it, and so wrap."""
-        if not (self.kernel.checks and self.target.finds_faults and type_.kind in "iu"):
-            return
-        # A mask such as 1 << 31 is negative only until it wraps.
-        if type(value) is not Scalar or value.type.kind != "i" or _is_shift(value.value):
-            return
-        low, high = LIMITS[type_.dtype]
-        for test, bound, problem in (("ge", low, "negative"), ("le", high, "large")):
-            if fits(bound, value.type.dtype) and bound not in LIMITS[value.type.dtype]:
-                fine = self.emit(test, BOOL, value.value, self.operand(bound, value.type))
-                if only_if is not True:
-                    fine = self.emit("or", BOOL, fine, self.emit("not", BOOL, self.operand(only_if, BOOLEAN)))
-                if unless is not False:
-                    fine = self.emit("or", BOOL, fine, self.operand(unless, BOOLEAN))
-                cure = (
-                    f"cast the other value with int(...), or this one with accel.{type_.dtype}(...) if it should wrap"
-                )
-                self.check(Scalar(fine), f"the {problem} integer {{}} becomes a {type_.dtype}: {cure}", value)
 
     @contextmanager
     def into(self, body: ir.Body) -> Iterator[ir.Body]:
@@ -136,16 +139,19 @@ class Builder(ABC):
             return self.weak_float
         if not isinstance(value, int):
             raise Refusal(f"A number is needed here, but this is {describe(value)}. {how_to_get_a_number(value)}")
-        # A literal too large for the usual weak integer keeps its value in a wider one.
-        if fits(value, self.weak_int.dtype):
-            return self.weak_int
-        return Type(UINT64 if value >= 2**63 else INT64, weak=True)
+        return Type(UINT64, weak=True) if value >= 2**63 else self.weak_int
 
     def common_type(self, *values: Any) -> Type:
         result = BOOLEAN
         for value in values:
             result = promote(result, self.type_of(value))
         return result
+
+    def choice_type(self, *values: Any) -> Type:
+        """The common type, unless it is unsigned and a constant is negative, as in `best = -1`."""
+        type_ = self.common_type(*values)
+        negative = any(type(value) is int and value < 0 for value in values)
+        return Type(INT64, True, either_sign=True) if negative and type_.is_short_unsigned else type_
 
     def numeric_type(self, *values: Any) -> Type:
         """The common type, with bools counted as integers."""
@@ -165,19 +171,39 @@ class Builder(ABC):
         return ir.Constant(type_.dtype, _constant(value, type_.dtype))
 
     def convert(self, value: Any, type_: Type) -> Any:
-        """Promote a number. A constant stays a constant, and must keep its value."""
+        """Promote a number. A constant stays a constant. It must keep its value, and so must a weak integer."""
         if type(value) is Scalar:
             return value if value.type == type_ else self._convert_scalar(value, type_)
+        if type(value) is int and value < 0 and type_.weak and type_.kind == "u":
+            return self._convert_scalar(self.at_run_time(value), type_)
         self.type_of(value)
         if type_.weak:
             return _to_float(value) if type_.kind == "f" else bool(value) if type_.kind == "b" else int(value)
         return _constant(value, type_.dtype)
+
+    def at_run_time(self, constant: Any) -> Scalar:
+        """A constant as a run-time number, so that a fault waits until its line runs."""
+        return self.type_of(constant).of(self.operand(constant))
+
+    def convert_if(self, chosen: Callable[[], Any], value: Any, type_: Type) -> Any:
+        """Promote one option of a choice. A weak integer must fit only if it is the one chosen."""
+        if type(value) is Scalar and value.type.is_weak_integer and type_.kind in "iu":
+            own = value.type
+            if own.dtype != type_.dtype:
+                value = own.of(
+                    self.emit("select", own.dtype, self.operand(chosen()), value.value, self.operand(0, own))
+                )
+        return self.convert(value, type_)
 
     def cast(self, value: Any, type_: Type) -> Any:
         """Convert on request: integers wrap, and floats lose their fraction."""
         source = self.type_of(value)
         if type_.kind == "b":
             return self.truth(value)
+        if type_.dtype == FLOAT64 and not self.target.float64 and isinstance(value, Scalar):
+            raise Refusal(_NO_FLOAT64)
+        if isinstance(value, Scalar) and source.is_weak_integer and type_.kind != "f" and not type_.weak:
+            return Scalar(self.emit("cast", type_.dtype, value.value, attribute=ir.WRAPS))
         if isinstance(value, Scalar) or type_.kind == "f":
             return self.convert(value, type_)
         if source.kind != "f":
@@ -190,7 +216,8 @@ class Builder(ABC):
         if isinstance(value, Scalar):
             if value.type.kind == "b":
                 return value
-            return Scalar(self.emit("ne", BOOL, value.value, self.operand(0, value.type)))
+            number = value.exact if value.exact and value.type.kind == "f" and self.on_host(value) else value.value
+            return Scalar(self.emit("ne", BOOL, number, self.operand(0, Type(number.dtype))))
         if is_number(value) or value is None or isinstance(value, str | frozenset) or type(value) is tuple:
             return bool(value)
         if callable(value):
@@ -198,26 +225,34 @@ class Builder(ABC):
         raise Refusal(f"A condition is needed here, but this is {describe(value)}. Test one of its numbers.")
 
     def select(self, condition: Any, first: Any, second: Any) -> Any:
-        type_ = self.common_type(first, second)
-        self.check_fit(first, type_, only_if=condition)
-        self.check_fit(second, type_, unless=condition)
+        type_ = self.choice_type(first, second)
         if not isinstance(condition, Scalar):
             return self.convert(first if condition else second, type_)
+        if type_.kind in "iu":
+            first = self.convert_if(lambda: condition, first, type_)
+            second = self.convert_if(lambda: self.apply("not", BOOLEAN, condition), second, type_)
 
         def choose(as_type: Type) -> ir.Op:
             options = self.operand(first, as_type), self.operand(second, as_type)
             return self.emit("select", as_type.dtype, condition.value, *options)
 
         precise = self.loses_precision(type_, first, second)
-        return Scalar(choose(type_), type_.weak, choose(Type(FLOAT64)) if precise else None)
+        precise = precise or (type_.kind == "f" and self.on_host(condition, first, second))
+        return type_.of(choose(type_), choose(Type(FLOAT64)) if precise else None)
 
     def _convert_scalar(self, scalar: Scalar, type_: Type) -> Scalar:
         value = scalar.value
-        if scalar.exact is not None and value.dtype != type_.dtype and (type_.kind == "f" or type_.dtype == INT64):
+        if scalar.exact is not None and value.dtype != type_.dtype and type_.kind == "f":
             value = scalar.exact
-        if value.dtype != type_.dtype:
-            value = self.emit("cast", type_.dtype, value)
-        return Scalar(value, type_.weak)
+        if value.dtype == type_.dtype:
+            return type_.of(value)
+        op = self.emit("cast", type_.dtype, value)
+        if scalar.type.is_weak_integer and type_.kind in "iu":
+            # Between the two weak integers, a change of value is an overflow like any other, and can be forgiven.
+            op.weak, op.attribute = (True, None) if type_.weak else (False, ir.MUST_FIT)
+        elif type_.weak and type_.dtype == FLOAT32 and self.on_host(scalar):
+            return type_.of(op, self.operand(scalar, Type(FLOAT64)))
+        return type_.of(op)
 
 
 def checked_dtype(value: Any) -> DType:
@@ -225,10 +260,6 @@ def checked_dtype(value: Any) -> DType:
         return as_dtype(value)
     except TypeError as error:
         raise Refusal(f"{error}.") from None
-
-
-def _is_shift(value: ir.Value) -> bool:
-    return isinstance(value, ir.Op) and value.name == "shl"
 
 
 def _to_float(value: Any) -> float:

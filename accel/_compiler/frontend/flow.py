@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -21,22 +22,27 @@ from .values import (
     describe,
     map_numbers,
     numbers,
-    promote,
     same_number,
     same_structure,
 )
+
+# A loop's node, and how many times it has come before: one inside an unrolled loop has other types on each trip.
+LoopKey = tuple[int, int]
 
 
 @dataclass
 class Knowledge:
     """What translating a function has shown about its names. The function is translated again until this settles."""
 
-    types: dict[tuple[str, Path], Type] = field(default_factory=dict)
+    # The type of each number that a loop carries round.
+    types: dict[tuple[LoopKey, str, Path], Type] = field(default_factory=dict)
     kinds: dict[str, tuple[str, int]] = field(default_factory=dict)
-    # Names that cannot be carried round a loop, by the loop's node.
-    conflicts: dict[tuple[int, str], Unusable] = field(default_factory=dict)
+    # Names that cannot be carried round a loop.
+    conflicts: dict[tuple[LoopKey, str], Unusable] = field(default_factory=dict)
+    # Names that leave a `while` loop in another type than they go round it.
+    retyped: set[tuple[LoopKey, str]] = field(default_factory=set)
     # Weak floats that a loop computes in float32, and that so have no float64 form to carry round it.
-    rounded: set[tuple[int, str, Path]] = field(default_factory=set)
+    rounded: set[tuple[LoopKey, str, Path]] = field(default_factory=set)
     changed: bool = False
 
 
@@ -49,6 +55,7 @@ class Frame:
         self.reachable = True
         # What `break` and `continue` do in each enclosing loop.
         self.loops: list[tuple[Callable[[], None], Callable[[], None]]] = []
+        self.loops_seen: Counter[int] = Counter()
         self.returns = Join(self, ir.Label("block") if outer else cx.kernel.label, merges_names=False)
         self._caller = cx.where if outer else None
         module = source.definition.python.__module__ or ""
@@ -75,35 +82,12 @@ class Frame:
             if kind != category(value):
                 raise Refusal(
                     f"'{name}' is {kind} (set on line {line}), but this value is {describe(value)}. "
-                    "A name keeps one type: use another name."
+                    "A name keeps one kind: use another name."
                 )
-            value = self.promoted(name, value)
+            for _, number in numbers(value):
+                if isinstance(number, Scalar) and isinstance(number.value, ir.Op) and not number.value.hint:
+                    number.value.hint = name
         self.names[name] = value
-
-    def promoted(self, name: str, value: Any) -> Any:
-        """The value in the type that holds all that is ever assigned to the name."""
-
-        def convert(path: Path, number: Any) -> Any:
-            new = self.cx.type_of(number)
-            old = self.known.types.setdefault((name, path), new)
-            try:
-                both = promote(old, new)
-            except Refusal:
-                line = self.known.kinds.get(name, ("", self.cx.where.line))[1]
-                raise Refusal(
-                    f"'{name}' is {old} (first set on line {line}), but this value is {new}, and neither holds every "
-                    f"value of the other. Cast it with accel.{old}(...), or use another name."
-                ) from None
-            if both != old:
-                self.known.types[name, path] = both
-                self.known.changed = True
-            self.cx.check_fit(number, both)
-            number = self.cx.convert(number, both)
-            if isinstance(number, Scalar) and isinstance(number.value, ir.Op) and not number.value.hint:
-                number.value.hint = name
-            return number
-
-        return map_numbers(convert, value)
 
     def jump(self, label: ir.Label) -> None:
         self.cx.body.append(ir.Jump(label))
@@ -121,6 +105,10 @@ def _changes_form(values: Sequence[Any]) -> Unusable:
     )
 
 
+def _no_common_type(refusal: Refusal) -> Unusable:
+    return Unusable(f"has a type that depends on the path taken: {refusal}")
+
+
 class _Slot:
     """The variables that take one number from where it is assigned to where it is read."""
 
@@ -131,13 +119,14 @@ class _Slot:
 
     def assign(self, number: Any) -> None:
         for variable in self._variables:
-            self._cx.body.append(ir.Assign(variable, self._cx.operand(number, Type(variable.dtype))))
+            type_ = self.type if variable.dtype == self.type.dtype else Type(variable.dtype)
+            self._cx.body.append(ir.Assign(variable, self._cx.operand(number, type_)))
 
     def read(self) -> Scalar:
         ops = [self._cx.emit("read", variable.dtype, attribute=variable) for variable in self._variables]
         for op in ops:
             op.hint = op.attribute.hint
-        return Scalar(ops[0], self.type.weak, ops[1] if self.precise else None)
+        return self.type.of(ops[0], ops[1] if self.precise else None)
 
 
 class _Edge(NamedTuple):
@@ -200,11 +189,10 @@ class Join:
         def through_variable(options: list[Any], hint: str) -> Any:
             if all(same_number(options[0], other) for other in options[1:]) and self._outlives(options[0]):
                 return options[0]
-            type_ = self.cx.common_type(*options)
+            type_ = self.cx.choice_type(*options)
             slot = _Slot(self.cx, type_, hint, self.cx.loses_precision(type_, *options))
             for edge, option in zip(self.edges, options, strict=True):
                 with self.cx.into(edge.tail):
-                    self.cx.check_fit(option, type_)
                     slot.assign(option)
             with self.cx.into(after):
                 return slot.read()
@@ -239,7 +227,11 @@ class Join:
             if not all(value is values[0] or same_structure(values[0], value) for value in values):
                 return _changes_form(values)
             tables = [dict(numbers(value)) for value in values]
-            return map_numbers(lambda path, _: choose([table[path] for table in tables], hint), values[0])
+            try:
+                return map_numbers(lambda path, _: choose([table[path] for table in tables], hint), values[0])
+            except Refusal as refusal:
+                # That matters only if the name is read.
+                return _no_common_type(refusal)
 
         if self._merges_names:
             names = dict.fromkeys(name for edge in self.edges for name in edge.names if name != "_")
@@ -265,7 +257,8 @@ def _harmless(body: ir.Body) -> bool:
     return len(work) <= _MOST_SPECULATED and all(
         isinstance(op, ir.Op)
         and (op.name in _CHEAP or (op.name == "cast" and (op.dtype.kind == "f" or op.args[0].dtype.kind != "f")))
-        and not (op.weak and op.dtype.kind == "i" and op.name in ("add", "sub", "mul", "neg"))
+        and not (op.weak and op.dtype.kind in "iu" and op.name in ("add", "sub", "mul", "neg", "cast"))
+        and op.attribute != ir.MUST_FIT
         for op in work
     )
 
@@ -297,49 +290,84 @@ class Carried:
     """The names that a loop assigns and that had a value before it. They live in variables while it runs."""
 
     def __init__(self, frame: Frame, loop: object, names: Sequence[str]) -> None:
-        self._frame, self._loop = frame, id(loop)
+        frame.loops_seen[id(loop)] += 1
+        self._frame, self._loop = frame, (id(loop), frame.loops_seen[id(loop)])
         self._slots: dict[tuple[str, Path], _Slot] = {}
         self._values: dict[str, Any] = {}
-        cx = frame.cx
+        # What they held before the loop.
+        self._first: dict[str, dict[Path, Any]] = {}
+        cx, known = frame.cx, frame.known
         for name in names:
-            if conflict := frame.known.conflicts.get((self._loop, name)):
+            if conflict := known.conflicts.get((self._loop, name)):
                 frame.names[name] = conflict
             elif name == "_" or isinstance(frame.names.get(name, UNSET), Unusable):
                 frame.names[name] = UNSET
             else:
-                self._values[name] = value = frame.promoted(name, frame.names[name])
-                for path, number in numbers(value):
-                    type_ = frame.known.types[name, path]
-                    precise = cx.loses_precision(type_, number) and (self._loop, name, path) not in frame.known.rounded
+                self._values[name] = frame.names[name]
+                self._first[name] = dict(numbers(frame.names[name]))
+                for path, number in self._first[name].items():
+                    type_ = self._promote(name, path, number)
+                    precise = cx.loses_precision(type_, number) and (self._loop, name, path) not in known.rounded
                     self._slots[name, path] = _Slot(cx, type_, name, precise)
                     self._slots[name, path].assign(number)
+
+    def _promote(self, name: str, path: Path, number: Any) -> Type:
+        """The type that holds this number, and all others that come to the loop's head under its name."""
+        cx, known, key = self._frame.cx, self._frame.known, (self._loop, name, path)
+        old = known.types.setdefault(key, cx.type_of(number))
+        sample = old.of(ir.Constant(old.dtype, old.dtype.type(0)))
+        known.types[key] = cx.choice_type(sample, number, self._first[name][path])
+        if known.types[key] != old:
+            known.retyped.discard((self._loop, name))
+            known.changed = True
+        return known.types[key]
 
     @property
     def names(self) -> Collection[str]:
         return self._values.keys()
 
-    def load(self) -> None:
+    def load(self, after: bool = False) -> None:
         for name, value in self._values.items():
-            self._values[name] = self._frame.names[name] = self._read(name, value)
+            if not (after and (self._loop, name) in self._frame.known.retyped):
+                self._values[name] = self._frame.names[name] = self._read(name, value)
 
     def _read(self, name: str, like: Any) -> Any:
         return map_numbers(lambda path, _: self._slots[name, path].read(), like)
 
-    def save(self) -> None:
+    def save(self, leaves_while: bool = False) -> None:
         """Assign the variables, at the end of a path through the loop."""
-        frame = self._frame
+        frame, known = self._frame, self._frame.known
         for name, old in self._values.items():
-            new = frame.names.pop(name, UNSET)
-            if isinstance(new, Unusable) or not same_structure(old, new):
-                frame.known.conflicts[self._loop, name] = (
-                    new if isinstance(new, Unusable) else _changes_form([old, new])
-                )
-                frame.known.changed = True
+            if leaves_while and self._is_retyped(name):
                 continue
-            for (path, before), (_, number) in zip(numbers(old), numbers(frame.promoted(name, new)), strict=True):
-                slot = self._slots[name, path]
-                if slot.precise and not frame.cx.loses_precision(slot.type, number):
-                    frame.known.rounded.add((self._loop, name, path))
-                    frame.known.changed = True
-                if not same_number(before, number) and not frame.known.changed:
-                    slot.assign(number)
+            new = frame.names.pop(name, UNSET)
+            if not isinstance(new, Unusable):
+                try:
+                    if same_structure(old, new):
+                        self._assign(name, old, new)
+                        continue
+                    new = _changes_form([old, new])
+                except Refusal as refusal:
+                    new = _no_common_type(refusal)
+            known.conflicts[self._loop, name], known.changed = new, True
+
+    def _is_retyped(self, name: str) -> bool:
+        """Such a name passes by its variables, and is merged with the other ways out as after an `if`."""
+        frame, key = self._frame, (self._loop, name)
+        slots = ((self._slots.get((name, path)), number) for path, number in numbers(frame.names.get(name)))
+        differs = any(slot and slot.type[:2] != frame.cx.type_of(number)[:2] for slot, number in slots)
+        if differs and key not in frame.known.retyped and not frame.known.changed:
+            frame.known.retyped.add(key)
+            frame.known.changed = True
+        return differs or key in frame.known.retyped
+
+    def _assign(self, name: str, old: Any, new: Any) -> None:
+        cx, known = self._frame.cx, self._frame.known
+        for (path, before), (_, number) in zip(numbers(old), numbers(new), strict=True):
+            slot = self._slots[name, path]
+            self._promote(name, path, number)
+            if slot.precise and not cx.loses_precision(slot.type, number):
+                known.rounded.add((self._loop, name, path))
+                known.changed = True
+            if not same_number(before, number) and not known.changed:
+                slot.assign(number)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import _language as language
-from ..._dtypes import BOOL, INT32, UINT32, UINT64, is_dtype, unsigned
+from ..._dtypes import BOOL, INT32, UINT32, UINT64, fits, is_dtype, unsigned
 from ..._vector import Vector
 from .. import ir
 from . import arithmetic, gates, memory, portable
@@ -85,7 +85,8 @@ def _shuffle(cx: Builder, value: Any, lane: Any) -> Any:
         type_ = cx.type_of(item)
         if type_.kind == "b":
             return cx.truth(word(item))
-        bits = bitcast(cx, item, unsigned(type_.dtype))
+        # A weak integer is typed first: the bit cast must not forgive its overflow.
+        bits = bitcast(cx, cx.convert(item, Type(type_.dtype)), unsigned(type_.dtype))
         moved = cx.convert(word(bits), cx.type_of(bits))
         if type_.dtype.itemsize == 8:
             upper = cx.convert(word(arithmetic.binary(cx, "shr", bits, 32)), Type(UINT64))
@@ -154,8 +155,21 @@ def _integers(cx: Builder, *values: Any) -> tuple[Any, ...]:
     return values
 
 
+def _word_type(cx: Builder, *values: Any) -> Type:
+    """For an operation that needs a width. Weak integers count as 32 bits, but for constants that are larger."""
+    type_ = cx.numeric_type(*_integers(cx, *values))
+    short = all(type(value) is Scalar or fits(int(value), INT32) for value in values)
+    return Type(INT32) if type_.weak and type_.kind == "i" and short else Type(type_.dtype)
+
+
 def _count_bits(cx: Builder, value: Any, *, name: str) -> Any:
-    dtype = unsigned(cx.numeric_type(*_integers(cx, value)).dtype)
+    dtype = unsigned(_word_type(cx, value).dtype)
+    if dtype.itemsize < cx.type_of(value).dtype.itemsize:
+        limits = arithmetic.compare(cx, "ge", value, -(2**31)), arithmetic.compare(cx, "lt", value, 2**32)
+        cure = "cast it with accel.uint64(...)"
+        cx.check(arithmetic.binary(cx, "and", *limits), f"{name} is given {{}}, which is no 32-bit word: {cure}", value)
+    elif cx.type_of(value).weak:
+        value = cx.convert(value, _word_type(cx, value))
     bits, value = 8 * dtype.itemsize, cx.cast(value, Type(dtype))
     if is_constant_number(value):
         n = int(value)
@@ -169,8 +183,10 @@ def _count_bits(cx: Builder, value: Any, *, name: str) -> Any:
 
 
 def _multiply_high(cx: Builder, a: Any, b: Any) -> Any:
-    type_ = cx.numeric_type(*_integers(cx, a, b))
+    type_ = _word_type(cx, a, b)
     dtype = type_.dtype
+    if dtype.kind == "u":
+        a, b = (cx.cast(x, type_) if type(x) is Scalar else x for x in (a, b))
     if dtype.itemsize < 4:
         raise Refusal("accel.multiply_high takes 32- or 64-bit integers. Cast its operands.")
     if cx.target.has("multiply_high", dtype):
@@ -265,5 +281,6 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     portable.local_index: lambda cx: cx.apply("local_index", cx.weak_int),
     portable.atomic_bits: memory.atomic_bits,
     portable.whole: _whole,
+    portable.truncated: lambda cx, x, dtype: Scalar(cx.emit("cast", dtype, cx.operand(x), attribute=ir.WRAPS)),
     portable.product_words: _product_words,
 }

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from ..._dtypes import FLOAT64, INT64, DType, unsigned
+from ..._dtypes import FLOAT64, INT32, INT64, DType, fits, unsigned
 from ..._vector import Vector
 from .. import ir
 from . import arithmetic, portable
@@ -87,7 +88,7 @@ def _integer(cx: Builder, index: Any) -> Any:
         raise Refusal(f"An index must be an integer, but this is {describe(index)}. Use // or int(...).")
     if not isinstance(index, Scalar):
         return int(index)
-    return cx.convert(index, Type(INT64, index.weak) if index.value.dtype.itemsize == 8 else cx.weak_int)
+    return cx.convert(index, cx.weak_int)
 
 
 def _descend(cx: Builder, array: ArrayRef, index: Any) -> ArrayRef:
@@ -126,11 +127,11 @@ def _access(
 
 def _loaded(cx: Builder, value: ir.Value) -> Any:
     narrow = value.dtype.kind in "iu" and value.dtype.itemsize < 4
-    return cx.convert(Scalar(value), cx.weak_int) if narrow else Scalar(value)
+    return cx.convert(Scalar(value), Type(INT64, True, value.dtype.itemsize)) if narrow else Scalar(value)
 
 
-def for_storing(cx: Builder, value: Any, dtype: DType, target: str) -> Any:
-    """Cast within a kind, or up to a wider kind."""
+def for_storing(cx: Builder, value: Any, dtype: DType, target: str, wraps: bool = False) -> Any:
+    """Cast within a kind, or up to a wider kind. A weak integer must fit, unless it `wraps` or was loaded so narrow."""
     type_ = cx.type_of(value)
     is_flag = isinstance(value, int) and value in (0, 1)
     if dtype.kind == "b" and type_.kind != "b" and not is_flag:
@@ -140,11 +141,13 @@ def for_storing(cx: Builder, value: Any, dtype: DType, target: str) -> Any:
             f"{target} holds {dtype}, but this value is {type_}, whose fraction would be lost. "
             f"Cast with accel.{dtype}(...), round(...) or math.floor(...)."
         )
-    return cx.cast(value, Type(dtype))
+    if not type_.is_weak_integer or dtype.kind not in "iu" or wraps or type_.loaded & dtype.itemsize:
+        return cx.cast(value, Type(dtype))
+    return cx.convert(value if type(value) is Scalar or fits(value, dtype) else cx.at_run_time(value), Type(dtype))
 
 
-def _stored(cx: Builder, element: ArrayRef, value: Any) -> ir.Value:
-    return cx.operand(for_storing(cx, value, element.memory.dtype, f"'{element.memory.name}'"))
+def _stored(cx: Builder, element: ArrayRef, value: Any, wraps: bool = False) -> ir.Value:
+    return cx.operand(for_storing(cx, value, element.memory.dtype, f"'{element.memory.name}'", wraps))
 
 
 def subscript(cx: Builder, container: Any, index: Any) -> Any:
@@ -235,12 +238,12 @@ def _tuple_item(cx: Builder, items: tuple[Any, ...], index: Any) -> Any:
 def _pick(cx: Builder, options: Sequence[Any], index: Scalar) -> Any:
     if all(same_number(options[0], option) for option in options):
         return options[0]
-    type_ = cx.common_type(*options)
+    type_ = cx.choice_type(*options)
     if not all(map(is_constant_number, options)):
-        cx.check_fit(options[0], type_, only_if=arithmetic.compare(cx, "eq", index, 0))
-        result = cx.convert(options[0], type_)
-        for position, option in enumerate(options[1:], 1):
-            result = cx.select(arithmetic.compare(cx, "eq", index, position), option, result)
+        chosen = [partial(arithmetic.compare, cx, "eq", index, position) for position in range(len(options))]
+        result = cx.convert_if(chosen[0], options[0], type_)
+        for is_chosen, option in zip(chosen[1:], options[1:], strict=True):
+            result = cx.select(is_chosen(), cx.convert_if(is_chosen, option, type_), result)
         return result
 
     def look_up(dtype: DType) -> ir.Op:
@@ -249,7 +252,9 @@ def _pick(cx: Builder, options: Sequence[Any], index: Scalar) -> Any:
         op.pinned = False
         return op
 
-    return Scalar(look_up(type_.dtype), type_.weak, look_up(FLOAT64) if cx.loses_precision(type_) else None)
+    if type_.is_weak_integer and all(fits(int(option), INT32) for option in options):
+        return cx.convert(Scalar(look_up(INT32)), type_)
+    return type_.of(look_up(type_.dtype), look_up(FLOAT64) if cx.loses_precision(type_) else None)
 
 
 def _chunks(cx: Builder, array: Any, index: Any, count: int) -> list[tuple[ArrayRef, int]]:
@@ -303,7 +308,8 @@ def atomic(cx: Builder, operation: str, array: Any, index: Any, *values: Any) ->
         allowed, works = "32- or 64-bit integers", dtype.itemsize >= 4 and dtype.kind != "f"
     if not works:
         raise Refusal(f"atomic_{operation} needs an array of {allowed}, but '{memory.name}' holds {dtype}.")
-    operands = [_stored(cx, element, value) for value in values]
+    wraps = dtype.kind == "u" and operation in ("add", "and", "or", "xor")
+    operands = [_stored(cx, element, value, wraps) for value in values]
     if operation in ("load", "store") or cx.target.has(f"atomic_{operation}", dtype):
         op = _access(cx, "atomic", element, *operands, operation=operation)
         return None if operation == "store" else _loaded(cx, op)

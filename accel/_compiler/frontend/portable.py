@@ -30,6 +30,10 @@ def atomic_bits(operation: str, array: Any, index: Any, *values: Any) -> Any:
     """An atomic on a float element's bits."""
 
 
+def truncated(value: Any, dtype: Any) -> Any:
+    """A float as an integer that is known to hold it, with no check."""
+
+
 def whole(operation: str, value: Any) -> Any:
     """Round a float to a whole float, by `floor`, `ceil`, `trunc` or `rint`."""
 
@@ -65,14 +69,16 @@ def integer_power(base: Any, exponent: Any) -> Any:
 
 
 @function
-def comparable(integer: Any, number: Any, integer_dtype: Any, float_dtype: Any, past_the_top: float) -> Any:
-    """Two floats that compare as an integer and a float do, although the integer may round."""
+def comparable(integer: Any, number: Any, small: Any, integer_dtype: Any, float_dtype: Any, past_the_top: float) -> Any:
+    """Two floats that compare as an integer and a float do, although the integer may round unless it is small."""
     rounded = float_dtype(integer)
-    tie = rounded == number
-    too_large = number >= past_the_top
-    other = integer_dtype(number if tie and not too_large else 0)
-    sign = -1 if too_large else (integer > other) - (integer < other)
-    return (sign if tie else rounded), (0 if tie else number)
+    if not small:
+        tie = rounded == number
+        too_large = number >= past_the_top
+        other = truncated(number if tie and not too_large else 0, integer_dtype)
+        sign = -1 if too_large else (integer > other) - (integer < other)
+        rounded, number = (sign if tie else rounded), (0 if tie else number)
+    return rounded, number
 
 
 @function

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ... import _records
-from ..._dtypes import INT64, UINT32, is_dtype, unsigned
+from ..._dtypes import UINT64, is_dtype, unsigned
 from ..._vector import Vector
 from .. import ir
 from . import arithmetic, memory, portable
@@ -122,8 +122,7 @@ def _to_integer(cx: Builder, value: Any, /, *, rounding: str) -> Any:
     type_ = cx.type_of(value)
     if type_.kind != "f":
         # Python's int is signed, so `int(word) - 1` can be negative. Nothing signed holds a uint64, which stays.
-        signed = cx.weak_int if type_.dtype.itemsize < 4 else Type(INT64) if type_.dtype == UINT32 else type_
-        return cx.convert(value, signed)
+        return value if type_.dtype == UINT64 else cx.convert(value, cx.weak_int)
     if is_constant_number(value) and math.isfinite(value):
         return round(float(value)) if rounding == "rint" else getattr(math, rounding)(float(value))
     if isinstance(value, Scalar) and value.exact is not None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..._dtypes import INT32, INT64, fits, unsigned
+from ..._dtypes import UINT64
 from .. import ir
 from ..source import assigned_names, interpret
 from . import arithmetic, debugging, memory, overloads
@@ -114,7 +114,7 @@ def _loop(
         exits = Join(frame, loop.label)
 
         def leave() -> None:
-            carried.save()
+            carried.save(leaves_while=not bounds)
             exits.jump()
 
         def repeat() -> None:
@@ -135,7 +135,7 @@ def _loop(
                 carried.save()
         exits.close(loop)
         if frame.reachable:
-            carried.load()
+            carried.load(after=True)
             cx.execute(node.orelse)
         breaks.arrive()
     breaks.close_block(whole)
@@ -145,65 +145,27 @@ def _while(cx: Translator, node: ast.While) -> None:
     _loop(cx, node, lambda _, leave: branch(cx.frame, condition(cx, node.test), lambda: None, leave))
 
 
-def _trip_count(cx: Translator, span: Range, type_: Type) -> Any:
-    """The length of a range, worked out in unsigned arithmetic so that no bound can overflow."""
-    binary, compare, count_type = (
-        partial(arithmetic.binary, cx),
-        partial(arithmetic.compare, cx),
-        Type(unsigned(type_.dtype)),
-    )
-    if not isinstance(span.step, Scalar) and not fits(abs(int(span.step)), count_type.dtype):
-        raise Refusal(f"The step of this range does not fit {type_.dtype}. Cast a bound with accel.int64(...).")
-    cx.check(compare("ne", span.step, 0), "the step of a range is zero")
-    up = compare("gt", span.step, 0)
-    start, stop = cx.convert(span.start, type_), cx.convert(span.stop, type_)
-    low, high = cx.select(up, start, stop), cx.select(up, stop, start)
-    step = cx.cast(span.step, count_type)
-    stride = cx.select(up, step, arithmetic.negate(cx, step))
-    distance = binary("sub", cx.cast(high, count_type), cx.cast(low, count_type))
-    count = binary("add", binary("floordiv", binary("sub", distance, 1), stride), 1)
-    return cx.select(compare("lt", low, high), count, 0)
-
-
-def _range_type(cx: Translator, span: Range) -> Type:
-    """A type that holds both bounds. A negative one must not wrap, or an empty range would become a very long one."""
-    type_ = cx.numeric_type(span.start, span.stop, *([span.step] if isinstance(span.step, Scalar) else []))
-    if type_.dtype.itemsize < 4:
-        return cx.weak_int
-    for bound in (span.start, span.stop):
-        if type_.kind == "u" and cx.type_of(bound).kind == "i" and (isinstance(bound, Scalar) or bound < 0):
-            if type_.dtype.itemsize == 4:
-                return Type(INT64)
-            cx.check(arithmetic.compare(cx, "ge", bound, 0), "a range of uint64 has the negative bound {}", bound)
-    return type_
-
-
 def _for_range(cx: Translator, node: ast.For, span: Range) -> None:
-    type_ = _range_type(cx, span)
-    bounds = cx.operand(span.start, type_), cx.operand(span.stop, type_)
-    plain = not isinstance(span.step, Scalar) and span.step == 1
-    if not plain:
-        count = cx.operand(_trip_count(cx, span, type_))
-        bounds = cx.operand(0, Type(count.dtype)), count
+    """The variable is a weak integer, as Python's is; but nothing signed holds a uint64, which stays one."""
+    beyond = any(cx.type_of(bound).dtype == UINT64 for bound in (span.start, span.stop))
+    type_ = (
+        cx.common_type(*(b for b in (span.start, span.stop) if cx.type_of(b).dtype == UINT64))
+        if beyond
+        else cx.weak_int
+    )
+    for bound in (span.start, span.stop) if beyond else ():
+        cx.check(arithmetic.compare(cx, "ge", bound, 0), "a range of uint64 has the negative bound {}", bound)
+    bounds = [cx.operand(span.start, type_), cx.operand(span.stop, type_)]
+    if isinstance(span.step, Scalar) or span.step != 1:
+        cx.check(arithmetic.compare(cx, "ne", span.step, 0), "the step of a range is zero")
+        step = cx.convert(span.step, Type(UINT64, weak=True)) if cx.type_of(span.step).dtype == UINT64 else span.step
+        bounds.append(cx.operand(step, cx.weak_int))
 
     def enter(counter: ir.Op, leave: Callable[[], None]) -> None:
-        value: Any = Scalar(counter, type_.weak and plain)
-        if cx.target.lanes and type_.dtype == INT32 and not plain and cx.type_of(span.step).dtype.itemsize <= 4:
-            # In 64 bits nothing wraps, so a C compiler can see that neighbouring lanes get neighbouring values.
-            exact = Type(INT64, weak=True)
-            value = cx.apply("add", exact, span.start, cx.apply("mul", exact, value, span.step))
-            value = cx.apply("between", type_, value, span.start, span.stop)
-        elif span.backwards or not plain:
-            binary, wrapping = partial(arithmetic.binary, cx), Type(unsigned(type_.dtype))
-            start, stop, step, value = (cx.cast(x, wrapping) for x in (span.start, span.stop, span.step, value))
-            if span.backwards:
-                value = binary("sub", binary("add", start, binary("sub", stop, 1)), value)
-            else:
-                value = binary("add", start, binary("mul", value, step))
-            value = cx.apply("between", type_, value, span.start, span.stop)
-        unpack(cx, node.target, value, cx.frame.assign)
+        counter.attribute = ir.BACKWARDS if span.backwards else None
+        unpack(cx, node.target, type_.of(counter), cx.frame.assign)
 
-    _loop(cx, node, enter, bounds, span.unroll_by)
+    _loop(cx, node, enter, tuple(bounds), span.unroll_by)
 
 
 def _for_unrolled(cx: Translator, node: ast.For, items: tuple[Any, ...]) -> None:

@@ -67,7 +67,7 @@ def _fingerprint(value: Any) -> Hashable:
 class Translator(Builder):
     frame: Frame
 
-    def __init__(self, kernel: ir.Kernel, target: Target, float_dtype: DType, where: ir.Location) -> None:
+    def __init__(self, kernel: ir.Kernel, target: Target, float_dtype: DType | None, where: ir.Location) -> None:
         super().__init__(kernel, target, float_dtype, where)
         self.captures = Captures()
         self._knowledge: dict[Hashable, Knowledge] = {}

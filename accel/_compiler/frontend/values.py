@@ -24,6 +24,23 @@ class Refusal(Exception):
 class Type(NamedTuple):
     dtype: DType
     weak: bool = False
+    # For a weak integer made from 8- or 16-bit loads: their sizes in bytes, or-ed. Stored in such a size, it wraps.
+    loaded: int = 0
+    # For a weak integer that holds either an unsigned number or a negative constant. It never turns unsigned.
+    either_sign: bool = False
+
+    def of(self, value: ir.Value, exact: ir.Value | None = None) -> Scalar:
+        """A run-time number of this type."""
+        return Scalar(value, self.weak, exact, self.loaded, self.either_sign)
+
+    @property
+    def is_weak_integer(self) -> bool:
+        return self.weak and self.kind in "iu"
+
+    @property
+    def is_short_unsigned(self) -> bool:
+        """Whether this is an unsigned type all of whose values a weak integer holds."""
+        return self.kind == "u" and self.dtype.itemsize < 8
 
     @property
     def kind(self) -> str:
@@ -40,12 +57,14 @@ BOOLEAN = Type(BOOL, weak=True)
 class Scalar:
     value: ir.Value
     weak: bool = False
-    # A weak number before it was narrowed to its default type, for when it meets a wider one.
+    # The same weak number as a float: the float64 that a float32 was rounded from, or the float behind an int(...).
     exact: ir.Value | None = None
+    loaded: int = 0
+    either_sign: bool = False
 
     @property
     def type(self) -> Type:
-        return BOOLEAN if self.value.dtype == BOOL else Type(self.value.dtype, self.weak)
+        return BOOLEAN if self.value.dtype == BOOL else Type(self.value.dtype, self.weak, self.loaded, self.either_sign)
 
 
 @dataclass(frozen=True, slots=True)
@@ -214,9 +233,12 @@ def promote(a: Type, b: Type) -> Type:
     if (a.kind == "f") != (b.kind == "f"):
         return a if a.kind == "f" else b
     if a.weak != b.weak:
-        return b if a.weak else a
+        weak, typed = (a, b) if a.weak else (b, a)
+        return weak if weak.either_sign and typed.is_short_unsigned else typed
     wide = max(a, b, key=lambda type_: (type_.dtype.itemsize, type_.kind == "u"))
-    if a.weak or a.kind == b.kind or wide.kind == "i":
+    if a.weak:
+        return Type(wide.dtype, True, a.loaded | b.loaded, a.either_sign or b.either_sign)
+    if a.kind == b.kind or wide.kind == "i":
         return wide
     raise Refusal(
         f"{a} and {b} meet here, and neither holds every value of the other. "

@@ -81,7 +81,11 @@ def widen_indices(kernel: ir.Kernel) -> None:
                 rewrite(inner, dict(known))
             body.append(node)
 
+    # The others may wrap in a lane that is not active, which works them out all the same.
+    others = [op for op in kernel.ops() if op.dtype.kind != "f"]
     rewrite(kernel.body, {})
+    for op in others:
+        op.weak = False
 
 
 def make_counters_uniform(kernel: ir.Kernel) -> None:

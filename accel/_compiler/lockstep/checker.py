@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
 
-from ..._checking import Checks
-from ..._dtypes import LIMITS, unsigned
+from ..._dtypes import unsigned
 from ..._errors import KernelFault
 from .. import ir, problems
 from .faults import FaultFinder
@@ -23,7 +21,6 @@ _CLASHES = {
     _ATOMIC_READ: (_WRITE,),
     _ATOMIC_WRITE: (_WRITE, _READ),
 }
-_OVERFLOWING = {"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "neg": "-({})", "shl": "{} << {}"}
 
 
 def _kind(op: ir.Op) -> str:
@@ -67,25 +64,7 @@ class Checker(FaultFinder):
             self._check_attendance(op, mask)
         elif op.name in ir.ACCESSES:
             self._check_access(op, args, mask)
-        result = super().evaluate(op, args, mask)
-        if op.weak and op.name in _OVERFLOWING and op.dtype.kind == "i":
-            self._check_overflow(op, args, result, mask)
-        return result
-
-    def _check_overflow(self, op: ir.Op, args: list[Any], result: Any, mask: Mask) -> None:
-        # A float64 is not exact for 64 bits, but wrapping moves a result much farther than rounding does.
-        floats, bits = [arg.astype(np.float64) for arg in args], 8 * op.dtype.itemsize
-        if op.name == "shl":
-            # A mask such as 1 << 31 may reach the sign bit.
-            true = floats[0] * np.exp2(floats[1])
-            bad = (true < LIMITS[op.dtype][0]) | (true >= 2.0**bits)
-        else:
-            bad = abs(getattr(operator, op.name)(*floats) - result) > 2.0 ** (bits - 1)
-            if op.name == "sub" and isinstance(op.args[0], ir.Op) and op.args[0].name == "shl":
-                # And (1 << 31) - 1 comes back from it with the right value.
-                bad = bad & (args[0] != LIMITS[op.dtype][0])
-        cure = "cast to accel.int64 first" if bits == 32 else "cast to accel.uint64 first if it should wrap"
-        self.refuse(op, bad, mask, f"{_OVERFLOWING[op.name]} overflows {op.dtype}: {cure}", *args)
+        return super().evaluate(op, args, mask)
 
     def _check_attendance(self, op: ir.Op, mask: Mask) -> None:
         active = self.spread(np.True_ if mask is None else mask)
@@ -123,10 +102,10 @@ class Checker(FaultFinder):
 
         def fault(which: int, problem: str) -> KernelFault:
             index = tuple(int(self.spread(part)[lanes[which]]) for part in indices)
-            return self.fault(op, int(lanes[which]), problem.replace("{}", problems.element(memory, index), 1), index)
+            return self.fault(
+                op, int(lanes[which]), problem.replace("{}", problems.element(memory.name, index), 1), index
+            )
 
-        if self.kernel.checks == Checks.NAN and values and (nans := np.isnan(active(values[-1]))).any():
-            raise fault(int(np.argmax(nans)), f"{problems.NAN_STORED} in {{}}")
         if memory in self._initialised:
             reads = kind != _WRITE and (op in self.schedule.used or op.attribute.operation not in ("store", "exchange"))
             if reads and not (known := self._initialised[memory][positions]).all():

@@ -260,6 +260,9 @@ class Interpreter:
         if not values:
             items = [machine.read(self.data[store], position + k if k else position) for k in range(width)]
             return items if width > 1 else items[0]
+        if operation == "claim":
+            self.data[store] = self._claimed(self.data[store], values, mask)
+            return None
         if operation in ("", "store"):
             for k, value in enumerate(values):
                 self.data[store] = machine.write(self.data[store], position + k if k else position, value, mask)
@@ -279,3 +282,10 @@ class Interpreter:
         else:
             self.data[store], found = atomics.modify(machine, operation, data, position, old, values[0], active)
         return found
+
+    def _claimed(self, data: Any, values: list[Any], mask: Mask) -> Any:
+        """The first active thread writes its values to the start of a buffer, unless its second word is set."""
+        xp, active = self.xp, self.spread(np.True_ if mask is None else mask)
+        first = xp.argmax(active)
+        record = xp.stack([self.spread(value)[first] for value in values])
+        return xp.where(active[first] & (data[1] == 0), xp.concatenate([record, data[len(values) :]]), data)

@@ -48,7 +48,3 @@ class Machine(ABC):
     @abstractmethod
     def repeat(self, condition: Callable[[Any], Any], step: Callable[[Any], Any], state: Any) -> Any:
         """A while loop."""
-
-
-ARRAY_NAMES = {name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")}
-ARRAY_NAMES["pow"] = "power"
