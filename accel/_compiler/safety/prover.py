@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -49,8 +49,12 @@ class _Path(NamedTuple):
     variables: dict[ir.Variable, Any]
 
 
-def _relevant(kernel: ir.Kernel) -> set[object]:
-    """What risks, 64-bit integers and branches depend on. The rest, such as the rounds of a hash, is passed over."""
+def _can_fault_or_narrow(op: ir.Op) -> bool:
+    return bool(op.dtype == INT64 or risks(op) or any(arg.dtype == INT64 for arg in op.args))
+
+
+def _relevant(kernel: ir.Kernel, matters: Callable[[ir.Op], bool]) -> set[object]:
+    """What branches and the operations that matter depend on. The rest, such as a hash's rounds, is passed over."""
     assigned: dict[ir.Variable, list[ir.Value]] = defaultdict(list)
     pending: list[object] = []
     for node in ir.walk(kernel.body):
@@ -58,7 +62,7 @@ def _relevant(kernel: ir.Kernel) -> set[object]:
             assigned[node.variable].append(node.value)
         elif not isinstance(node, ir.Op):
             pending += ir.operands(node)
-        elif node.dtype == INT64 or risks(node) or any(arg.dtype == INT64 for arg in node.args):
+        elif matters(node):
             pending.append(node)
     found: set[object] = set()
     while pending:
@@ -68,7 +72,8 @@ def _relevant(kernel: ir.Kernel) -> set[object]:
         if isinstance(item, ir.Variable):
             pending += assigned[item]
         elif isinstance(item, ir.Op):
-            args = ir.split_access(item)[0] if item.name in ir.ACCESSES else item.args
+            # What is loaded does not follow from where.
+            args = ir.split_access(item)[0] * matters(item) if item.name in ir.ACCESSES else item.args
             pending += [item.attribute] if item.name == "read" else [arg for arg in args if arg.dtype.kind != "f"]
     return found
 
@@ -77,7 +82,9 @@ class _Prover:
     def __init__(self, kernel: ir.Kernel, witnesses: Sequence[Witness], guesses: _Guesses) -> None:
         self._kernel, self.proof = kernel, Proof(Assumptions(witnesses))
         self._solver = Solver(self.proof.assumptions)
-        self._relevant = _relevant(kernel)
+        self._relevant = relevant = _relevant(kernel, _can_fault_or_narrow)
+        # A trial run of a loop is only about its variables.
+        self._relevant_in_trials = _relevant(kernel, lambda op: op.name == "read" and op in relevant)
         # A Polynomial for an integer, and a Condition for a bool.
         self._values: dict[object, Any] = {}
         self._variables: dict[ir.Variable, Any] = {}
@@ -225,7 +232,7 @@ class _Prover:
         solver, (low, high) = self._solver, LIMITS[op.dtype]
         least, most = solver.interval(exact)
         # A weak integer that fits 32 bits needs no second proof for 64.
-        fits = (low <= least and most <= high) or (op.dtype == INT64 and self._small(exact))
+        fits = (low <= least and most <= high) or (op.dtype == INT64 and solver.binding and self._small(exact))
         fits = fits or solver.within(exact, low, high, matters=Risk.OVERFLOW in risks(op))
         return exact if self._rule_out(op, Risk.OVERFLOW, fits) else None
 
@@ -236,7 +243,7 @@ class _Prover:
             last = self._value(extent) - (width if axis == len(indices) - 1 else 1)
             if not self._rule_out(op, axis, solver.within(self._value(index), 0, last, matters=True)):
                 self._note_small_operands(op, [index])
-        if width > 1:
+        if width > 1 and solver.binding:
             remainder = integers.apply(solver, "mod", self._value(indices[-1]), Polynomial.of(width), LIMITS[INT64])
             self._rule_out(op, Risk.MISALIGNED, solver.shows(-remainder))
         if memory.space == "constant" and memory.dtype in LIMITS:
@@ -255,7 +262,7 @@ class _Prover:
         """Returns whether its end can be reached."""
         for node in body:
             match node:
-                case ir.Op() if node in self._relevant:
+                case ir.Op() if node in (self._relevant if self._solver.binding else self._relevant_in_trials):
                     self._define(node, self._op(node))
                 case ir.Op():
                     self._values.pop(node, None)
