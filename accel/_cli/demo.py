@@ -23,7 +23,7 @@ def mandelbrot(counts: accel.Array, limit: int) -> None:
     row, column = accel.global_id()
     real = (column - 3 * counts.shape[1] // 4) * 3 * _ONE // counts.shape[1]
     imaginary = (row - counts.shape[0] // 2) * 3 * _ONE // counts.shape[1]
-    x = y = n = 0
+    x = y = n = accel.int32(0)
     while n < limit and x * x + y * y <= 4 * _ONE * _ONE:
         x, y = (x * x - y * y) // _ONE + real, 2 * x * y // _ONE + imaginary
         n += 1

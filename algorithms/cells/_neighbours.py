@@ -34,7 +34,7 @@ def farthest_box(dtype: Const[Any]) -> Any:
 @accel.function
 def box_coordinate(scaled: Any) -> Any:
     limit = farthest_box(scaled.dtype.type)
-    return math.floor(max(-limit, min(scaled, limit)))
+    return accel.int32(scaled.dtype.type(math.floor(max(-limit, min(scaled, limit)))))
 
 
 @accel.function
@@ -136,7 +136,7 @@ class Neighbours:
         # Few candidates are near, but among 32 threads nearly always one is. Listing the near ones first keeps
         # the costly term out of the long loop.
         near = accel.private(_BATCH, accel.int32)
-        run = j = end = 0
+        run = j = end = accel.int32(0)
         while run < runs or j < end:
             found = 0
             while found <= _BATCH - STRIDE and (run < runs or j < end):

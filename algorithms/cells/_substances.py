@@ -28,7 +28,7 @@ class Substance:
     @accel.function
     def _voxel(self, position: Any) -> Any:
         scaled = (position - self._lo) / self._spacing
-        return tuple(int(min(x, len(self._values) - 1)) if x > 0 else 0 for x in scaled)
+        return tuple(accel.int32(min(x, len(self._values) - 1)) if x > 0 else 0 for x in scaled)
 
     @accel.function
     def value(self, position: Any) -> Any:
@@ -39,7 +39,7 @@ class Substance:
     def _slope(self, voxel: Any, axis: accel.Const[int]) -> Any:
         below, above = max(voxel[axis] - 1, 0), min(voxel[axis] + 1, len(self._values) - 1)
         rise = self._values[_moved(voxel, axis, above)] - self._values[_moved(voxel, axis, below)]
-        return rise / (max(above - below, 1) * self._spacing)
+        return rise / (rise.dtype.type(max(above - below, 1)) * self._spacing)
 
     @accel.function
     def gradient(self, position: Any) -> Any:

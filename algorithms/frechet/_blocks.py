@@ -56,7 +56,7 @@ def _line(rings: Rings, line: int) -> Any:
 @accel.function
 def _steps(margin: Any, stride: Any) -> Any:
     """How many steps of at most `stride` stay inside a margin, and 1 if none does."""
-    return max(1, int(min(0.999 * margin / stride, 2.0**29))) if 0 < stride < margin else 1
+    return max(1, accel.int32(min(0.999 * margin / stride, 2.0**29))) if 0 < stride < margin else 1
 
 
 @accel.function

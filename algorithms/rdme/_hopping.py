@@ -100,9 +100,9 @@ def refuse(run: Run, axis: Any, here: Site, low: Site, high: Site, applicants: M
     minus = plus = as_mask(law.packing, 0)
     region, count = region_of(law, here.index), accel.popcount(applicants.minus) + accel.popcount(applicants.plus)
     if law.size.same:
-        free, room, all_fit = at(law.sure, region) - here.held, 0, True
+        free, room, all_fit = accel.int32(at(law.sure, region) - here.held), 0, True
     else:
-        free = law.packing.places - here.held
+        free = accel.int32(law.packing.places - here.held)
         room = at(law.capacity, region) - bulk(run, here, first_slots(law.packing, here.held))
         all_fit = bulk(run, low, applicants.plus) + bulk(run, high, applicants.minus) <= room
     if count > free or not all_fit:
@@ -169,6 +169,6 @@ def gather(run: Run, line: Line, place: Any, look: Any, view: Any, cell: Cell) -
             if is_own(run.law, here.index):
                 tally(run.counters, REFUSED, accel.popcount(refused.minus) + accel.popcount(refused.plus))
 
-    held = _append(run, cell, 0, here, first_slots(run.law.packing, here.held) ^ leaving_down ^ leaving_up)
+    held = _append(run, cell, accel.int32(0), here, first_slots(run.law.packing, here.held) ^ leaving_down ^ leaving_up)
     held = _append(run, cell, held, low, arriving_up)
     return _append(run, cell, held, high, arriving_down)

@@ -40,7 +40,7 @@ class Pool(NamedTuple):
 
 @accel.function
 def _find_child(tree: Array, rank: int) -> Any:
-    width, at = len(tree) // 2, 1
+    width, at = len(tree) // 2, int32(1)
     while at < width:
         left = tree[2 * at]
         at, rank = 2 * at + (rank >= left), rank - left if rank >= left else rank
