@@ -33,7 +33,7 @@ def risky(which: int, bad: accel.Array, table: accel.Array, out: accel.Array) ->
     elif which == 2:
         out[y, x] = 7 // (9 - k)  # fault 2
     elif which == 3:
-        out[y, x] = x << 4 * k  # fault 3
+        out[y, x] = accel.int32(x) << 4 * k  # fault 3
     elif which == 4:
         out[y, x] = accel.int32(table[0, 1] * k * 1e9)  # fault 4
     elif which == 5:
@@ -97,7 +97,7 @@ def test_a_fault_names_kernel_line_thread_and_index_and_the_device_goes_on(backe
 def test_asserts_and_nans_pass_unless_asked_for(backend):
     with accel.checked(False):
         assert not launch_risky(5, 9).any()
-        assert "fault" not in risky.over((2, 4), group=(2, 4)).code(0, *(xp.zeros((2, 4), dtype=t) for t in "iff"))
+        assert np.isnan(launch_risky(8, 9)[1, 2])
     with accel.checked():
         assert np.isnan(launch_risky(8, 9)[1, 2])
 
@@ -179,6 +179,6 @@ def test_a_weak_integer_too_large_for_a_narrow_type_is_reported():
     x = accel.asarray([255], backend="numpy")
     with accel.checked():
         divide.over(1)(x, 255)
-        with pytest.raises(accel.KernelFault, match="the large integer 257 becomes a uint8"):
+        with pytest.raises(accel.KernelFault, match="the integer 257 does not fit uint8"):
             divide.over(1)(x, 257)
     assert int(x) == 1

@@ -260,12 +260,6 @@ def has_collectives(body: Body) -> bool:
     return any(isinstance(node, Op) and node.name in COLLECTIVES for node in walk(body))
 
 
-def threads_interact(kernel: Kernel) -> bool:
-    """Whether one thread may wait for another: at a barrier, or by watching an atomic."""
-    watched = (value for node in walk(kernel.body) for value in operands(node) if isinstance(value, Op))
-    return bool(kernel.cooperation) or any(value.name == "atomic" for value in watched)
-
-
 def own_buffer(kernel: Kernel, name: str, leaf: int, words: int) -> Memory:
     """Add a buffer that accel passes itself."""
     size, zero = (Constant(kernel.index_dtype, kernel.index_dtype.type(n)) for n in (words, 0))

@@ -1,12 +1,12 @@
 """Lets a kernel report a check that fails, on any backend.
 
-A thread keeps its first fault in variables, and goes on. At its end it hands that in to the backend's fault buffer, if
-no other thread has. Now and then a long loop looks whether there has been a fault, and ends if so: on a false value it
-might run for ever.
+A thread keeps its first fault in variables, and goes on. At its next barrier or subgroup call, or at its end, it hands
+that in to the backend's fault buffer, if no other thread has. Now and then a long loop looks whether there has been a
+fault, and ends if so: on a false value it might run for ever.
 
-The buffer holds 32-bit words: a flag, a count of the threads that have come to hand one in, and then the record. That
-is the number of the kernel's `Report`, the number of the check, the thread's id, the inputs that any check shows, and
-the other values that this one shows.
+The buffer holds 32-bit words: a flag, a word that the first thread claims, and then its record. That is the number of
+the kernel's `Report`, the number of the check, the thread's id, the inputs that any check shows, and the other values
+that this one shows.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from .rewriting import Rewriter, constant
 
 # Room for the inputs, and for the most values that the front end lets a check show, at two words each.
 FAULT_WORDS, _MOST_INPUTS = 288, 32
-FLAG, _CLAIMS, RECORD = 0, 1, 2
+FLAG, _CLAIMED, RECORD = 0, 1, 2
 _TRIPS_BETWEEN_LOOKS = 1024
 
 
@@ -77,7 +77,7 @@ def number_of(report: Report) -> int:
 
 
 def fault_in(buffer: NDArray[np.uint32]) -> KernelFault | None:
-    return _reports[int(buffer[RECORD])].fault(buffer) if buffer[_CLAIMS] else None
+    return _reports[int(buffer[RECORD])].fault(buffer) if buffer[_CLAIMED] else None
 
 
 def _numbers(words: NDArray[np.uint32], dtypes: Sequence[DType]) -> Iterator[Any]:
@@ -98,8 +98,9 @@ class _Reporter(Rewriter):
         self.inputs: dict[ir.Value, int] = {}
         self._site = ir.Variable(INT32, "fault")
         self._kept: list[ir.Variable] = []
-        # Where threads wait for each other, one that has faulted cannot just leave, and the others must hear of it.
-        self._interact = ir.threads_interact(kernel)
+        # Where faults are handed in, and whether a check may have come since the last such place.
+        self._hand_ins: list[ir.Body] = []
+        self._checked_since = False
         self._long_loops = [n for n in ir.walk(kernel.body) if isinstance(n, ir.Loop) and self._may_be_endless(n)]
 
     @staticmethod
@@ -120,16 +121,31 @@ class _Reporter(Rewriter):
         elif isinstance(node, ir.Op) and node.name == "print":
             with self.when(self.test("not", self._faulted())):
                 self.body.append(node)
-        elif isinstance(node, ir.Declare) and self._interact and self._long_loops:
+        elif isinstance(node, ir.Declare) and self._long_loops:
+            # A loop that is stopped may not have assigned it.
             self.body += [node, ir.Assign(node.variable, constant(0, node.variable.dtype))]
-        elif isinstance(node, ir.Loop) and node in self._long_loops:
+        elif isinstance(node, ir.Op) and node.name in ir.COLLECTIVES and self._checked_since:
+            # A false value may now reach other threads, whose faults must not be taken for the first.
+            self._leave_room_to_hand_in()
+            self.body.append(node)
+        elif isinstance(node, ir.Op) or not ir.bodies(node):
+            self.body.append(node)
+        else:
+            self._construct(node)
+
+    def _construct(self, node: ir.Statement) -> None:
+        has_checks = any(isinstance(part, ir.Op) and part.name == "check" for part in ir.walk([node]))
+        before = self._checked_since
+        for inner in ir.bodies(node):
+            self._checked_since = before or (has_checks and isinstance(node, ir.Loop))
+            self.rewrite(inner)
+        self._checked_since = before or has_checks
+        if isinstance(node, ir.Loop) and node in self._long_loops:
             trips = self.variable(UINT32, "trips")
-            super().statement(node)
             with self.into([]) as head:
                 self._look(node, trips)
             node.body[:0] = head
-        else:
-            super().statement(node)
+        self.body.append(node)
 
     def _check(self, op: ir.Op) -> None:
         fine, *values = op.args
@@ -144,39 +160,44 @@ class _Reporter(Rewriter):
             words = [word for value in kept for word in self.words(value)]
             self._kept += [ir.Variable(UINT32, "fault_value") for _ in words[len(self._kept) :]]
             self.body += map(ir.Assign, self._kept, words)
-            if self._interact and self._long_loops:
-                self._word(FLAG, "store", 1)
+        self._checked_since = True
 
     def _look(self, loop: ir.Loop, trips: ir.Variable) -> None:
         self.body.append(ir.Assign(trips, count := self.op("add", UINT32, self.read(trips), 1)))
         with self.when(self.test("eq", self.op("and", UINT32, count, _TRIPS_BETWEEN_LOOKS - 1), 0)):
-            stop = self.test("or", self.test("ne", self._word(FLAG, "load"), 0), self._faulted())
-            names = {node.name for node in ir.walk(loop.body) if isinstance(node, ir.Op)}
-            if names & ir.COLLECTIVES and self._kernel.uses_subgroups and self._target.subgroups:
+            stop = self.test("ne", self._word(FLAG, "load"), 0)
+            if not ir.has_collectives(loop.body):
+                stop = self.test("or", stop, self._faulted())
+            elif self._kernel.uses_subgroups and self._target.subgroups:
                 # The flag may go up while a subgroup reads it, whose threads must not part.
                 (votes := self.op("ballot", UINT32, stop)).pinned = True
                 stop = self.test("ne", votes, 0)
             with self.when(stop):
-                self.body.append(ir.Jump(loop.label if self._interact else self._end))
+                # Only the loop is left. A jump to the kernel's end would keep a GPU's threads from joining up again.
+                self.body.append(ir.Jump(loop.label))
 
-    def _hand_in(self) -> None:
-        kernel = self._kernel
+    def _leave_room_to_hand_in(self) -> None:
+        """The code comes later, when all that a record holds is known."""
         if self._target.lanes:
-            # What comes before a barrier is a loop of its own, which the atomic below then does not keep from vectors.
+            # What comes before a barrier is a loop of its own, which the atomic then does not keep from vectors.
             self.op("barrier", BOOL).pinned = True
-        with self.when(self._faulted()):
-            thread = [self.op("global_id", kernel.index_dtype, attribute=axis) for axis in range(len(kernel.group))]
-            numbers: list[ir.Value] = [ir.Input(INT32, "report", name="report"), self.read(self._site), *thread]
-            numbers += self.inputs
-            record = [word for number in numbers for word in self.words(number)] + [*map(self.read, self._kept)]
-            if self._target.lockstep:
-                # There an atomic whose result is used costs a sort of all threads.
-                self._word(FLAG, "claim", 1, 1, *record)
-                return
-            with self.when(self.test("eq", self._word(_CLAIMS, "add", 1), 0)):
-                for place, word in enumerate(record, RECORD):
-                    self._word(place, "", word)
-                self._word(FLAG, "store", 1)
+        with self.when(self._faulted()) as body:
+            self._hand_ins.append(body)
+        self._checked_since = False
+
+    def _hand_in(self, report: ir.Input) -> None:
+        kernel = self._kernel
+        thread = [self.op("global_id", kernel.index_dtype, attribute=axis) for axis in range(len(kernel.group))]
+        numbers: list[ir.Value] = [report, self.read(self._site), *thread, *self.inputs]
+        record = [word for number in numbers for word in self.words(number)] + [*map(self.read, self._kept)]
+        if self._target.lockstep:
+            # There an atomic whose result is used costs a sort of all threads.
+            self._word(FLAG, "claim", 1, 1, *record)
+            return
+        self._word(FLAG, "store", 1)
+        with self.when(self.test("eq", self._word(_CLAIMED, "exchange", 1), 0)):
+            for place, word in enumerate(record, RECORD):
+                self._word(place, "", word)
 
     def run(self) -> None:
         kernel = self._kernel
@@ -186,7 +207,11 @@ class _Reporter(Rewriter):
         # Every return now goes by way of the code that hands in the fault.
         self._end.kind = "block"
         self.body.append(ir.Block(self._end, list(kernel.body)))
-        self._hand_in()
+        self._leave_room_to_hand_in()
+        report = ir.Input(INT32, "report", name="report")
+        for body in self._hand_ins:
+            with self.into(body):
+                self._hand_in(report)
         kernel.body[:], kernel.label = self.body, ir.Label("return")
 
 

@@ -138,7 +138,7 @@ def _rank_in_subgroup(d: Any, seen: Any, lanes: Any, lane: Any) -> Any:
     return rank << DIGIT_BITS | d
 
 
-@kernel
+@kernel(unchecked=True)
 def move(digit: Digit, source: Pairs, target: Pairs, starts: Array, numbering: bool, items: Const[int]) -> None:
     """A group sorts its tile in shared memory first, so that neighbouring threads write to neighbouring places.
 

@@ -45,7 +45,7 @@ def _padded(count: Any) -> Any:
     return (count + 15) // 16 * 16
 
 
-@kernel
+@kernel(unchecked=True)
 def reduce_each(operation: Const[str], values: Array, levels: Array, offsets: Array, out: Array, start: Any) -> None:
     segment, count = global_id(0), len(values)
     first = min(max(int(offsets[segment]), 0), count)

@@ -55,7 +55,7 @@ def _pair_force(context: Any, i: int, j: int, gap: Any) -> Any:
     return (6 * draws - 3) * (1 if own < other else -1)
 
 
-@accel.kernel
+@accel.kernel(unchecked=True)
 def move(old: Cells, near: Neighbours, law: Const[Any], limit: float, walls: Walls, new: Cells, bad: Array) -> None:
     """`old` is in box order. Writing every column back keeps each array in one role, so a step can be recorded."""
     i = accel.global_id(0)

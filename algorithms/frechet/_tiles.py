@@ -52,7 +52,7 @@ def _corner(launch: Launch, wave: int, tile: int) -> Any:
 
 
 # Left to save registers, the compiler works out the distances of a strip one after another.
-@accel.kernel(registers=168)
+@accel.kernel(registers=168, unchecked=True)
 def in_teams(
     rule: Const[Rule], space: Space, spans: Array, limits: Array, launch: Launch, wave: int, borders: Array, out: Array
 ) -> None:

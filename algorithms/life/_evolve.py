@@ -192,7 +192,7 @@ def _fetch(board: Array, y: int, size: Size, places: Any) -> Any:
     return rows, y
 
 
-@accel.kernel
+@accel.kernel(unchecked=True)
 def streaming(source: Array, target: Array, size: Size, law: Law, strip: int, depth: Const[int]) -> None:
     """`depth` generations in one pass: 32 threads run down a strip, two rows at a time, with a pipeline in registers.
 

@@ -92,7 +92,7 @@ def _write(run: Run, side: Any, index: Any, cell: Cell) -> None:
         accel.store(run.slots, start_of(run, side, index) + first, words)
 
 
-@accel.kernel
+@accel.kernel(unchecked=True)
 def sweep(
     slots: Array,
     counters: Array,

@@ -152,7 +152,7 @@ def _store_bits(counts: Any, top: Any, word: Any, out: Any) -> None:
             out[row, word + lane // 2 % 2] = other | lower << 16 if odd else upper | other << 16
 
 
-@accel.kernel(independent_subgroups=True)
+@accel.kernel(independent_subgroups=True, unchecked=True)
 def tensor_product(layout: Layout, operands: Operands, panels: Array, out: Array) -> None:
     """It needs only the sizes of `operands`; but so an output that overlaps them is refused, as on other devices."""
     item, group = accel.group_id()

@@ -93,7 +93,7 @@ def _visit(clauses: Clauses, pool: Pool, desk: Desk, tactics: Tactics, counting:
     return fate == SATISFIED and not counting and (entry == 0 or not tactics.in_order)
 
 
-@accel.kernel(float=accel.float32)
+@accel.kernel(float=accel.float32, unchecked=True)
 def search_round(
     clauses: Clauses, pool: Pool, scratch: Any, tactics: Tactics, counting: bool, batch: int, phase: int
 ) -> None:

@@ -93,7 +93,6 @@ class _Prover:
         self._paths: dict[ir.Label, tuple[int, list[_Path]]] = {kernel.label: (0, [])}
         self._guesses = guesses
         self._retreated = False
-        self._may_be_stopped = ir.threads_interact(kernel)
         self._ids = self._thread_ids()
 
     def run(self) -> bool:
@@ -368,7 +367,8 @@ class _Prover:
             for claim in guess.claims[:1]:
                 solver.assume(claim(self._variables[guess.variable], before, trips), depth=0)
         head = self._open(loop.label)
-        if loop.counter or self._may_be_stopped:
+        # After a fault, any loop may be stopped at its head.
+        if loop.counter or self._kernel.checks_faults:
             self._arrive(loop.label)
         if loop.counter:
             self._define(loop.counter, self._counter(loop.counter, trips))
