@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _capture, _records, dialects
@@ -160,10 +160,21 @@ def _program(kernel: ir.Kernel, dialect: Dialect | None) -> tuple[Program, Param
     return dataclasses.replace(program, arguments=listed), parameters
 
 
+def _float_work(body: ir.Body, trips: int = 1) -> Iterator[tuple[ir.Op, int]]:
+    """Each operation on floats, with a guess at how often it runs."""
+    for node in body:
+        if isinstance(node, ir.Op) and node.dtype.kind == "f" and node.name not in ("read", "cast", *ir.ACCESSES):
+            yield node, trips
+        for inner in ir.bodies(node):
+            yield from _float_work(inner, trips * (16 if isinstance(node, ir.Loop) else 1))
+
+
 def _is_slowed_by_float64(kernel: ir.Kernel) -> bool:
-    """Whether weak floats are worked on in float64, although all float arrays are float32."""
+    """Whether a quarter of the work on floats is on weak ones in float64, although all float arrays are float32."""
     floats = {memory.dtype for memory in kernel.memories if memory.space == "global" and memory.dtype.kind == "f"}
-    return floats == {FLOAT32} and any(op.weak and op.dtype == FLOAT64 for op in kernel.ops())
+    work = list(_float_work(kernel.body))
+    wide = sum(trips for op, trips in work if op.weak and op.dtype == FLOAT64)
+    return floats == {FLOAT32} and 4 * wide >= sum(trips for _, trips in work) > 0
 
 
 def make_plan(kernel: Kernel, grid: Grid, arguments: Arguments) -> Compiled:

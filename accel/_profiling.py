@@ -17,6 +17,12 @@ from ._array import Array
 from .protocol import Backend, Event
 
 
+_IN_FLOAT64 = (
+    "'{}' spends its time in float64, although its arrays are float32. "
+    "If float32 is precise enough, write @accel.kernel(float=accel.float32)."
+)
+
+
 class Timing(NamedTuple):
     """So many calls, which took so many seconds in all."""
 
@@ -38,6 +44,7 @@ class Profile:
         self.compilation = Timing()
         self.peak_memory = 0
         self._moved: dict[str, int] = {}
+        self._in_float64: dict[str, None] = {}
 
     def __repr__(self) -> str:
         total = sum(timing.seconds for timing in self.kernels.values()) or 1.0
@@ -48,7 +55,8 @@ class Profile:
         rows += [_row("(compilation)", self.compilation, "")] if self.compilation.calls else []
         first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, others)]).rstrip() for name, *cells in rows]
-        return "\n".join([*lines, f"peak memory in new arrays: {size_text(self.peak_memory)}"])
+        notes = [_IN_FLOAT64.format(name) for name in self._in_float64]
+        return "\n".join([*lines, f"peak memory in new arrays: {size_text(self.peak_memory)}", *notes])
 
 
 def _row(name: str, timing: Timing, remark: str) -> tuple[str, str, str, str, str]:
@@ -97,7 +105,10 @@ class _Profiler:
     def launch(self, backend: Backend, compiled: Any, *arguments: Any) -> None:
         launch = getattr(backend, "timed_launch", backend.launch)
         on_device, on_host = self._timed(backend, launch, compiled, *arguments)
-        self._add_kernel(_capture.kernel_names.get(id(compiled), "?"), on_host if on_device is None else on_device)
+        name = _capture.kernel_names.get(id(compiled), "?")
+        self._add_kernel(name, on_host if on_device is None else on_device)
+        if id(compiled) in _capture.in_float64:
+            self._profile._in_float64[name] = None
 
     def _apply(self, backend: Any, function: Callable[..., Any], *arguments: Any) -> None:
         self._add_kernel(function.__name__.strip("_"), self._timed(backend, backend._apply, function, *arguments)[1])
