@@ -3,7 +3,7 @@ site_description: Write a parallel kernel once in Python; run it on CUDA, OpenCL
 # So that site/index.html can be opened without a server.
 use_directory_urls: false
 exclude_docs: /samples/
-watch: [README.md, CONTRIBUTING.md, accel, algorithms]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, accel, algorithms]
 hooks: [tools/mkdocs_hooks.py]
 
 nav:
@@ -40,6 +40,7 @@ nav:
       - api-modules.md
       - api-algorithms.md
       - api-backends.md
+  - Changelog: CHANGELOG.md
   - Inside accel:
       - architecture.md
       - writing-a-backend.md

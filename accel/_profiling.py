@@ -16,7 +16,6 @@ from ._allocation import size_text
 from ._array import Array
 from .protocol import Backend, Event
 
-
 _IN_FLOAT64 = (
     "'{}' spends its time in float64, although its arrays are float32. "
     "If float32 is precise enough, write @accel.kernel(float=accel.float32)."

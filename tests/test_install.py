@@ -24,7 +24,15 @@ EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"][
 README = (ROOT / "README.md").read_text("utf-8")
 PACKAGES = {"accel": "accel", "backends": "accel/backends", "algorithms": "accel/algorithms"}
 SDIST = {*PACKAGES, "benchmarks", "docs", "examples", "tests", "tools", "conftest.py", "Makefile", "mkdocs.yml"}
-SDIST |= {"README.md", "CONTRIBUTING.md", "pyproject.toml", "_accel_pytest.py", "PKG-INFO", ".gitignore"}
+SDIST |= {
+    "README.md",
+    "CHANGELOG.md",
+    "CONTRIBUTING.md",
+    "pyproject.toml",
+    "_accel_pytest.py",
+    "PKG-INFO",
+    ".gitignore",
+}
 # The .gitattributes files keep git from changing the line endings of the tests' data.
 STRAY = r"/(\.(?!gitattributes$)|__pycache__)|\.(pyc|so|orig|rej)$|~$"
 NEEDS_AN_EXTRA = {

@@ -19,7 +19,7 @@ from mkdocs.structure.pages import Page
 from pygments.formatters import HtmlFormatter
 
 ROOT = Path(__file__).resolve().parents[1]
-AT_THE_ROOT = {"README.md": "index.md", "CONTRIBUTING.md": "CONTRIBUTING.md"}
+AT_THE_ROOT = {"README.md": "index.md", "CONTRIBUTING.md": "CONTRIBUTING.md", "CHANGELOG.md": "CHANGELOG.md"}
 # Code is matched first, so that k[n, g](...) is not taken for a link.
 LINK = re.compile(r"^```(?s:.*?)^```|`[^`\n]*`|(?<=\]\()(?P<path>[\w./-]+)(?=[#)])", re.MULTILINE)
 LANGUAGES = {".py": "python", ".c": "c", ".cu": "cuda", ".toml": "toml", ".json": "json", ".xml": "xml"}

@@ -300,7 +300,16 @@ def test_arguments_and_constants_are_worked_out_in_float64_on_any_device(quick_b
         out = accel.asarray(np.zeros((2, 4), np.float32))
         formulas.over(1)(a, b, n, out)
         code = formulas.over(1).code(a, b, n, out, language="opencl")
-    expected = [a * b / 1e40, math.exp(a / b * 200) / 1e80, 1 / (n * (n - 1)), a, math.inf, math.nan, int(a / 1e20) % 7, 1]
+    expected = [
+        a * b / 1e40,
+        math.exp(a / b * 200) / 1e80,
+        1 / (n * (n - 1)),
+        a,
+        math.inf,
+        math.nan,
+        int(a / 1e20) % 7,
+        1,
+    ]
     np.testing.assert_array_equal(out.to_numpy().ravel(), np.float32(expected))
     assert float64 or "f64" not in code.partition("_kernel(")[2]
 
