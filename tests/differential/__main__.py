@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import os
+import random
 import sys
 import tempfile
 import threading
@@ -14,6 +15,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from .cases import MOST_PROGRAMS, Case, cases
+from .limit_cases import PROGRAM_BYTES, LimitCase
 from .workers import UnusableError, Worker
 
 _PROGRESS_SECONDS = 15
@@ -45,10 +47,31 @@ def distinct_cases(start, kernels, batch):
             return
 
 
+def limit_cases(start, kernels):
+    """So many cases of one short program each, no two of them alike."""
+    draws, seen = random.Random(f"limits {start}"), set()
+    while len(seen) < kernels:
+        case = LimitCase((draws.randbytes(PROGRAM_BYTES),))
+        if (source := case.source(strict=False).kernel) not in seen:
+            seen.add(source)
+            yield case
+
+
+def mixed_cases(start, kernels, batch, share):
+    """Both kinds in turn, so that a run which is cut short has had its share of each."""
+    count = round(kernels * share)
+    limits, done = limit_cases(start, count), 0
+    for case in distinct_cases(start, kernels - count, batch) if count < kernels else ():
+        yield case
+        before, done = done, done + len(case.programs)
+        yield from itertools.islice(limits, done * count // (kernels - count) - before * count // (kernels - count))
+    yield from limits
+
+
 class Run:
     def __init__(self, options):
         self.options, self.backends = options, options.backends.split(",")
-        self.cases = enumerate(distinct_cases(options.seed, options.kernels, options.batch))
+        self.cases = enumerate(mixed_cases(options.seed, options.kernels, options.batch, options.limits))
         self.ran, self.failed, self.seconds = Counter(), Counter(), Counter()
         self.lock, self.stopped = threading.Lock(), False
         self.started = self.shown = time.monotonic()
@@ -96,12 +119,21 @@ def positive(text):
     return int(text)
 
 
+def share(text):
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError("must be from 0 to 1")
+    return float(text)
+
+
 def parse(arguments):
     parser = argparse.ArgumentParser(
         prog="python -m tests.differential", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     parser.add_argument("--kernels", type=positive, default=5000, help="programs to generate")
-    parser.add_argument("--seed", type=int, default=0, help="the same seed and batch give the same programs")
+    parser.add_argument("--seed", type=int, default=0, help="the same seed and options give the same programs")
+    parser.add_argument(
+        "--limits", type=share, default=0.4, help="the share of programs that test the compiler's proofs"
+    )
     parser.add_argument("--backends", default="numpy,jax,opencl", help="each of these runs every program")
     parser.add_argument("--jobs", type=positive, default=1, help="processes that compile and run")
     parser.add_argument("--minutes", type=float, default=60, help="stop after this long")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
-from .promotion import DTYPES, WEAK_FLOAT, WEAK_INT, edges
+from .launches import LAYOUTS, Launch
+from .promotion import DTYPES, WEAK_FLOAT, WEAK_INT, WEAK_LONG, edges
 from .scope import CONTEXT, INPUT_ROWS, OWN_ROWS, THREADS
 from .statements import write_program
 from .tape import Tape
 from .text import Text, indented, same
 
-LAYOUTS = ("contiguous", "contiguous", "reversed", "stepped", "transposed")
 _SETUP_BYTES, _PROGRAM_BYTES = 40, 640
 # Hypothesis draws at most 8 KiB for an example.
 MOST_PROGRAMS = 12
@@ -23,7 +23,9 @@ TABLE = (3, -7, 2147483647, 0, 300)
 
 class Inputs(NamedTuple):
 {_ARRAY_FIELDS}    count: int
+    big: int
     scale: float
+    armed: int
 
 class Outputs(NamedTuple):
 {_ARRAY_FIELDS}
@@ -49,6 +51,13 @@ class Case:
     def __repr__(self):
         return f"<{len(self.programs)} programs>"
 
+    def recipe(self):
+        return f"{self.setup.hex()!r}, {[program.hex() for program in self.programs]}"
+
+    def place(self, index):
+        """The program that owns an element of an output."""
+        return index[0]
+
     def alone(self, place):
         return Case(self.setup, (self.programs[place],))
 
@@ -65,25 +74,22 @@ class Case:
         """Whether to ask for strict math where there is any. Products are then bare, and inputs may be subnormal."""
         return self.setup[1] % 3 == 2
 
-    @property
-    def layouts(self):
-        """The layout of each input, and of each output."""
-        tape = Tape(self.setup[2:])
-        return [{type_.dtype: tape.pick(LAYOUTS) for type_ in DTYPES} for _ in range(2)]
-
-    def data(self, strict):
-        """The input arrays, the scalars, and the outputs as they are before the launch."""
-        random = np.random.default_rng(list(self.setup))
-        inputs = {type_.dtype: _values(random, type_, (INPUT_ROWS, THREADS), strict) for type_ in DTYPES}
-        scalars = {"count": int(random.choice(edges(WEAK_INT))), "scale": float(random.choice(edges(WEAK_FLOAT)))}
-        outputs = {}
+    def launches(self, strict):
+        """One without a fault, one for each program's planted fault, and then one without but with other numbers."""
+        random, tape = np.random.default_rng(list(self.setup)), Tape(self.setup[2:])
+        arrays = {f"x.{type_.dtype}": _values(random, type_, (INPUT_ROWS, THREADS), strict) for type_ in DTYPES}
         for type_ in DTYPES:
             rows = _values(random, type_, (OWN_ROWS + 1, THREADS), strict)
             if type_.kind == "f":
                 # Sums by atomics are exact only from an exact start.
                 rows[OWN_ROWS] = 1
-            outputs[type_.dtype] = np.stack([rows] * len(self.programs))
-        return inputs, scalars, outputs
+            arrays[f"out.{type_.dtype}"] = np.stack([rows] * len(self.programs))
+        layouts = {name: tape.pick(LAYOUTS) for name in arrays}
+        types = {"count": WEAK_INT, "big": WEAK_LONG, "scale": WEAK_FLOAT}
+        first, last = ({name: random.choice(edges(type_)).item() for name, type_ in types.items()} for _ in range(2))
+        planted = [place for place, (_, _, has_fault) in enumerate(self._written) if has_fault]
+        scalars = [*(first | {"armed": place} for place in (-1, *planted)), last | {"armed": -1}]
+        return [Launch((self.grid,), self.group and (self.group,), arrays, layouts, each) for each in scalars]
 
     @functools.cached_property
     def _written(self):
@@ -92,9 +98,9 @@ class Case:
     def source(self, strict):
         """The kernel's module and the twin's. The last program is the kernel's own body, the others are helpers."""
         lines, calls = [], [Text("    i = accel.global_id(0)", "")]
-        for place, (definitions, body) in enumerate(self._written):
+        for place, (definitions, body, _) in enumerate(self._written):
             lines += definitions
-            heading = f"def program{place}({CONTEXT}, shared):\n    yield"
+            heading = f"def program{place}({CONTEXT}, thread):\n    yield"
             if place < len(self.programs) - 1:
                 lines.append(Text(f"@accel.function\ndef program{place}({CONTEXT}):", heading))
                 calls.append(Text(f"    program{place}({place}, i, x, out)", ""))
@@ -104,9 +110,11 @@ class Case:
                 lines.append(Text(f"    p = {place}", ""))
             lines += [*indented(body), same("")]
         settled = "value" if strict else "value if not abs(value) < 1e-9 else abs(value) * 0.0"
-        imports = "import math\nfrom typing import Any, NamedTuple\n"
+        imports = "\nimport math\nfrom typing import Any, NamedTuple\n"
         kernel = [imports, "import accel\n", _PRELUDE.format(decorator="@accel.function", settled=settled)]
-        twin = [imports, _PRELUDE.format(decorator="", settled=settled)]
+        twin = [imports, "\n", _PRELUDE.format(decorator="", settled=settled)]
+        starts = (f"lambda x, out, t: program{p}({p}, t.position[0], x, out, t)" for p in range(len(self.programs)))
+        lines.append(Text("", f"PROGRAMS = [{', '.join(starts)}]"))
         return Text("\n".join(kernel + [line.kernel for line in lines]), "\n".join(twin + [x.twin for x in lines]))
 
 

@@ -1,4 +1,4 @@
-"""Run a case on a backend and as plain Python, and describe where the two differ."""
+"""Run a case's launches on a backend and as plain Python, and describe where the two differ."""
 
 import functools
 import linecache
@@ -9,7 +9,8 @@ import numpy as np
 
 import accel
 
-from . import plain
+from . import launches
+from .oracle import Twin, load
 
 REQUIRED = ("float64", "int64_atomics")
 
@@ -21,52 +22,11 @@ class Failure(NamedTuple):
     report: str
 
 
-def load(source, filename, names=()):
-    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    module = {**dict(names), "__name__": __name__}
-    exec(compile(source, filename, "exec"), module)
-    return module
-
-
 @functools.lru_cache(maxsize=2)
-def expected_outputs(case, strict):
-    module = load(case.source(strict).twin, "<twin>", vars(plain))
-    inputs, scalars, outputs = case.data(strict)
-    # Arrays of objects hold Python's own numbers.
-    x = module["Inputs"](**{name: array.astype(object) for name, array in inputs.items()}, **scalars)
-    out = module["Outputs"](**{name: array.astype(object) for name, array in outputs.items()})
-    size = case.group or 1
-    for place in range(len(case.programs)):
-        for first in range(0, case.grid, size):
-            program, shared = module[f"program{place}"], {}
-            plain.run_group([program(place, i, x, out, shared) for i in range(first, first + size)])
-    return {name: array.astype(name) for name, array in out._asdict().items()}
-
-
-def _upload(array, layout, backend):
-    if layout == "reversed":
-        return accel.asarray(array[..., ::-1].copy(), backend=backend)[..., ::-1]
-    if layout == "stepped":
-        return accel.asarray(array.repeat(2, axis=-1), backend=backend)[..., 1::2]
-    if layout == "transposed":
-        return accel.asarray(array.T.copy(), backend=backend).T
-    return accel.asarray(array, backend=backend)
-
-
-def found_outputs(case, strict, backend):
-    source = case.source(strict).kernel
-    filename = f"<kernel {hash(source):x}>"
-    try:
-        module = load(source, filename)
-        inputs, scalars, outputs = case.data(strict)
-        x, out = (
-            {name: _upload(array, layouts[name], backend) for name, array in arrays.items()}
-            for arrays, layouts in zip((inputs, outputs), case.layouts, strict=True)
-        )
-        module["kernel"].over(case.grid, group=case.group)(module["Inputs"](**x, **scalars), module["Outputs"](**out))
-        return {name: array.to_numpy() for name, array in out.items()}
-    finally:
-        linecache.cache.pop(filename, None)
+def expectations(case, strict):
+    """Each launch, with what Python makes of it."""
+    twin = Twin(case.source(strict).twin)
+    return [(launch, twin.run(launch)) for launch in case.launches(strict)]
 
 
 def differing(found, expected):
@@ -75,15 +35,58 @@ def differing(found, expected):
     return (found.view(bits) != expected.view(bits)) & ~((found != found) & (expected != expected))
 
 
-def report(case, strict, problems):
-    inputs, scalars, outputs = case.data(strict)
-    lines = [f"# {line}" for problem in problems for line in problem.splitlines()]
-    lines += [case.source(strict).kernel, "inf, nan = math.inf, math.nan"]
-    lines += [f"GRID, GROUP = {case.grid}, {case.group}", f"SCALARS = {scalars}", f"LAYOUTS = {case.layouts}"]
-    for title, arrays in (("INPUTS", inputs), ("EACH_PROGRAMS_OUTPUTS", {n: a[0] for n, a in outputs.items()})):
-        lines += [f"{title} = {{", *(f"    {name!r}: {array.tolist()}," for name, array in arrays.items()), "}"]
-    lines.append(f"CASE = {case.setup.hex()!r}, {[program.hex() for program in case.programs]}\n")
-    return "\n".join(lines)
+def _wrong_fault(fault, outcome):
+    possible = outcome.allowed | outcome.faults
+    lines = sorted({line for line, _ in possible})
+    if fault is None:
+        if outcome.faults:
+            line, thread = min(outcome.faults)
+            yield f"no fault is raised, but Python has one on line {line} in thread {thread}"
+        return
+    place, said = (fault.line, fault.thread), f"a fault on line {fault.line} in thread {fault.thread}"
+    if not possible:
+        yield f"{said}, but Python has none:\n{fault}"
+    elif place not in possible:
+        yield f"{said}, but Python has no such fault; its faults are on lines {lines}:\n{fault}"
+    elif possible[place] is not None and fault.index != possible[place]:
+        yield f"{said} has the index {fault.index}, but Python's has {possible[place]}:\n{fault}"
+
+
+def _stray_writes(launch, buffers):
+    for name, array in launch.arrays.items():
+        layout = launch.layouts[name]
+        changed = differing(buffers[name], launches.guarded(array, layout))
+        if name.startswith("out."):
+            changed &= ~launches.inside(array.shape, layout)
+        if changed.any():
+            offset = int(np.flatnonzero(changed)[0]) - launches.GUARDS
+            yield f"an element that is not the kernel's to write has changed, {offset} from the start of {name}"
+
+
+def _wrong_values(launch, buffers, outcome):
+    """The index of the first wrong element in each row, and a description."""
+    for name, expected in outcome.outputs.items():
+        found = launches.view(buffers[name], expected.shape, launch.layouts[name]).copy()
+        wrong = differing(found, expected)
+        for row in np.argwhere(wrong.any(axis=-1)).tolist():
+            columns = np.flatnonzero(wrong[*row])
+            index = *row, int(columns[0])
+            values = f"{found[index].item()!r}, but Python gives {expected[index].item()!r}"
+            yield index, f"{name}{list(index)} is {values} ({len(columns)} wrong in this row)"
+
+
+def report(case, strict, problems, launch=None):
+    """The problems come last, so that the kernel's lines keep their numbers. The first line repeats one."""
+    lines = [f"# {problems[0].splitlines()[0]}", case.source(strict).kernel.removeprefix("\n")]
+    lines += [f"# {line}" for problem in problems for line in problem.splitlines()]
+    if launch:
+        lines += ["inf, nan = math.inf, math.nan", f"GRID, GROUP = {launch.grid}, {launch.group}"]
+        lines += [f"SCALARS = {launch.scalars}", f"LAYOUTS = {launch.layouts}", "ARRAYS = {"]
+        for name, array in launch.arrays.items():
+            values = array[:1] if launch.layouts[name] == "broadcast" else array
+            lines.append(f"    {name!r}: ({array.dtype.name!r}, {array.shape}, {values.tolist()}),")
+        lines.append("}")
+    return "\n".join([*lines, f"CASE = {case.recipe()}\n"])
 
 
 def is_strict(case, backend):
@@ -91,26 +94,29 @@ def is_strict(case, backend):
 
 
 def compare(case, backend):
-    """The case's failure, or None."""
-    strict = is_strict(case, backend)
+    """The failure of the case's first launch that has one, or None. All the launches share one kernel."""
+    strict, everything = is_strict(case, backend), tuple(range(len(case.programs)))
+    source, launch, history = case.source(strict).kernel, None, []
+    filename = f"<kernel {hash(source):x}>"
     try:
-        expected, found = expected_outputs(case, strict), found_outputs(case, strict, backend)
+        module = load(source, filename)
+        for launch, outcome in expectations(case, strict):
+            history.append(f"launch {len(history)}: {launch.describe()}")
+            fault, buffers = launches.run(module, launch, backend)
+            problems = [*_wrong_fault(fault, outcome), *_stray_writes(launch, buffers)]
+            places = everything
+            if not problems and not fault and (wrong := list(_wrong_values(launch, buffers, outcome))):
+                problems, places = [text for _, text in wrong], tuple(sorted({case.place(index) for index, _ in wrong}))
+            if problems:
+                named = [f"{backend.name}: {problem}" for problem in problems]
+                return Failure(places, report(case, strict, named + history, launch))
     except Exception as error:
         problem = f"{backend.name}: {type(error).__name__}: {error}"
         details = [] if isinstance(error, accel.AccelError) else [traceback.format_exc(limit=-6)]
-        return Failure(tuple(range(len(case.programs))), report(case, strict, [problem, *details]))
-    places, problems = set(), []
-    for name in expected:
-        wrong = differing(found[name], expected[name])
-        for place, row in np.argwhere(wrong.any(axis=-1)).tolist():
-            columns = np.flatnonzero(wrong[place, row])
-            index = place, row, int(columns[0])
-            places.add(place)
-            problems.append(
-                f"{backend.name}: out.{name}{list(index)} is {found[name][index].item()!r}, but Python gives "
-                f"{expected[name][index].item()!r} ({len(columns)} wrong in this row)"
-            )
-    return Failure(tuple(sorted(places)), report(case, strict, problems)) if places else None
+        return Failure(everything, report(case, strict, [problem, *details, *history], launch))
+    finally:
+        linecache.cache.pop(filename, None)
+    return None
 
 
 def failures(case, backend):

@@ -1,8 +1,7 @@
 """Random expressions of a given type, none of which can fault.
 
-A weak integer is never a constant, because arithmetic on constants alone is unbounded: literals come in only as
-the second of two operands. A branch on a constant is removed before it is typed, so branches of different types
-get a condition that is read from memory.
+Literals come in only as the second of two operands. A branch on a constant is removed before it is typed, so
+branches of different types get a condition that is read from memory.
 
 Floats have the same bits on every backend. Sums of the inputs stay far from the subnormals, and a product is
 either exact or passes through `settle`, which stands between it and any sum.
@@ -20,17 +19,19 @@ from .promotion import (
     UINT32,
     WEAK_FLOAT,
     WEAK_INT,
+    WEAK_LONG,
     absorbed_by,
     edges,
 )
 from .scope import CONTEXT, INPUT_ROWS, OWN_ROWS, THREADS
-from .text import both, cast, fill, joined, number, rounded, same
+from .text import Text, both, cast, fill, joined, number, rounded, same
+from .weak import WeakIntegers
 
 COMPARISONS = ("<", "<=", "==", "!=", ">", ">=")
 COMMUTING = ("add", "min", "max", "and", "or", "xor")
 
 
-class Expressions:
+class Expressions(WeakIntegers):
     def __init__(self, scope):
         self.scope, self.tape = scope, scope.program.tape
 
@@ -44,10 +45,11 @@ class Expressions:
         elif type_.kind == "f":
             forms |= {self.arithmetic: 9, self.exact_product: 2, self.float_function: 4, self.extreme: 2}
             forms |= {self.unary: 2, self.ratio: 2} if type_.weak else {self.unary: 2, self.conversion: 4}
+        elif type_.weak:
+            forms |= self.weak_forms(type_)
         else:
             forms |= {self.arithmetic: 18, self.unary: 3, self.extreme: 3, self.power: 1, self.either: 1}
-            if not type_.weak:
-                forms |= {self.conversion: 5, self.truncation: 2, self.bit_function: 3, self.vector: 1}
+            forms |= {self.conversion: 5, self.truncation: 2, self.bit_function: 3, self.vector: 1, self.masked_hash: 2}
             if type_ in ATOMIC_INTS:
                 forms |= {self.own_atomic: 2, self.reinterpretation: 1}
         return self.tape.weighted(forms)(type_, depth - 1)
@@ -62,7 +64,10 @@ class Expressions:
         choice = self.tape.below(4)
         if choice == 3:
             return number(self.literal(type_))
-        return self.of(self.tape.pick(absorbed_by(type_)) if choice == 2 else type_, depth)
+        other = self.tape.pick(absorbed_by(type_)) if choice == 2 else type_
+        if other == WEAK_INT and type_.kind in "iu" and not type_.weak:
+            return self.fitting(type_, depth)
+        return self.of(other, depth)
 
     def pair(self, type_, depth):
         first, second = self.of(type_, depth), rounded(type_, self.operand(type_, depth))
@@ -97,6 +102,9 @@ class Expressions:
             return cast(type_, number(self.literal(type_)))
         if type_ == WEAK_FLOAT:
             return same(self.tape.pick(("x.scale", "(i * 0.5)", "(i / 8)")))
+        if type_ == WEAK_LONG:
+            loaded = both("int({})", self.load(self.tape.pick(STRONG_INTS[:3])))
+            return self.tape.pick((loaded, loaded, same("x.big"), same("(i * x.count)"), same(f"(i + {2**31 - 32})")))
         if type_ == WEAK_INT and choice >= 8:
             return same(self.tape.pick(("i", "x.count", "x.int8.shape[1]", "TABLE[i % 5]")))
         return self.load(type_)
@@ -109,8 +117,11 @@ class Expressions:
         elif choice == 10:
             element = both(f"x.{source.dtype}[{row}, {{}}]", self.below(THREADS))
         else:
-            index = {9: f"{row}, -2", 8: f"-1, {THREADS - 1} - i", 7: f"{row}][i"}.get(choice, f"{row}, i")
-            element = same(f"x.{source.dtype}[{index}]")
+            mirrored = f"{THREADS - 1} - i"
+            from_the_end = {9: Text(f"{row}, -2", f"{row}, {THREADS - 2}")}
+            from_the_end[8] = Text(f"-1, {mirrored}", f"{INPUT_ROWS - 1}, {mirrored}")
+            index = from_the_end.get(choice, same(f"{row}][i" if choice == 7 else f"{row}, i"))
+            element = both(f"x.{source.dtype}[{{}}]", index)
         return element if source.loaded == type_ else cast(type_, element)
 
     def shallow(self, type_, depth):
@@ -139,13 +150,15 @@ class Expressions:
         """An operator, and a right operand that is safe for it."""
         if type_.kind == "b":
             return self.tape.pick("&|^"), self.of(BOOL, depth)
+        if type_.weak and type_.kind == "i":
+            return self.weak_operation(type_, depth)
         symbol = self.tape.pick("+-" if type_.kind == "f" else (*"+-*&|^+-*%", "//", "<<", ">>"))
         if symbol in ("<<", ">>"):
             return symbol, number(self.tape.below(type_.bits)) if self.tape.one_in(2) else self.below(type_.bits, depth)
         if symbol in ("//", "%"):
             if self.tape.one_in(2):
                 return symbol, number(self.literal(type_) or 5)
-            form = self.tape.pick(("({} | 1)", f"({{}} or {'3' if type_.weak else f'{type_.dtype}(3)'})"))
+            form = self.tape.pick(("({} | 1)", f"({{}} or {type_.dtype}(3))"))
             return symbol, fill(form.replace(type_.dtype, f"accel.{type_.dtype}"), form, self.of(type_, depth))
         return symbol, rounded(type_, self.operand(type_, depth))
 
@@ -166,7 +179,7 @@ class Expressions:
         return rounded(type_, both(f"{self.tape.pick(('min', 'max'))}({{}}, {{}})", *pair))
 
     def power(self, type_, depth):
-        exponent = both("({} & 7)", self.of(type_, 0)) if self.tape.one_in(3) and not type_.weak else None
+        exponent = both("({} & 7)", self.of(type_, 0)) if self.tape.one_in(3) else None
         return rounded(type_, both("({} ** {})", self.of(type_, depth), exponent or number(1 + self.tape.below(5))))
 
     def conversion(self, type_, depth):
@@ -200,7 +213,7 @@ class Expressions:
             call = f"funnel_shift_{self.tape.pick(('left', 'right'))}({{}}, {{}}, {{}})"
             forms, types = (f"accel.{call}", f"uint32({call})"), [UINT32, UINT32, self.tape.pick((UINT32, WEAK_INT))]
         else:
-            types = [self.tape.pick(INTS)]
+            types = [self.tape.pick((WEAK_INT, *STRONG_INTS))]
             forms = f"accel.{name}({{}})", f"{name}({{}}, {types[0].bits})"
         return cast(type_, fill(*forms, *(self.of(each, depth if len(types) == 1 else 0) for each in types)))
 

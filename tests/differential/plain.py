@@ -1,18 +1,89 @@
-"""What the twins call: fixed-width arithmetic on Python's own numbers, and groups of threads. No accel in here."""
+"""What the twins call: fixed-width arithmetic on Python's own numbers, and arrays. No accel in here.
+
+A fault is an exception: Python's own where Python has one, as for a division by zero.
+"""
 
 import builtins
 import math
 import operator
 import struct
 
+import numpy as np
 
-def _integer(bits, signed):
-    offset = 2 ** (bits - 1) if signed else 0
-    return lambda value: (int(value) + offset) % 2**bits - offset
+_WIDTHS = (8, 16, 32, 64)
+_RANGES = {f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1)) for bits in _WIDTHS}
+_RANGES |= {f"uint{bits}": (0, 2**bits) for bits in _WIDTHS}
 
 
-int8, int16, int32, int64 = (_integer(bits, True) for bits in (8, 16, 32, 64))
-uint8, uint16, uint32, uint64 = (_integer(bits, False) for bits in (8, 16, 32, 64))
+class BadIndexError(IndexError):
+    def __init__(self, index):
+        self.index = index
+
+
+class Elements:
+    """An array whose indices do not count from the end."""
+
+    def __init__(self, array):
+        self._array, self.shape, self.size = array, array.shape, array.size
+
+    def __len__(self):
+        return self.shape[0]
+
+    def _checked(self, index):
+        index = tuple(map(int, index)) if isinstance(index, tuple) else (int(index),)
+        if not all(0 <= item < extent for item, extent in zip(index, self.shape, strict=False)):
+            raise BadIndexError(index)
+        return index
+
+    def __getitem__(self, index):
+        found = self._array[self._checked(index)]
+        return Elements(found) if isinstance(found, np.ndarray) else found
+
+    def __setitem__(self, index, value):
+        self._array[self._checked(index)] = value
+
+
+def local(length):
+    """A private or shared array."""
+    return Elements(np.full(length, None))
+
+
+def item(items, index):
+    if index < 0:
+        raise IndexError(index)
+    return items[index]
+
+
+def fits(dtype, value):
+    low, past = _RANGES[dtype]
+    return low <= value < past
+
+
+def fit(dtype, value):
+    if not fits(dtype, value):
+        raise OverflowError(f"a value does not fit {dtype}")
+    return int(value)
+
+
+def count(value, bits):
+    """The count of a typed integer's shift."""
+    if not 0 <= value < bits:
+        raise ValueError(f"a shift by {value}")
+    return value
+
+
+def shifted(value, places):
+    """`value << places`, or something else outside 64 bits where that would fill the memory."""
+    return value << min(places, 64)
+
+
+def _integer(dtype):
+    """A cast wraps an integer, but needs a float's whole part to fit."""
+    low, past = _RANGES[dtype]
+    return lambda value: fit(dtype, int(value)) if isinstance(value, float) else (value - low) % (past - low) + low
+
+
+int8, int16, int32, int64, uint8, uint16, uint32, uint64 = map(_integer, _RANGES)
 float64 = float
 
 
@@ -90,20 +161,3 @@ def atomic(name, cast, array, index, *values):
 
 def ballot(flags):
     return sum(flag << lane for lane, flag in enumerate(flags))
-
-
-def run_group(threads):
-    """Run each generator to its next `yield` in turn, and answer with what the 32 threads around it yielded."""
-    answers = [None] * len(threads)
-    while True:
-        offers = []
-        for thread, answer in zip(threads, answers, strict=True):
-            try:
-                offers.append(thread.send(answer))
-            except StopIteration:
-                continue
-        if not offers:
-            return
-        if len(offers) < len(threads):
-            raise RuntimeError("only a part of the group reached a barrier")
-        answers = [offers[thread // 32 * 32 :][:32] for thread in range(len(threads))]

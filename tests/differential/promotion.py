@@ -25,26 +25,26 @@ class Type(NamedTuple):
 
 
 BOOL = Type("bool", "b", 8)
-INT32, UINT32 = Type("int32", "i", 32), Type("uint32", "u", 32)
+INT32, UINT32, INT64 = Type("int32", "i", 32), Type("uint32", "u", 32), Type("int64", "i", 64)
 FLOAT32, FLOAT64 = Type("float32", "f", 32), Type("float64", "f", 64)
-# Every launch here is small and has float64 arrays, which settles the widths of the weak types.
-WEAK_INT, WEAK_FLOAT = INT32._replace(weak=True), FLOAT64._replace(weak=True)
+# The language has one weak integer. The generator has two, by the range that it keeps their values in.
+WEAK_INT, WEAK_LONG, WEAK_FLOAT = (type_._replace(weak=True) for type_ in (INT32, INT64, FLOAT64))
 
 STRONG_INTS = tuple(Type(f"{u}int{bits}", u or "i", bits) for bits in (32, 64, 8, 16) for u in ("", "u"))
-INTS = (WEAK_INT, *STRONG_INTS)
+INTS = (WEAK_INT, *STRONG_INTS, WEAK_LONG)
 FLOATS = (FLOAT32, FLOAT64, WEAK_FLOAT)
 DTYPES = (*STRONG_INTS, FLOAT32, FLOAT64, BOOL)
 ATOMIC_INTS = STRONG_INTS[:4]
 NUMBERS = (*INTS, *FLOATS)
-TYPES = (*NUMBERS, WEAK_INT, FLOAT32, BOOL)
+TYPES = (*NUMBERS, WEAK_INT, WEAK_LONG, FLOAT32, BOOL)
 
 
 def absorbed_by(type_):
-    """The types that give `type_` when they meet it."""
+    """The types that give `type_` when they meet it. A weak integer must also fit it."""
     if type_.kind == "b":
         return (BOOL,)
     if type_.kind == "f":
-        return (WEAK_FLOAT, WEAK_INT, *(() if type_.weak else (FLOAT32, type_)), *STRONG_INTS[:5], BOOL)
+        return (WEAK_FLOAT, WEAK_INT, WEAK_LONG, *(() if type_.weak else (FLOAT32, type_)), *STRONG_INTS[:5], BOOL)
     held = [other for other in STRONG_INTS if type_.low <= other.low and other.high <= type_.high]
     return (WEAK_INT, *(() if type_.weak else held), WEAK_INT, BOOL)
 

@@ -21,6 +21,7 @@ class Program:
     group: int | None
     statements_left: int = 9
     helpers_left: int = 2
+    faults: int = 0
     helpers: list = field(default_factory=list)
     definitions: list = field(default_factory=list)
     rows_taken: dict = field(default_factory=dict)
@@ -49,8 +50,10 @@ class Scope:
     # Whether the whole group is sure to come here.
     together: bool = False
     depth: int = 0
+    # How many of the variables belong to outer blocks.
+    inherited: int = 0
 
     def inner(self, **changes):
         """The scope of a nested block, whose names end with it."""
         lists = {name: list(getattr(self, name)) for name in ("readable", "variables", "records", "privates")}
-        return replace(self, **lists, depth=self.depth + 1, **changes)
+        return replace(self, **lists, depth=self.depth + 1, inherited=len(self.variables), **changes)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .expressions import COMMUTING, Expressions
+from .faults import Faults
 from .promotion import (
     ATOMIC_INTS,
     BOOL,
@@ -14,10 +15,11 @@ from .promotion import (
     TYPES,
     UINT32,
     WEAK_INT,
+    WEAK_LONG,
 )
 from .scope import CONTEXT, OWN_ROWS, Program, Scope
 from .tape import Tape
-from .text import Text, both, cast, fill, indented, joined, number, rounded, same
+from .text import Text, both, cast, converter, fill, indented, joined, number, rounded, same
 
 DEEPEST = 3
 
@@ -36,7 +38,7 @@ class Helper:
         return {"": "", "(": f"[{place}]", "Pair(": (".first", ".second")[place]}[self.packing]
 
 
-class Statements(Expressions):
+class Statements(Expressions, Faults):
     """Each method gives a list of lines."""
 
     def __init__(self, scope):
@@ -56,6 +58,7 @@ class Statements(Expressions):
         scope = self.scope
         forms = {self.assign: 4, self.update: 7, self.declare: 3, self.store: 3, self.swap: 1, self.record: 2}
         forms |= {self.private: 1 + 2 * len(scope.privates), self.contended_atomic: 2}
+        forms |= {self.merge: 2, self.retype: 1, self.hash_loop: 1, self.planted_fault: 0 if self.program.faults else 5}
         if scope.depth < DEEPEST and self.program.statements_left > 0:
             forms |= {self.branch: 6, self.for_loop: 4, self.while_loop: 3, self.jump: 12 if scope.in_loop else 1}
         elif scope.in_loop:
@@ -96,11 +99,38 @@ class Statements(Expressions):
 
     def assign(self):
         name, type_ = self.tape.pick(self.scope.variables)
-        value = self.of(type_, 2) if type_.weak else self.operand(type_, 2)
-        return [both(f"{name} = {{}}", rounded(type_, value))]
+        return [both(f"{name} = {{}}", self.of(type_, 2))]
+
+    def merge(self):
+        """A variable whose type is the promotion of what two paths give it."""
+        type_ = self.tape.pick(TYPES)
+        first, second = rounded(type_, self.operand(type_, 1)), self.of(type_, 1)
+        heading = self.tape.pick((both("if {}:", self.flag()), both("for _ in range({}):", self.flag())))
+        name = self.variable(type_)
+        return [both(f"{name} = {{}}", first), heading, both(f"    {name} = {{}}", second)]
+
+    def retype(self):
+        """A new type for a variable of this block, which must not reach back to its earlier uses."""
+        scope = self.scope
+        if len(scope.variables) == scope.inherited:
+            return self.declare()
+        place = scope.inherited + self.tape.below(len(scope.variables) - scope.inherited)
+        (name, old), new = scope.variables[place], self.tape.pick(TYPES)
+        lines = [*self.report([(name, old)]), both(f"{name} = {{}}", self.of(new, 2))]
+        scope.variables[place] = name, new
+        scope.readable[scope.readable.index((old, same(name)))] = new, same(name)
+        return lines
+
+    def hash_loop(self):
+        """A variable that passes 64 bits, and of which only the low bits are read."""
+        name, type_ = self.program.fresh("h"), self.tape.pick(INTS)
+        lines = [both(f"{name} = {{}}", self.hash(0)), both("for _ in range({}):", both("int({})", self.below(4)))]
+        lines.append(both(f"    {name} = {{}}", self.hash(0, same(name))))
+        return lines + self.read(type_, self.forgiven(type_, same(name)))
 
     def augmented(self, place, stored, type_, symbol, value):
-        return fill(f"{place} {symbol}= {{}}", f"{place} = {stored.dtype}({type_.dtype}({place} {symbol} {{}}))", value)
+        twin = f"{place} = {converter(stored)}({converter(type_)}({place} {symbol} {{}}))"
+        return fill(f"{place} {symbol}= {{}}", twin, value)
 
     def update(self):
         name, type_ = self.tape.pick(self.scope.variables)
@@ -115,9 +145,13 @@ class Statements(Expressions):
         target = self.tape.pick(DTYPES)
         if self.tape.one_in(3):
             place = f"out.{target.dtype}[p, {self.program.next_row(target)}, i]"
+            if target.loaded.weak and not self.tape.one_in(3):
+                # Arithmetic on a narrow load wraps when it is stored back.
+                return [self.augmented(place, target, WEAK_LONG, self.tape.pick("+-*"), self.operand(WEAK_INT, 1))]
             return [self.augmented(place, target, target.loaded, *self.operation(target.loaded, 1))]
-        sources = {"b": (BOOL,), "f": TYPES}.get(target.kind, (*INTS, BOOL))
-        return [self.put(target, self.of(self.tape.pick(sources), 3))]
+        source = self.tape.pick({"b": (BOOL,), "f": TYPES}.get(target.kind, (*INTS, BOOL)))
+        must_fit = source.weak and target.kind in "iu"
+        return [self.put(target, self.fitting(target, 3) if must_fit else self.of(source, 3))]
 
     def record(self):
         if self.scope.records and not self.tape.one_in(4):
@@ -138,7 +172,7 @@ class Statements(Expressions):
             name, type_ = self.tape.pick(self.scope.privates)
             return [both(f"{name}[{{}}] = {{}}", self.below(4), self.of(type_, 1))]
         name, type_ = self.program.fresh("a"), self.tape.pick(self.scope.variables)[1]._replace(weak=False)
-        lines = [Text(f"{name} = accel.private(4, accel.{type_.dtype})", f"{name} = [None] * 4")]
+        lines = [Text(f"{name} = accel.private(4, accel.{type_.dtype})", f"{name} = local(4)")]
         lines += [both(f"{name}[{place}] = {{}}", self.of(type_, 0)) for place in range(4)]
         self.scope.privates.append((name, type_))
         return lines + self.private() + self.read(type_.loaded, both(f"{name}[{{}}]", self.below(4)))
@@ -192,12 +226,12 @@ class Statements(Expressions):
             items, counter = Text("accel.unroll(range(2))", "range(2)"), (UINT32, cast(UINT32, same(name)))
         else:
             # A short range anywhere, also where one more step would overflow.
-            type_, start = self.tape.pick(INTS), self.program.fresh("start")
+            type_, start = self.tape.pick((WEAK_INT, *STRONG_INTS)), self.program.fresh("start")
             step = self.tape.pick((1, 2, 3, -1, -2) if type_.kind == "i" else (1, 2, 3))
             lines = [both(f"{start} = {{}}", self.of(type_, 0))]
             stop = rounded(type_, same(f"{start} {'+' if step > 0 else '-'} {1 + self.tape.below(5)}"))
             items = both(f"range({start}, {{}}, {step})", stop)
-            counter = counter if type_.weak else (type_, cast(type_, same(name)))
+            counter = (WEAK_LONG, same(name)) if type_.weak else (type_, cast(type_, same(name)))
         return self.after_jumps([*lines, both(f"for {name} in {{}}:", items), *self.nested([counter], in_loop=True)])
 
     def while_loop(self):
@@ -238,7 +272,7 @@ class Statements(Expressions):
         """Pass values through shared memory, perhaps with atomics on the way."""
         name, type_, size = self.program.fresh("s"), self.tape.pick(DTYPES), self.program.group
         barrier = Text("accel.barrier()", "yield")
-        twin = f"{name} = shared.setdefault('{name}', [None] * {size})"
+        twin = f"{name} = thread.shared.setdefault('{name}', local({size}))"
         lines = [Text(f"{name} = accel.shared({size}, accel.{type_.dtype})", twin)]
         own = Text("accel.local_id(0)", f"i % {size}")
         lines += [both(f"{name}[{{}}] = {{}}", own, self.of(type_, 1)), barrier]
@@ -271,7 +305,7 @@ class Statements(Expressions):
 
 
 def write_program(data, name, group):
-    """The helpers and the body of the program that these bytes stand for."""
+    """The helpers and the body of the program that these bytes stand for, and whether it has a planted fault."""
     program = Program(Tape(data), name, group)
 
     def leave(place):
@@ -279,4 +313,4 @@ def write_program(data, name, group):
 
     body = Statements(Scope(program, leave=leave, together=group is not None))
     lines = body.declare() + body.declare() + body.block(program.statements_left)
-    return program.definitions, lines + body.report(body.scope.variables)
+    return program.definitions, lines + body.report(body.scope.variables), program.faults > 0

@@ -1,4 +1,4 @@
-"""Source text in two renderings: the kernel's, and its plain twin's."""
+"""Source text in two renderings: the kernel's, and its plain twin's. Their lines have the same numbers."""
 
 import math
 from typing import NamedTuple
@@ -22,9 +22,19 @@ def both(template, *parts):
     return fill(template, template, *parts)
 
 
+def converter(type_):
+    """The twin's function that gives a value this type. A weak integer keeps its value, or faults."""
+    return "weak" if type_.weak and type_.kind == "i" else type_.dtype
+
+
 def rounded(type_, text):
     """The conversion that a kernel leaves unsaid, and its twin spells out."""
-    return fill("{}", f"{type_.dtype}({{}})", text)
+    return fill("{}", f"{converter(type_)}({{}})", text)
+
+
+def fitted(type_, text):
+    """A weak integer that takes a type, and faults if it does not fit."""
+    return fill("{}", f"fit('{type_.dtype}', {{}})", text)
 
 
 def cast(type_, text):
