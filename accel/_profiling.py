@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -46,16 +47,24 @@ class Profile:
         self._in_float64: dict[str, None] = {}
 
     def __repr__(self) -> str:
+        from rich.console import Console
+        from rich.table import Column, Table
+
         total = sum(timing.seconds for timing in self.kernels.values()) or 1.0
-        rows = [("kernel", "calls", "total", "each", "share")]
+        figures = (Column(name, justify="right") for name in ("calls", "total", "each", "share"))
+        table = Table("kernel", *figures, box=None, pad_edge=False)
         for name, timing in sorted(self.kernels.items(), key=lambda item: -item[1].seconds):
-            rows.append(_row(name, timing, f"{timing.seconds / total:.0%}"))
-        rows += [_row(f"({name})", timing, size_text(self._moved[name])) for name, timing in self.transfers.items()]
-        rows += [_row("(compilation)", self.compilation, "")] if self.compilation.calls else []
-        first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, others)]).rstrip() for name, *cells in rows]
+            table.add_row(*_row(name, timing, f"{timing.seconds / total:.0%}"))
+        for name, timing in self.transfers.items():
+            table.add_row(*_row(f"({name})", timing, size_text(self._moved[name])))
+        if self.compilation.calls:
+            table.add_row(*_row("(compilation)", self.compilation, ""))
+        # Plain text, whatever the terminal or the notebook, in which no kernel's name is cut or read as markup.
+        text = io.StringIO()
+        console = Console(file=text, width=10_000, markup=False, emoji=False, force_terminal=False, force_jupyter=False)
+        console.print(table)
         notes = [_IN_FLOAT64.format(name) for name in self._in_float64]
-        return "\n".join([*lines, f"peak memory in new arrays: {size_text(self.peak_memory)}", *notes])
+        return "\n".join([f"{text.getvalue()}peak memory in new arrays: {size_text(self.peak_memory)}", *notes])
 
 
 def _row(name: str, timing: Timing, remark: str) -> tuple[str, str, str, str, str]:

@@ -14,8 +14,8 @@ def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-AXES = {"x": "x east easting", "y": "y north northing", "z": "z", "lon": "lon lng long longitude"}
-AXES |= {"lat": "lat latitude"}
+AXES = {"x": "x east easting", "y": "y north northing", "z": "z", "lon": "lon lng long longitude longitud"}
+AXES |= {"lat": "lat latitude latitud"}
 _ROLES = AXES | {"height": "height alt altitude ele elev elevation", "sequence": "seq sequence order"}
 _ROLES |= {"time": "t time timestamp datetime frame step", "diameter": "diameter diam dia", "volume": "volume vol"}
 _ROLES |= {"size": "size d r rad"}

@@ -16,6 +16,10 @@ _TOTAL = re.compile(r"((.* |sub-?)?totals?|totale|sum|summe|somme|suma|gesamt\w*
 _STATISTIC = re.compile(r"(mean|average|avg|median|mittelwert|moyenne|std ?dev|count)[ :.]*")
 
 
+def _spelling(name: str) -> str:
+    return re.sub(r"\s|(?<=\d)\.0+$", "", unicodedata.normalize("NFKC", name).casefold()).rstrip(".。")
+
+
 class Columns:
     """`given` has the user's choices: by role, a column, or None to leave that role out."""
 
@@ -85,10 +89,9 @@ class Columns:
         texts = self.table.texts(column).tolist()
         numbers, names, spellings = {}, dict[str, int](), dict[str, str]()
         for text in dict.fromkeys(texts):
-            name = unguarded(unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " "))
-            numbers[text] = names.setdefault(name, len(names))
-            key = re.sub(r"\s|(?<=\d)\.0+$", "", unicodedata.normalize("NFKC", name).casefold()).rstrip(".。")
-            if what and (first := spellings.setdefault(key, name)) != name:
+            name = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+            numbers[text] = names.setdefault(name := unguarded(name) if name[:1] == "'" else name, len(names))
+            if what and (first := spellings.setdefault(_spelling(name), name)) != name:
                 problem = f"the {what} {name!r} is also spelt {first!r}; use one spelling"
                 raise self.table.error(problem, texts.index(text))
         return np.array([numbers[text] for text in texts], np.int64), list(names)

@@ -113,7 +113,7 @@ def _arcs(chords: Points) -> Points:
 
 
 def _pyproj() -> Any:
-    return require("pyproj", "measuring longitude and latitude in metres")
+    return require("pyproj", "measuring longitude and latitude without --unit file")
 
 
 def _in_space(places: list[Points], figure: str = "+ellps=WGS84") -> list[Points]:

@@ -21,7 +21,8 @@ _ID_WORDS = words("id fid uid identifier local no nr num number name label")
 # What is measured or noted along a curve, and may well repeat.
 _MEASURES = words("""speed velocity sog cog heading bearing course accuracy hdop vdop pdop satellites sats quality
     intensity temperature pressure hr heart cadence power distance dist radius area height alt altitude ele elevation
-    depth x y z lat lon note notes comment description""")
+    depth x y z lat lon""")
+_NOTES, _MISSING = words("note notes comment remark description"), words("na n/a nan null none")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?")
 _BY = "--by NAME, or --by none for one curve"
 # A column can name curves if at least a third of its values are repeats.
@@ -67,11 +68,13 @@ def _axes(columns: Columns, listed: list[tuple[str, int]], heights: bool) -> tup
         axes = columns.axes("lon", "lat") if on_earth else columns.axes("x", "y", "z")
         if len(axes) < 2 and min(map(columns.rank, AXES.keys() - {"z"})) < 2:
             raise columns.error("the header must name both x and y, or both lon and lat")
+        if len(axes) < 2:
+            axes, columns.used = [], set()
     if heights and len(axes) == 2:
         if (height := columns.find("height" if columns.rank("height") < 3 else "z", 2)) is None:
             raise columns.error("--heights needs a column of heights")
         axes.append(height)
-    return axes if listed or len(axes) > 1 else [], on_earth
+    return axes, on_earth and bool(axes)
 
 
 def _curve_ids(columns: Columns) -> tuple[int | None, bool]:
@@ -114,19 +117,30 @@ def _steps(columns: Columns, column: int, rows: Indices) -> Points | None:
         return None
 
 
+def _may_name_curves(columns: Columns, k: int, curves: Indices, is_order: bool, is_sure: bool) -> bool:
+    name, texts = columns.names[k], columns.table.texts(k)
+    has_words = not is_order and any(text[:1].isalpha() and text.lower() not in _MISSING for text in texts[:100])
+    is_measure = (name.unit or name.words & _MEASURES) and not {name.unit, *name.words} & _ID_WORDS
+    if name.words & _NOTES or (is_measure and not (is_order or has_words)):
+        return False
+    codes, values = columns.labels(k)
+    groups, runs = len(np.unique(curves * len(values) + codes)), np.count_nonzero(np.diff(codes)) + 1
+    most = len(codes) - 1 if has_words else _MOST_DISTINCT * len(codes)
+    if groups == curves.max() + 1:
+        return False
+    # A measurement may repeat too, but then it comes back to earlier values.
+    if not (is_order or name.words & {*_NOUNS, *_ID_WORDS}) and any(map(_FRACTION.fullmatch, values)):
+        return bool(runs == groups <= most)
+    # Numbers that count each curve's vertices, under a name such as `id`, cut across the runs of the curves' names.
+    return bool(groups <= most or (runs <= most and not (is_sure or is_order)))
+
+
 def _refuse_other_splits(columns: Columns, curves: Indices, rows: Indices, is_sure: bool) -> None:
     """No other column may suggest that what is read as one curve is several."""
-    table, most, inside = columns.table, _MOST_DISTINCT * len(rows), np.diff(curves[rows]) == 0
+    table, inside = columns.table, np.diff(curves[rows]) == 0
     for k in columns.unused():
-        name, (codes, texts) = columns.names[k], columns.labels(k)
-        is_order = min(name.rank("time"), name.rank("sequence")) < 2
-        is_measure = name.unit or (name.words & _MEASURES and not name.words & _ID_WORDS)
-        if not np.diff(codes[rows])[inside].any() or (
-            not is_order and (is_measure or any(map(_FRACTION.fullmatch, texts)))
-        ):
-            continue
-        has_runs = not (is_sure or is_order) and np.count_nonzero(np.diff(codes)) + 1 <= most
-        if has_runs or len(np.unique(curves * len(texts) + codes)) <= most:
+        is_order = min(map(columns.names[k].rank, ("time", "sequence"))) < 2
+        if _may_name_curves(columns, k, curves, is_order, is_sure):
             raise columns.error(f"column {table.label(k)} splits the rows into groups, as if it named curves", _BY)
         if is_order and (steps := _steps(columns, k, rows)) is not None and (steps[inside] > 0).any():
             for place in np.flatnonzero((steps < 0) & inside)[:1]:
@@ -166,7 +180,7 @@ def read_table(text: str, file: str, choices: Choices) -> Contents:
     is_named, axes = bool(axes), axes or _unnamed_axes(columns)
     # Two columns of other names need not be of one kind: they may be a time and a price.
     converts = not choices.as_written and (is_named or all(columns.names[k].unit in LENGTHS for k in axes))
-    unit, factors = _unit(columns, axes, on_earth and is_named) if converts else ("", [1.0])
+    unit, factors = _unit(columns, axes, on_earth) if converts else ("", [1.0])
     with np.errstate(over="ignore"):
         points = columns.points(axes) * factors
     curves, parts = np.zeros(len(table), np.int64), []
@@ -184,4 +198,4 @@ def read_table(text: str, file: str, choices: Choices) -> Contents:
         name = " ".join(texts[codes[own[0]]] for codes, texts in parts)
         shapes.append(Shape(points[own], "ring" if is_ring else "open", name))
     unused = tuple(map(table.label, columns.unused()))
-    return Contents(shapes, "csv", WGS84 if on_earth and is_named else "", unit, unused, (chosen, by))
+    return Contents(shapes, "csv", WGS84 if on_earth else "", unit, unused, (chosen, by))

@@ -26,6 +26,7 @@ def table(header, row, count=4, **values):
         ("TRACK_ID,POSITION_X,POSITION_Y,POSITION_Z,FRAME", "0,{x},0,0,{k}", "1,{x},3,0,{late}", "file"),
         ("ImageNumber,Location_Center_X,Location_Center_Y", "{k},{x},0", "{late},{x},3", "file"),
         ("frame,nose x,nose y,tail z", "{k},{x},0,{k}", "{late},{x},3,{late}", "file"),
+        ("Along the north road, east side", "{x},0", "{x},3", "file"),
         ("x_m,y_km", "{x},0", "{x},0.003", "m"),
         ("x (m),y (m),z (mm)", "{x},0,0", "{x},0,3000", "m"),
         ("Position x, by Ann\nx,y,2020", "{x},0,{k}", "{x},3,{late}", "file"),
@@ -60,7 +61,15 @@ def test_a_known_column_names_the_curves(facts, name, interleaved):
 @pytest.mark.parametrize("interleaved", [False, True])
 @pytest.mark.parametrize(
     ("name", "ids"),
-    [("bird", ("1.0", "2.0")), ("Fahrzeug", "ab"), ("date", ("2020-01-01", "2020-01-02")), ("frame", "01")],
+    [
+        ("bird", ("1.0", "2.0")),
+        ("Fahrzeug", "ab"),
+        ("area", "AB"),
+        ("sensor (no.)", "12"),
+        ("track", ("1.1", "1.2")),
+        ("date", ("2020-01-01", "2020-01-02")),
+        ("frame", "01"),
+    ],
 )
 def test_any_other_column_that_groups_the_rows_needs_a_choice(facts, run, name, ids, interleaved):
     files = {"a": two_tracks(name, ids, interleaved), "b": ROAD}
@@ -116,6 +125,7 @@ CURVES = "track,x,y\na,0,0\na,8,0\nb,0,3\nb,8,3\n"
         ("start_x,end_y,k\n0,0,0", "", "which columns are the coordinates"),
         ("name,x,y\nhome,0,0\nshop,1,0\npark,1,1\nhome,0,0", "", "may name the curves, or their vertices"),
         ("id,name,x,y\n1,a,0,0\n2,a,1,0\n1,b,0,3\n2,b,1,3", "", "column 'name' splits"),
+        ("bird,x,y\na,0,0\na,1,0\nb,0,3\nc,0,5", "", "column 'bird' splits"),
         ("frame,x,y\n5,0,0\n6,1,0\n0,0,3\n1,1,3", "", "line 4: column 'frame' goes back"),
         ("time,x,y\n2020-01-02,0,0\n2020-01-03,1,0\n2020-01-01,0,3", "", "line 4: column 'time' goes back"),
         (CURVES, "--by trak", "--by trak: no table has such columns"),

@@ -61,11 +61,15 @@ def test_the_board_follows_the_pattern_and_a_saved_one_goes_on(backend, tmp_path
     assert simulation.cells.sum() == simulation.population and max(simulation.shape) <= 640
 
 
-def test_a_ship_never_comes_back(command):
-    facts = json.loads(command(SHIP_AND_BLOCK, "--generations", 9000)[1])
-    assert (
-        (facts["population"], facts["edge"]) == (len(evolved(SHIP_AND_BLOCK, 9000)), "unbounded") == (13, "unbounded")
-    )
+@pytest.mark.parametrize(
+    ("text", "population"),
+    [(SHIP_AND_BLOCK, 13), ("3o$o2bo$o$o$bobo8$b2o$b2o!", 13), ("9bo2bo$3o10bo$9bo3bo$10b4o!", 12)],
+    ids=["left", "up", "right"],
+)
+def test_a_ship_never_comes_back(command, text, population):
+    facts = json.loads(command(text, "--generations", 9000)[1])
+    assert (facts["population"], facts["edge"]) == (population, "unbounded")
+    assert len(evolved(text, 9000)) == population
 
 
 def test_a_run_that_outgrows_memory_keeps_what_it_has(command, quick_backend, monkeypatch, tmp_path):

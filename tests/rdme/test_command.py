@@ -41,6 +41,7 @@ def test_a_run_is_reported_written_and_plotted(command, tmp_path):
     assert written["Simulations/0000002/SpeciesCountTimes"] == pytest.approx([0, 0.015, 0.03, 0.04])
     assert len(written["Simulations/0000002/LatticeTimes"]) == 11
     assert (rdme.Simulation.load("run.lm").slots == simulation.slots).all()
+    assert (tmp_path / "run.lm").read_bytes()[:512] == b"LMH5" + bytes(508)
     assert image.imread(tmp_path / "counts.png").std() > 0.01
     assert json.loads(command("run.lm --seed 7 --json")[1])["counts"] == {k: v[:1] for k, v in facts["counts"].items()}
 
