@@ -109,11 +109,13 @@ def test_a_signal_to_one_rank_ends_the_job(mpiexec, tmp_path, number):
         assert os.listdir(out.parent) == []
 
 
-def test_a_killed_writer_leaves_no_file(tmp_path):
+def test_a_killed_writer_leaves_the_old_file_and_one_hidden_folder(tmp_path):
+    (tmp_path / "out").write_text("old")
     script = "import os, sys; from accel.algorithms._files import replacing\n"
     script += "with replacing(sys.argv[1]) as file: file.write(bytes(99999)); os.kill(os.getpid(), 9)"
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "out"], cwd=HERE.parents[1]).returncode == -9
-    assert os.listdir(tmp_path) == []
+    (left,) = set(os.listdir(tmp_path)) - {"out"}
+    assert (tmp_path / "out").read_text() == "old" and left.startswith(".") and left.endswith(".part")
 
 
 def test_without_mpi4py_the_flag_says_what_to_install():
