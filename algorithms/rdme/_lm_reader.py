@@ -9,7 +9,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,7 +71,7 @@ def faults_named(path: FilePath) -> Iterator[None]:
             yield
     except accel.InputError:
         raise
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError, IndexError) as error:
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, IndexError, AttributeError) as error:
         raise accel.InputError(f"this is not a sound .lm file: {error}", path) from error
 
 
@@ -80,13 +80,14 @@ def read(path: FilePath, reader: Callable[..., _worker.Result], *arguments: Any)
     hdf5()
     _journal.recover(path)
     with named(path):
-        result: _worker.Result = _worker.call("HDF5", _with_file, os.fspath(path), reader, arguments)
-    return result
+        # The child has another working folder, and another /dev/stdin.
+        names = os.path.realpath(path), os.fspath(path)
+        return cast(_worker.Result, _worker.call("HDF5", _with_file, *names, reader, arguments))
 
 
-def _with_file(path: str, reader: Callable[..., _worker.Result], arguments: tuple[Any, ...]) -> _worker.Result:
+def _with_file(path: str, name: str, reader: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     try:
-        with open(path, "rb") as stream, faults_named(path), hdf5().File(stream, "r") as file:
+        with open(path, "rb") as stream, faults_named(name), hdf5().File(stream, "r") as file:
             if "accel" in file and (version := _number(file, "accel", "formatVersion")) != VERSION:
                 raise accel.InputError(f"its /accel has the format version {version}, and this accel reads {VERSION}")
             return reader(file, *arguments)

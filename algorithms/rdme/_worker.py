@@ -43,7 +43,7 @@ def call(library: str, reader: Callable[..., Result], *arguments: Any) -> Result
         child = _idle.pop(os.getpid(), None)
         child = child if child and child.poll() is None else _start()
         try:
-            pickle.dump((os.getcwd(), reader, arguments), child.stdin)
+            pickle.dump((reader, arguments), child.stdin)
             child.stdin.flush()
             outcome, notes = pickle.load(child.stdout)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
@@ -82,12 +82,11 @@ def _serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # The libraries may print.
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
-        folder, reader, arguments = pickle.load(sys.stdin.buffer)
+        reader, arguments = pickle.load(sys.stdin.buffer)
         _allowed = _BYTES
         allow(0)
         with warnings.catch_warnings(record=True, action="always") as caught:
             try:
-                os.chdir(folder)
                 outcome = reader(*arguments)
             except Exception as error:
                 outcome = error

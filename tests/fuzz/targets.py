@@ -18,7 +18,7 @@ from accel.algorithms.reachability import _market
 from . import edits, text, trees
 
 _SEEDS = Path(__file__).parent / "seeds"
-_MODEL_WARNINGS = "leaves out units|so starts with none|the lattice is used|fits in no site"
+_MODEL_WARNINGS = "leaves out units|so starts with none|the lattice is used|fits in no site|can never fire"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -105,6 +105,10 @@ REFUSED = {
     "longer string": (run(["poke", STRING_HEAP + 24, "11"]), "HDF5 crashed"),
     "endless string": (run(["poke", STRING_HEAP + 24, "f0" + "ff" * 7]), "HDF5 crashed"),
     "unwritten lattice": (run(["axes", "", [5, 10**7]]), "only 0 bytes of it were written"),
+    "group for a lattice": (
+        ("runs", edited("rdme/changed.lm.gz", ["empty", "Model/Diffusion/Lattice", True])),
+        "Lattice is missing",
+    ),
     "countless replicates": (run(["set", "accel@replicates", 10**12]), "from 1 to 65,536"),
     "overfull sites": (run(["fill", "accel/capacities", 3]), "more than its capacity"),
     "list for substances": (checkpoint(["set", ["substances"], []]), "its 'substances' is"),
