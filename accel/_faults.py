@@ -7,6 +7,7 @@ kernel with checks has run since it was last read.
 from __future__ import annotations
 
 import atexit
+import collections
 import contextlib
 import functools
 import os
@@ -56,9 +57,10 @@ class Faults:
         self.backend = backend
         # Whether a kernel with checks has been queued since the buffer was last read.
         self.pending = False
-        # The latest reading that nobody has looked at, and whether a launch should do so as soon as it has arrived.
+        # The latest reading that nobody has looked at.
         self._reading: _Reading | None = None
-        self.watched = False
+        # Those that each launch looks at, as soon as they have arrived.
+        self.watched: collections.deque[_Reading] = collections.deque()
         # Whether a launch has ended when it returns, in memory that the host can read.
         self.is_immediate = getattr(backend, "_is_immediate", False)
         self._raised = 0
@@ -106,7 +108,8 @@ class Faults:
         reading.event.wait()
         with self._lock:
             if self._reading is reading:
-                self._reading, self.watched = None, False
+                self._reading = None
+                self.watched.clear()
             if reading.raised != self._raised or not (fault := fault_in(reading.words)):
                 return
             self._raised += 1
@@ -138,14 +141,15 @@ class Faults:
     def hand_over(self) -> None:
         """Results go to another library, and accel may never wait again. A GPU is not held up for that."""
         if (self.pending or self._reading) and not _capture.current() and (reading := self._read()):
-            if self.backend.device.supports("gpu"):
-                self.watched = True
-            else:
+            if not self.backend.device.supports("gpu"):
                 self.examine(reading)
+            elif not (self.watched and self.watched[-1] is reading):
+                self.watched.append(reading)
 
     def poll(self) -> None:
-        if (reading := self._reading) and not _capture.current() and reading.event.done():
-            self.examine(reading)
+        with self._lock:
+            while self.watched and not _capture.current() and self.watched[0].event.done():
+                self.examine(self.watched.popleft())
 
     def print_unseen(self) -> None:
         if self._process != os.getpid() and not getattr(self.backend, "survives_fork", False):
@@ -154,7 +158,8 @@ class Faults:
         while reading and not reading.event.done() and time.monotonic() < deadline:
             time.sleep(0.001)
         try:
-            self.poll()
+            if reading and reading.event.done():
+                self.examine(reading)
         except KernelFault as fault:
             text = "".join(traceback.format_exception_only(fault))
             print(f"A kernel faulted, and nothing waited for it:\n{text}", end="", file=sys.stderr)

@@ -84,7 +84,7 @@ class _Narrower(Rewriter):
             elif isinstance(node, ir.Op):
                 narrows = node.dtype in _HALF and self._can_narrow(node)
                 pending += [node] * (node.dtype in _HALF and not narrows)
-                sources[node] += [node.attribute] * (node.name == "read" and node.attribute not in self._proof.small)
+                sources[node] += [node.attribute] * (node.name == "read")
                 for position, arg in enumerate(node.args):
                     if arg.dtype in _HALF and not (
                         self._proof.is_small(arg, node) or self._only_low_bits(node, position)

@@ -100,6 +100,7 @@ class _Prover:
         self._body(self._kernel.body)
         declared = (node.variable for node in ir.walk(self._kernel.body) if isinstance(node, ir.Declare))
         self.proof.small |= {variable for variable in declared if variable.dtype == INT64} - self._large
+        self.proof.small |= {op for op in self._kernel.ops() if op.name == "read" and op.attribute in self.proof.small}
         return not self._retreated
 
     # Values
