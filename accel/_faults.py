@@ -97,7 +97,7 @@ class Faults:
         """Queue a reading, if there may be anything new to see."""
         with self._lock:
             if self.pending:
-                self.pending, self._reading, words = False, None, np.empty_like(self.zeros)
+                self.pending, self._reading, words = False, None, self.zeros.copy()
                 with _capture.unwatched():
                     self._reading = _Reading(words, self._download(self.buffer, 0, words), self._raised)
             return self._reading
