@@ -1,32 +1,56 @@
 """The default backend that `accel.use` sets.
 
-`use(...)` cannot know whether a `with` is about to enter its result, and a block's choice must never show in other
-threads. So a choice holds at once for its own thread, and for the others when it is clear that no block follows:
-its result has been dropped, or has lain unentered for a while.
+A plain `use(...)` holds at once in every thread, while a block's choice must never show in another. Python does not
+tell a function that a `with` is about to enter its result, so this looks at what the caller does next.
 """
 
 from __future__ import annotations
 
+import dis
+import functools
 import os
 import threading
-import time
 import weakref
 from contextvars import ContextVar
+from types import CodeType, FrameType
 from typing import NamedTuple
 
 from .protocol import Backend
 
-_SETTLING_SECONDS = 0.25
+# The instruction that starts a `with`: up to Python 3.13, and since.
+_WITH = "BEFORE_WITH", "LOAD_SPECIAL"
+# With these a program enters a block by hand, as in `stack.enter_context(use(...))`.
+_ENTERING_NAMES = {"enter_context", "enterContext", "__enter__"}
 
 
 class _Call(NamedTuple):
     backend: Backend
     choice: weakref.ref[Choice]
     thread: int
-    time: float
+    awaits_block: bool
 
     def is_settled(self) -> bool:
-        return self.choice() is None or time.monotonic() - self.time > _SETTLING_SECONDS
+        return not self.awaits_block or self.choice() is None
+
+
+@functools.lru_cache(256)
+def _next_step(code: CodeType, offset: int) -> str:
+    """The name of the instruction that takes the result of the call at this offset."""
+    for instruction in dis.get_instructions(code):
+        if instruction.offset <= offset or instruction.opname in ("COPY", "EXTENDED_ARG", "NOP"):
+            continue
+        if instruction.opname != "JUMP_FORWARD":
+            return instruction.opname
+        offset = instruction.argval - 1
+    return ""
+
+
+def _awaits_block(caller: FrameType | None) -> bool:
+    while caller and (step := _next_step(caller.f_code, caller.f_lasti)) == "RETURN_VALUE":
+        caller = caller.f_back
+    if caller is None or step.startswith("STORE"):
+        return False
+    return step in _WITH or not _ENTERING_NAMES.isdisjoint(caller.f_code.co_names)
 
 
 _scoped: ContextVar[Backend | None] = ContextVar("accel.use", default=None)
@@ -56,16 +80,16 @@ def current() -> Backend | None:
 class Choice:
     """What `accel.use` gives. In a `with` statement it gives the backend, and ends the choice with the block."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, caller: FrameType) -> None:
         global _calls
         self._backend, self._outer = backend, _scoped.get()
         if self._outer:
             # Inside a block, a choice lasts until that block ends.
             _scoped.set(backend)
             return
+        call = _Call(backend, weakref.ref(self), threading.get_ident(), _awaits_block(caller))
         with _lock:
             final = [position for position, call in enumerate(_calls) if call.choice() is None]
-            call = _Call(backend, weakref.ref(self), threading.get_ident(), time.monotonic())
             _calls = (*_calls[max(final, default=0) :], call)
 
     def __enter__(self) -> Backend:

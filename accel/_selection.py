@@ -221,7 +221,7 @@ def get_backend(spec: Any = None) -> Backend:
 
 def use(spec: Any) -> _default.Choice:
     """Make a backend the default: for the whole process, or, in a `with` statement, for that block and thread."""
-    return _default.Choice(get_backend(spec))
+    return _default.Choice(get_backend(spec), sys._getframe())
 
 
 def available_backends() -> list[str]:

@@ -1,4 +1,5 @@
 import argparse
+import contextlib
 import os
 import subprocess
 import sys
@@ -64,14 +65,43 @@ def test_a_with_block_is_for_its_own_thread_and_ends(two):
     assert accel.get_backend() is two[0]
 
 
-def test_a_choice_that_may_yet_be_entered_does_not_show_in_other_threads(two, monkeypatch):
-    monkeypatch.setattr(_default, "_SETTLING_SECONDS", 1e9)
+def test_a_choice_whose_result_is_kept_reaches_other_threads_at_once(two):
     accel.use(two[0])
     held = accel.use(two[1])
-    assert (accel.get_backend(), in_another_thread(accel.get_backend)) == (two[1], two[0])
-    monkeypatch.setattr(_default, "_SETTLING_SECONDS", 0)
-    assert in_another_thread(accel.get_backend) is two[1]
+    assert accel.get_backend() is in_another_thread(accel.get_backend) is two[1]
     assert "numpy" in repr(held)
+    listed = [accel.use(two[0])]
+    assert accel.get_backend() is in_another_thread(accel.get_backend) is two[0]
+    del listed, held
+    assert in_another_thread(accel.get_backend) is two[0]
+
+
+def test_a_blocks_choice_does_not_show_in_other_threads_even_before_it_is_entered(two, monkeypatch):
+    enter, seen = _default.Choice.__enter__, []
+
+    def look_and_enter(choice):
+        seen.append(in_another_thread(accel.get_backend))
+        return enter(choice)
+
+    def chosen():
+        return accel.use(two[1])
+
+    def by_hand():
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(accel.use(two[1]))
+
+    accel.use(two[0])
+    monkeypatch.setattr(_default.Choice, "__enter__", look_and_enter)
+    # Often enough for Python to specialise these instructions.
+    for _ in range(20):
+        with accel.use(two[1]):
+            pass
+        with accel.use(two[1]) if seen else contextlib.nullcontext():
+            pass
+        with chosen():
+            pass
+        by_hand()
+    assert seen == [two[0]] * 80
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from .. import _capture, _faults, _library
+from .. import _capture, _checking, _faults, _library
 from .._allocation import allocate
 from .._array import Array, maker_like
 from .._dtypes import DType
@@ -29,6 +29,7 @@ _MOST_REMEMBERED = 4096
 _MOST_BYTES = 1 << 26
 _NUMBERS = frozenset({bool, int, float})
 _PLAIN = _NUMBERS | {complex, str}
+_scoped_checks = _checking.scoped.get
 
 # For each call: how often it has come, its shortcut, or None if it can have none.
 known: dict[Any, Any] = _library.table()
@@ -156,7 +157,8 @@ def repeatable(function: F) -> F:
             state = known.get(key, 0)
         except TypeError:
             state = None
-        if state is None or _capture.watchers or not arrays:
+        # A shortcut's launches have none of checked mode's checks.
+        if state is None or _capture.watchers or not arrays or _scoped_checks(_checking.default):
             return function(*args, **options)
         if type(state) is not int:
             try:

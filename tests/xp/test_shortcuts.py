@@ -80,3 +80,13 @@ def test_an_update_notices_when_its_operands_come_to_overlap(kernels):
             assert data[shift : shift + 8].tolist() == [shift + 2 * k for k in range(8)]
     finally:
         del kernels.wrap
+
+
+def test_checked_mode_holds_for_a_call_that_has_a_shortcut(kernels):
+    x = xp.asarray([-1.0, 4.0])
+    for _ in range(2):
+        for _ in OFTEN:
+            assert_array_equal(xp.sqrt(x).to_numpy(), [np.nan, 2])
+        for _ in OFTEN:
+            with accel.checked(nan=True), pytest.raises(accel.KernelFault, match="NaN"):
+                xp.sqrt(x)
