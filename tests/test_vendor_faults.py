@@ -121,3 +121,56 @@ def test_only_a_tested_gate_costs_a_copy():
     words, out = (accel.asarray(np.zeros(5, np.uint32), backend="numpy") for _ in range(2))
     code = chained.over(1).code(words, out, language="cuda")
     assert re.findall(r"accel_copy_word\(accel_gate(\d+)", code) == [str(0xCA)]
+
+
+@pytest.mark.parametrize("width", [1, 4])
+@pytest.mark.parametrize("in_shared", [True, False], ids=["shared", "argument"])
+def test_a_loaded_value_outlasts_a_barrier_and_the_stores_after_it(backend, in_shared, width):
+    @accel.kernel
+    def mix(x, spare):
+        i = accel.local_id(0)
+        slots = accel.shared(64 * width, x.dtype) if in_shared else spare
+        value = accel.load(x, i * width, width)
+        for distance in (16, 8, 4):
+            accel.store(slots, i * width, value)
+            accel.barrier()
+            other = accel.load(slots, (i ^ distance) * width, width)
+            accel.barrier()
+            value += other
+        accel.store(x, i * width, value)
+
+    expected = np.arange(64 * width, dtype=np.int32).reshape(64, width) ** 2
+    x = accel.asarray(expected.ravel())
+    mix.over(64, group=64)(x, accel.asarray(np.zeros(64 * width, np.int32)))
+    for distance in (16, 8, 4):
+        expected = expected + expected[np.arange(64) ^ distance]
+    assert_array_equal(x.to_numpy(), expected.ravel())
+
+
+def test_a_subgroups_sum_replaces_its_terms(backend):
+    @accel.kernel
+    def total(x):
+        i = accel.global_id(0)
+        x[i] = accel.subgroup_sum(x[i])
+
+    data = np.arange(128, dtype=np.int32)
+    total.over(128, group=64)(x := accel.asarray(data))
+    assert_array_equal(x.to_numpy(), np.repeat(data.reshape(4, 32).sum(axis=1), 32))
+
+
+@pytest.mark.parametrize(("version", "loads"), [("3.1+debian", 0), ("6.0", 0), ("7.1", 2), ("10.0-pre", 2)])
+def test_pocl_7_gets_volatile_loads_of_what_changes_beside_barriers(backend, monkeypatch, version, loads):
+    if not backend.name.startswith("opencl"):
+        pytest.skip("this is about the opencl backend")
+    from accel.backends.opencl._backend import _for_pocl
+
+    @accel.kernel
+    def reverse(x, out):
+        i, tile = accel.local_id(0), accel.shared(64, x.dtype)
+        tile[i] = x[i]
+        accel.barrier()
+        out[i] += tile[63 - i]
+
+    monkeypatch.setattr(backend, "dialect", _for_pocl(accel.dialects.opencl(()), f"OpenCL 3.0 PoCL {version}  Linux"))
+    code = reverse.over(64, group=64).code(*(accel.asarray(np.zeros(64, np.int32)) for _ in range(2)))
+    assert code.count("*(volatile ") == loads

@@ -56,6 +56,7 @@ class _Emitter:
         self._uses = Counter(value for node in ir.walk(kernel.body) for value in ir.operands(node))
         self._tables_of_bits: set[ir.Memory] = set()
         self._wrappers = hazards.wrappers(kernel)
+        self._volatile = hazards.written_beside_barriers(kernel) if "volatile_loads" in dialect.syntax else set()
         self._lines: list[str] = []
         self._depth = 1
 
@@ -273,11 +274,12 @@ class _Emitter:
         element = f"{self._texts[memory]}[{position}]"
         values, type_ = [self._text(value) for value in operands], c_type(op.dtype)
         space = self._syntax.get(memory.space, "")
+        volatile = op.name == "load" and memory in self._volatile
         if width > 1:
             type_ = self._syntax[f"vector.{op.dtype.name}"].format(width=width)
-            element = f"*({space}{'const ' * (not values)}{type_}*)&{element}"
+            element = f"*({'volatile ' * volatile}{space}{'const ' * (not values)}{type_}*)&{element}"
             values = values and [self._syntax["make_vector"].format(type=type_, values=", ".join(values))]
-        elif operation in ("load", "store"):
+        elif volatile or operation in ("load", "store"):
             element = f"*(volatile {space}{storage_type(op.dtype)}*)&{element}"
         elif operation:
             address = f"&{element}" if op.dtype == memory.dtype else f"({space}{type_}*)&{element}"

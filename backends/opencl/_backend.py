@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import re
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 
 from accel import CompileError, LaunchError, OutOfMemoryError, _waiting, dialects
 from accel._layout import Shape
-from accel.protocol import Device, Program, Step, cached
+from accel.protocol import Device, Dialect, Program, Step, cached
 
 from ._replay import Replay
 
@@ -50,6 +51,17 @@ class _Compiled(NamedTuple):
     current: list[Any]
 
 
+def _for_pocl(dialect: Dialect, version: str) -> Dialect:
+    # PoCL 3.1 may vectorise across threads while it leaves them one private array between them.
+    # And if LLVM joins a thread's own branch to one that holds a barrier, all threads go the first one's way.
+    syntax = {**dialect.syntax, "indexed_private": "volatile ", "fenced_branches": ""}
+    # Rather than keep a loaded value across a barrier, PoCL 7.1 loads it again, by when it may have been overwritten.
+    # It does not repeat a volatile load.
+    if not re.search(r"PoCL [1-6]\.", version, re.IGNORECASE):
+        syntax["volatile_loads"] = ""
+    return dataclasses.replace(dialect, syntax=syntax)
+
+
 class OpenCLBackend:
     def __init__(self, queue: Any, name: str) -> None:
         self.name, self.native_queue = name, queue
@@ -62,10 +74,7 @@ class OpenCLBackend:
         exact = bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
         self.dialect = dialects.opencl(extensions, gpu=gpu, exact_division=exact, nvidia_capability=nvidia)
         if device.platform.name.strip() == "Portable Computing Language":
-            # PoCL 3.1 may vectorise across threads while it leaves them one private array between them.
-            # And if LLVM joins a thread's own branch to one that holds a barrier, all threads go the first one's way.
-            syntax = {**self.dialect.syntax, "indexed_private": "volatile ", "fenced_branches": ""}
-            self.dialect = dataclasses.replace(self.dialect, syntax=syntax)
+            self.dialect = _for_pocl(self.dialect, device.platform.version)
         capabilities = {
             "gpu": gpu,
             "float64": "cl_khr_fp64" in extensions,
