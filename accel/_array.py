@@ -16,6 +16,7 @@ from ._dtypes import DType, array_dtype, part_dtype
 from ._errors import LaunchError
 from ._layout import Shape
 from ._operators import Operators
+from ._selection import get_backend
 from .protocol import Backend
 
 WIDE = 2**31
@@ -32,6 +33,12 @@ class Guard(NamedTuple):
     # Ends the sentence "It is ...", and gives the cure.
     refusal: str = ""
     notify: Callable[[], None] = lambda: None
+
+
+VALUE = Guard(
+    "a value: an integer for every axis, as in a[0], gives a copy of the element. For a view of it, write a[0, ...]"
+)
+_BROADCAST = "a broadcast view, which repeats its elements. Take xp.asarray(x, copy=True)"
 
 
 class Array(Operators):
@@ -74,6 +81,21 @@ class Array(Operators):
         kind, self._guard = self._kind, guard
         self._kind = interned_kind(*kind[:5], max(kind[5], REFUSED if guard.refusal else NOTIFIED))
         return self
+
+    def _refusal(self) -> str:
+        """Why an array of a kind that is `REFUSED` cannot be written."""
+        return (self._guard and self._guard.refusal) or _BROADCAST
+
+    def _view(self, items: tuple[Any, ...]) -> Array:
+        """For a basic index. It is a view even of one element."""
+        offset, shape, strides = _layout.select(self._shape, self._strides, items)
+        return self._like(self._offset + offset, shape, strides)
+
+    def _value(self) -> Array:
+        """A copy that never changes, as NumPy's scalars do not."""
+        from ._copying import duplicate
+
+        return duplicate(self, self._dtype)._guarded(VALUE)
 
     @property
     def backend(self) -> Backend:
@@ -161,19 +183,21 @@ class Array(Operators):
 
         if stream is not None:
             raise ValueError("a backend has one queue: choose another with accel.get_backend(stream)")
-        return asarray(self, backend=device)
+        return self if get_backend(device or self._backend) is self._backend else asarray(self, backend=device)
 
     def __getitem__(self, key: Any, /) -> Any:
         if type(key) is int and self._shape:
             offset = self._offset + _layout.position(key, self._shape[0], 0) * self._strides[0]
-            return self._like(offset, self._shape[1:], self._strides[1:])
+            view = self._like(offset, self._shape[1:], self._strides[1:])
+            return view if view._shape else view._value()
         items = key if isinstance(key, tuple) else (key,)
         if not _BASIC_INDICES.issuperset(map(type, items)):
             from ._indexing import read
 
             return read(self, items)
         offset, shape, strides = _layout.select(self._shape, self._strides, items)
-        return self._like(self._offset + offset, shape, strides)
+        view = self._like(self._offset + offset, shape, strides)
+        return view if shape or ... in items else view._value()
 
     def __setitem__(self, key: Any, value: Any, /) -> None:
         from ._indexing import write
@@ -219,7 +243,18 @@ class Array(Operators):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("an accel array reaches NumPy as a copy; .native shares its memory")
-        return np.asarray(self.to_numpy(), dtype)
+        data = np.asarray(self.to_numpy(), dtype)
+        # Whoever did not ask for a copy may count on a write reaching this array, as `output=` does in SciPy.
+        data.flags.writeable = bool(copy) or data.dtype != self._dtype
+        return data
+
+    def __copy__(self) -> Array:
+        from ._copying import duplicate
+
+        return self if self._guard is VALUE else duplicate(self, self._dtype)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Array:
+        return self.__copy__()
 
     def __dlpack_device__(self) -> tuple[int, int]:
         from ._dlpack import device_of
@@ -259,7 +294,8 @@ class _Facts:
     def __init__(self, backend: int, shape: Shape, strides: Shape, dtype: DType) -> None:
         contiguous, (low, high) = _layout.is_contiguous(shape, strides), _layout.reach(shape, strides)
         size, long = dtype.itemsize, max(shape, default=0) >= WIDE
-        rank, writes = len(shape), FREE
+        repeats = not contiguous and any(extent > 1 and not step for extent, step in zip(shape, strides, strict=True))
+        rank, writes = len(shape), REFUSED if repeats else FREE
         kinds = [
             [interned_kind(backend, dtype, rank, contiguous and aligned, long or far, writes) for far in (False, True)]
             for aligned in (False, True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _capture, _layout, _library, _views
 from ._allocation import allocate
-from ._array import Array, flat_parts
+from ._array import REFUSED, Array, flat_parts
 from ._dtypes import UINT64, DType, part_dtype, unsigned
 from ._errors import LaunchError
 from ._function import function
@@ -136,12 +136,8 @@ def filled(backend: Backend, shape: Shape, value: Any) -> Array:
 
 def begin_write(target: Array) -> None:
     """Raise if the array cannot be written, and else tell whoever owns its memory."""
-    if not target._contiguous and any(
-        n > 1 and not step for n, step in zip(target._shape, target._strides, strict=True)
-    ):
-        raise ValueError(
-            "a broadcast view repeats its elements, so it cannot be written: take xp.asarray(x, copy=True)"
-        )
+    if target._kind[5] == REFUSED:
+        raise LaunchError(f"This array cannot be written. It is {target._refusal()}.")
     if target._guard is not None:
         target._guard.notify()
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -9,8 +11,8 @@ from numpy.typing import NDArray
 
 from . import _torch
 from ._allocation import allocate
-from ._array import Array, _assemble, device_dtype, over_buffer
-from ._copying import assign, duplicate
+from ._array import VALUE, Array, _assemble, device_dtype, over_buffer
+from ._copying import assign, duplicate, require_same_backend
 from ._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
 from ._errors import BackendUnavailableError
 from ._layout import row_strides
@@ -62,16 +64,67 @@ def _wrapped(data: Any, backend: Backend) -> Array | None:
     return _torch.count_writes(array, data) if is_tensor else array
 
 
+def arrays_in(data: Sequence[Any]) -> list[Array]:
+    """The accel arrays in nested lists and tuples. Each level is searched by type, as most hold only numbers."""
+    found: list[Array] = []
+    # NumPy allows no more axes, and a list may contain itself.
+    for _ in range(64):
+        types = set(map(type, data))
+        if Array in types:
+            found += [item for item in data if type(item) is Array]
+        nested = {cls for cls in types if issubclass(cls, list | tuple)}
+        if not nested:
+            break
+        lists = data if nested == types else [item for item in data if type(item) in nested]
+        data = [*itertools.chain.from_iterable(lists)]
+    return found
+
+
+def _pieces(data: Any, place: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], Any]]:
+    """The arrays in nested lists, and the host data between them, each with its index."""
+    if isinstance(data, list | tuple) and arrays_in(data):
+        for position, item in enumerate(data):
+            yield from _pieces(item, (*place, position))
+    else:
+        yield place, data
+
+
+def _outline(data: Any) -> tuple[int, ...]:
+    if not (isinstance(data, list | tuple) and arrays_in(data)):
+        return tuple(np.shape(data))
+    if len(shapes := set(map(_outline, data))) > 1:
+        raise ValueError(f"the items of a list must have one shape, not {' and '.join(map(str, sorted(shapes)))}")
+    return len(data), *shapes.pop()
+
+
+def _stacked(data: Sequence[Any], dtype: DType | None, backend: Backend) -> Array:
+    """Nested lists that hold arrays, put together on the device. The dtype is the one that NumPy would choose."""
+    shape = _outline(data)
+    pieces = [(place, x if type(x) is Array else host_data(x, dtype, backend)) for place, x in _pieces(data, ())]
+    if dtype is None:
+        dtype = np.result_type(*{x.dtype for _, x in pieces if x.size or type(x) is Array})
+        dtype = {FLOAT64: default_float(backend), COMPLEX128: default_complex(backend)}.get(dtype, dtype)
+    result = allocate(backend, shape, dtype)
+    for place, x in pieces:
+        assign(result._view(place), x.to_numpy() if type(x) is Array and x.backend is not backend else x)
+    return result
+
+
 def asarray(data: Any, dtype: Any = None, backend: Any = None, copy: bool | None = None) -> Array:
     """Data as an array on a backend, by default the one that it is on already, or else the default one.
 
     Host data is copied, unless `copy=False`. An array of the backend's own library on its device is wrapped, unless
     `copy=True`. With `copy=False`, a copy that cannot be avoided is a ValueError.
     """
-    target = data.backend if backend is None and isinstance(data, Array) else get_backend(backend)
+    arrays = [data] if isinstance(data, Array) else arrays_in(data) if isinstance(data, list | tuple) else []
+    for other in arrays[1:] if backend is None else ():
+        require_same_backend(arrays[0], other)
+    target = arrays[0].backend if backend is None and arrays else get_backend(backend)
     dtype = None if dtype is None else device_dtype(target, dtype)
     if isinstance(data, Array):
         existing = data if data.backend is target else None
+        # As from a NumPy scalar, this makes an array that can be written.
+        copy = True if copy is None and data._guard is VALUE else copy
     else:
         existing = _wrapped(data, target) if copy is False or not _is_on_host(data) else None
     if existing is not None and not copy and (dtype is None or dtype == existing.dtype):
@@ -80,6 +133,8 @@ def asarray(data: Any, dtype: Any = None, backend: Any = None, copy: bool | None
         raise ValueError(f"this data cannot become such an array on {target.name} without a copy, but copy=False")
     if existing is not None:
         return duplicate(existing, existing.dtype if dtype is None else dtype)
+    if arrays and not isinstance(data, Array):
+        return _stacked(data, dtype, target)
     host = host_data(data, dtype, target)
     result = allocate(target, host.shape, device_dtype(target, host.dtype))
     assign(result, host)

@@ -23,6 +23,8 @@ SUPPORTED: dict[DType, DType] = {dtype: dtype for dtype in (BOOL, *_INTEGERS, FL
 # Arrays may also be complex. Kernels and backends see such an array as pairs of floats.
 ARRAY_DTYPES: dict[DType, DType] = SUPPORTED | {COMPLEX64: COMPLEX64, COMPLEX128: COMPLEX128}
 LIMITS: dict[DType, tuple[int, int]] = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in _INTEGERS}
+# A longer running sum of float32 that adds term by term is kept in float64. Else the total would absorb its terms.
+LONGEST_SINGLE_SCAN = 1024
 
 
 def array_dtype(value: Any) -> DType:

@@ -11,7 +11,7 @@ from . import _layout, _library, _views, xp
 from ._allocation import allocate
 from ._array import Array
 from ._copying import assign, begin_write, converted, duplicate, require_same_backend, reshaped
-from ._creation import asarray
+from ._creation import arrays_in, asarray
 from ._dtypes import BOOL, INT64
 from ._layout import Shape
 from ._overlap import overlap
@@ -126,8 +126,11 @@ def _value_for(x: Array, value: Any) -> Array:
 
 def write(x: Array, key: tuple[Any, ...], value: Any) -> None:
     items = [_item(x, item) for item in key]
+    if isinstance(value, list | tuple) and (arrays := arrays_in(value)):
+        require_same_backend(x, arrays[0])
+        value = asarray(value, x.dtype)
     if not any(isinstance(item, Array) for item in items):
-        assign(x[tuple(items)], value)
+        assign(x._view(tuple(items)), value)
         return
     begin_write(x)
     if len(items) == 1 and _is_mask(mask := items[0]) and mask.size and not np.ndim(value):

@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
-from ._array import NOTIFIED, Array
+from ._array import NOTIFIED, REFUSED, Array
 from ._dtypes import as_dtype, is_dtype
 from ._errors import CompileError, LaunchError
 from ._function import Definition
@@ -85,6 +85,9 @@ class Launch:
             written = [arguments.nodes[number].value for number in leaves]
             if loan:
                 loan.check_written(kernel.__name__, written)
+            for name, array in arguments.arrays.items():
+                if array._kind[5] == REFUSED and any(array is each for each in written):
+                    raise LaunchError(f"'{kernel.__name__}' writes to '{name}', which is {array._refusal()}.")
             if notified := [number for number in leaves if arguments.nodes[number].value._kind[5] == NOTIFIED]:
                 plan = _notifying(plan, arguments, notified)
             if plan(self._grid, arguments.values):

@@ -73,8 +73,12 @@ def _arithmetic(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
     def in_place(self: Any, other: Any, /) -> Any:
         if type(other) is not type(self) and _is_foreign(other):
             return NotImplemented
-        if self._guard is not None:
-            self._guard.notify()
+        if (guard := self._guard) is not None:
+            if guard.refusal:
+                # A value is replaced, as a number would be.
+                result = getattr(_xp(), name)(self, other)
+                return result if result._shape else result._guarded(guard)
+            guard.notify()
         return _xp()._applying.update(name, self, other)
 
     return _forward(name), reflected, in_place

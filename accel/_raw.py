@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _capture
-from ._array import Array, buffer_at_start
+from ._array import REFUSED, Array, buffer_at_start
 from ._dtypes import DType
 from ._errors import CompileError, LaunchError
 from ._grid import MOST_GROUPS, Grid, c_order
@@ -88,6 +88,8 @@ class RawKernel:
                 continue
             require_array(value, what)
             _require_layout(value, dtype, what)
+            if kind == "written" and value._kind[5] == REFUSED:
+                raise LaunchError(f"{what} is not const, so it may be written, but it is {value._refusal()}.")
             values.append(value)
             arrays[name] = value
         for name, (_, kind) in self._parameters:

@@ -8,7 +8,18 @@ import accel
 from accel import xp
 
 DATA = np.arange(60, dtype=np.int32).reshape(3, 4, 5)
-KEYS = [1, -1, (0, 2), (1, 2, 3), np.s_[1:], np.s_[:, ::2], np.s_[::-1, 1, ::-2], np.s_[..., None, 1], np.s_[2:1], ()]
+KEYS = [
+    1,
+    -1,
+    (0, 2),
+    (1, 2, 3, ...),
+    np.s_[1:],
+    np.s_[:, ::2],
+    np.s_[::-1, 1, ::-2],
+    np.s_[..., None, 1],
+    np.s_[2:1],
+    (),
+]
 
 
 @accel.kernel

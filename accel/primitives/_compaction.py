@@ -42,5 +42,5 @@ def compact(
     places = allocate(backend, (length + 1,), dtype)
     scan(flags, places, counting=True)
     keep_flagged.over(length)(_arguments.as_bits(_arguments.apart(values, out)), places, _arguments.as_bits(out))
-    count[...] = places[length]
+    count[...] = places[length, ...]
     return out, count

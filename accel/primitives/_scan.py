@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._allocation import allocate
 from .._array import Array
+from .._dtypes import FLOAT32, LONGEST_SINGLE_SCAN
 from .._function import function
 from .._kernel import kernel
 from .._language import Const, barrier, global_id, group_id, load, local_id, shared, shuffle, store, unroll
@@ -142,6 +145,12 @@ def _running(scan: Scan, terms: Any) -> Any:
     return running
 
 
+def _for_one_run(scan: Scan, length: int) -> Scan:
+    """The scan for adding this many terms one after another."""
+    is_long_sum = scan.operation == "sum" and scan.dtype == FLOAT32 and length > LONGEST_SINGLE_SCAN
+    return scan._replace(dtype=np.float64) if is_long_sum else scan
+
+
 def scan_by_kernels(scan: Scan, x: Array, out: Array, together: bool) -> None:
     """`together`: a group to a span, rather than a thread."""
     rows, length = (1, *out.shape)[-2:]
@@ -151,8 +160,9 @@ def scan_by_kernels(scan: Scan, x: Array, out: Array, together: bool) -> None:
         span = _TILE * (tiles if tiles <= _LEAST_TILES else -(-tiles // max(_MOST_SPANS // rows, 1)))
     else:
         span = max(_LEAST_SERIAL_SPAN, -(-length * rows // 64))
+        scan = _for_one_run(scan, length) if device.supports("float64") else scan
     parts = -(-length // span)
-    totals = allocate(out.backend, (rows, parts), out.dtype)
+    totals = allocate(out.backend, (rows, parts), np.dtype(scan.dtype))
     in_place = (x._low, x.shape, x._strides, x.dtype) == (out._low, out.shape, out._strides, out.dtype)
     x = x if in_place else _arguments.apart(x, out)
     if together:
@@ -167,6 +177,8 @@ def scan_by_kernels(scan: Scan, x: Array, out: Array, together: bool) -> None:
 
 def _scan_arrays(library: Any, options: tuple[Scan, int], x: Any) -> tuple[Any]:
     scan, length = options
+    # XLA adds in a tree.
+    scan = _for_one_run(scan, length) if library is np else scan
     terms = (x != 0 if scan.counting else x).astype(scan.dtype)
     through = (library.cumsum if scan.operation == "sum" else library.cumprod)(terms, axis=-1, dtype=scan.dtype)
     if not scan.inclusive:

@@ -46,8 +46,7 @@ def expand_dims(x: Array, /, axis: int | tuple[int, ...] = 0) -> Array:
     require_array("expand_dims", x)
     rank = x.ndim + (len(axis) if isinstance(axis, tuple) else 1)
     new = as_axes(axis, rank)
-    view: Array = x[tuple(None if place in new else slice(None) for place in range(rank))]
-    return view
+    return x._view(tuple(None if place in new else slice(None) for place in range(rank)))
 
 
 def squeeze(x: Array, /, axis: int | tuple[int, ...]) -> Array:
@@ -63,8 +62,7 @@ def flip(x: Array, /, *, axis: Axes = None) -> Array:
     """A view with these axes, or all, reversed."""
     require_array("flip", x)
     axes = as_axes(axis, x.ndim)
-    view: Array = x[tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim))]
-    return view
+    return x._view(tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)))
 
 
 def permute_dims(x: Array, /, axes: tuple[int, ...]) -> Array:
@@ -99,7 +97,8 @@ def reshape(x: Array, /, shape: tuple[int, ...], *, copy: bool | None = None) ->
 
 def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
     """A view for each position along an axis."""
-    return tuple(moveaxis(x, axis, 0))
+    moved = moveaxis(x, axis, 0)
+    return tuple(moved[position, ...] for position in range(len(moved)))
 
 
 def _begin_joining(name: str, arrays: Sequence[Array]) -> None:
@@ -163,7 +162,7 @@ def tile(x: Array, repetitions: tuple[int, ...], /) -> Array:
     """The whole array repeated along each axis."""
     begin("tile", x)
     counts = _layout.as_shape(repetitions)
-    x = x[(None,) * (len(counts) - x.ndim)]
+    x = x._view((None,) * (len(counts) - x.ndim))
     counts = (1,) * (x.ndim - len(counts)) + counts
     axes = [axis for count, *own in zip(counts, x.shape, x._strides, strict=True) for axis in ((count, 0), own)]
     return _repeated(x, [(extent, step) for extent, step in axes], tuple(map(operator.mul, counts, x.shape)))
@@ -191,7 +190,7 @@ def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Arr
     if int(run("min", counts, axes=(0,), dtype=INT64)) < 0:
         raise ValueError("a count of repeats cannot be negative")
     ends = run("cumulative_sum", counts, axis=0)
-    shape = (*before, int(ends[-1]), *after)
+    shape = (*before, int(ends[-1, ...]), *after)
     if not math.prod(shape):
         return allocate(x.backend, shape, x.dtype)
     return run("gather", x, run("searchsorted", ends, arange(shape[axis], device=x.backend), side="right"), axis=axis)

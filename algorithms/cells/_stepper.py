@@ -140,7 +140,7 @@ class Stepper:
     def _divide(self, requests: Requests) -> None:
         population = self.population
         primitives.exclusive_scan(requests.flags, out=self._ranks)
-        if daughters := int(self._ranks[-1]):
+        if daughters := int(self._ranks[-1, ...]):
             population.reserve(population.size + daughters)
             _division.split.over(len(requests.flags))(population.record(), requests, self._ranks)
             requests.flags[...] = 0

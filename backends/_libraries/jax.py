@@ -21,6 +21,8 @@ from ._operations import Function
 
 # JAX's other complex functions have other special values than the standard's.
 _COMPLEX = "abs add conj equal isfinite isinf isnan multiply negative not_equal replace square subtract where"
+# On a CPU, XLA adds up a product with a vector term by term, until the total absorbs them. Its sums are trees.
+_LONGEST_VECTOR = 1 << 16
 
 
 def _correctly_rounded(function: Function, growth: int, *args: Any) -> Any:
@@ -56,6 +58,13 @@ def _place(name: str, _: Any, x: Any, *, axes: tuple[int], dtype: Any) -> Any:
     return jnp.where(missing.any(axes), missing.argmax(axes[0]), getattr(x, name)(axes[0])).astype(dtype)
 
 
+def _matmul(_: Any, a: Any, b: Any) -> Any:
+    if a.dtype.char in "fF" and a.shape[-1] > _LONGEST_VECTOR and 1 in (a.shape[-2], b.shape[-1]):
+        return (a[..., None] * b[..., None, :, :]).sum(-2)
+    # On a GPU the default keeps only ten bits of a float32.
+    return jnp.matmul(a, b, precision="highest")
+
+
 def _float_divmod(a: Any, b: Any) -> tuple[Any, Any]:
     """Python's, with NumPy's results for a divisor of zero. JAX's own lose the signs of zeros."""
     remainder = lax.rem(*jnp.broadcast_arrays(a, b))
@@ -83,8 +92,7 @@ _OPERATIONS: dict[str, Function] = _operations.OPERATIONS | {
     **{name: functools.partial(_place, name) for name in ("argmin", "argmax")},
     **{name: functools.partial(_extreme, name) for name in ("min", "max")},
     "nonzero": lambda _, flags, *, size: jnp.nonzero(flags, size=size)[0].astype(np.int64),
-    # On a GPU the default keeps only ten bits of a float32.
-    "matmul": lambda _, a, b: jnp.matmul(a, b, precision="highest"),
+    "matmul": _matmul,
 }
 _UPDATES: dict[str, Function] = {
     "assign": lambda old, source: jnp.broadcast_to(source.astype(old.dtype), old.shape),

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from accel._array import Array, over_buffer
+from accel._dtypes import LONGEST_SINGLE_SCAN
 from accel._layout import Shape, row_strides
 
 from . import _operations
 from ._operations import Function
+
+# How many floats may be added one after another. In a long run, the total grows until it absorbs each new term.
+_LONGEST_RUN = 256
 
 
 def _assign(_: Any, target: Any, source: Any) -> Any:
@@ -28,6 +33,32 @@ def _scatter(_: Any, target: Any, values: Any, *indices: Any, axis: int) -> Any:
 def _sort(_: Any, x: Any) -> Any:
     # The unstable sort is many times faster, and differs only in the order of the two zeros.
     return np.sort(x, stable=x.dtype.kind == "f" and bool(np.signbit(x[x == 0]).any()))
+
+
+def _sum(_: Any, x: Any, *, axes: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    """NumPy adds in pairs only along the axis of the smallest stride. Any other is folded until it is short."""
+    if x.size <= _LONGEST_RUN or dtype.kind not in "fc" or (x.flags.c_contiguous and min(axes) == x.ndim - len(axes)):
+        return x.sum(axes, dtype)
+    while math.prod([x.shape[axis] for axis in axes]) > _LONGEST_RUN:
+        axis = max(axes, key=x.shape.__getitem__)
+        steps = [abs(step) for step, extent in zip(x.strides, x.shape, strict=True) if extent > 1]
+        if steps.count(least := min(steps)) == 1 and abs(x.strides[axis]) == least > 0:
+            x = x.sum(axis, dtype, keepdims=True)
+            continue
+        lines = x.swapaxes(0, axis)
+        run = min(len(lines), _LONGEST_RUN)
+        count, rest = divmod(len(lines), run)
+        folded = lines[rest:].reshape(run, count, *lines.shape[1:]).sum(0, dtype)
+        if rest:
+            folded[0] += lines[:rest].sum(0, dtype)
+        x = folded.swapaxes(0, axis)
+    return x.sum(axes, dtype)
+
+
+def _cumulative_sum(_: Any, x: Any, *, axis: int) -> Any:
+    if x.dtype.char not in "fF" or x.shape[axis] <= LONGEST_SINGLE_SCAN:
+        return x.cumsum(axis, x.dtype)
+    return x.cumsum(axis, np.promote_types(x.dtype, np.float64)).astype(x.dtype)
 
 
 def _float_power(a: Any, b: Any) -> Any:
@@ -47,6 +78,8 @@ _OPERATIONS: dict[str, Function] = _operations.OPERATIONS | {
     "scatter": _scatter,
     "copy": lambda _, x, *, dtype: np.array(x, dtype, order="C"),
     "sort": _sort,
+    "sum": _sum,
+    "cumulative_sum": _cumulative_sum,
     # With one index array, this is quicker than indexing, and gives a contiguous result.
     "gather": lambda _, x, *indices, axis: (
         x[_operations.selection(indices, axis)] if indices[1:] or not x.flags.c_contiguous else x.take(indices[0], axis)

@@ -134,7 +134,7 @@ def _counts_before(flags: Array) -> Array:
 
 def nonzero(flags: Array) -> Array:
     counts = _counts_before(flags)
-    out = allocate(flags.backend, (int(counts[-1]),), INT64)
+    out = allocate(flags.backend, (int(counts[-1, ...]),), INT64)
     list_flagged.over(flags.size)(counts, out)
     return out
 
@@ -150,9 +150,9 @@ def masked(x: Array, mask: Array) -> Array:
     """`x[mask]` for real numbers and a mask of their shape, without a list of places."""
     counts = _counts_before(mask)
     if not is_small(x.size):
-        return _kept(x, counts, int(counts[-1]))
+        return _kept(x, counts, int(counts[-1, ...]))
     # With room for all, no launch has to wait for the count.
-    return _views.along(_kept(x, counts, x.size), 0, None, int(counts[-1]))
+    return _views.along(_kept(x, counts, x.size), 0, None, int(counts[-1, ...]))
 
 
 @kernel
