@@ -147,8 +147,8 @@ class JaxBackend:
             compilations.drop()
 
     def _run_loops(self, work: Callable[[], None]) -> None:
-        """On a GPU, XLA drives a loop from the thread that calls it."""
-        if self._on_host:
+        """On a GPU, XLA drives a loop from the calling thread. A profile sees only its own thread's compilations."""
+        if self._on_host or threading.get_ident() in _capture.watchers:
             work()
         else:
             _waiting.run_aside(work)
