@@ -211,6 +211,7 @@ SUMS = {
     "complex": lambda ns, x: ns.sum(x * 1j, axis=0),
     "variance": lambda ns, x: ns.var(x * ns.astype(ns.arange(len(x))[:, None] % 2, x.dtype), axis=0),
     "running": lambda ns, x: ns.cumulative_sum(x, axis=0)[-1],
+    "running along rows": lambda ns, x: ns.cumulative_sum(x.T * 1j, axis=1),
     "scan": lambda ns, x: primitives.exclusive_scan(x[:, 0])[-1] if ns is xp else ns.sum(x[:-1, 0]),
 }
 

@@ -17,7 +17,8 @@ from . import _operations
 from ._operations import Function
 
 # How many floats may be added one after another. In a long run, the total grows until it absorbs each new term.
-_LONGEST_RUN = 256
+_LONGEST_RUN, _FOLD = 1024, 256
+_PIECE = 1 << 15
 
 
 def _assign(_: Any, target: Any, source: Any) -> Any:
@@ -46,7 +47,7 @@ def _sum(_: Any, x: Any, *, axes: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
             x = x.sum(axis, dtype, keepdims=True)
             continue
         lines = x.swapaxes(0, axis)
-        run = min(len(lines), _LONGEST_RUN)
+        run = min(len(lines), _FOLD)
         count, rest = divmod(len(lines), run)
         folded = lines[rest:].reshape(run, count, *lines.shape[1:]).sum(0, dtype)
         if rest:
@@ -58,7 +59,17 @@ def _sum(_: Any, x: Any, *, axes: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
 def _cumulative_sum(_: Any, x: Any, *, axis: int) -> Any:
     if x.dtype.char not in "fF" or x.shape[axis] <= LONGEST_SINGLE_SCAN:
         return x.cumsum(axis, x.dtype)
-    return x.cumsum(axis, np.promote_types(x.dtype, np.float64)).astype(x.dtype)
+    result, total = np.empty(x.shape, x.dtype), 0
+    lines, results = x.swapaxes(0, axis), result.swapaxes(0, axis)
+    # In pieces whose wide copies stay in the cache.
+    step = max(_PIECE * len(lines) // x.size, _FOLD)
+    for start in range(0, len(lines), step):
+        wide = lines[start : start + step].astype(np.promote_types(x.dtype, np.float64))
+        if start:
+            wide[0] += total
+        results[start : start + step] = wide.cumsum(0, out=wide)
+        total = wide[-1]
+    return result
 
 
 def _float_power(a: Any, b: Any) -> Any:
