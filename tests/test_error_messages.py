@@ -150,7 +150,7 @@ CASES = [
     ("a = TABLE[::0]", "step cannot be zero"),
     ("a = n + 10**5000", "Use a float"),
     ("a = (0,) * 2**70", "Use accel.private"),
-    ("for k in range(0, n, 2**32 + 1): pass", "accel.int64"),
+    ("for k in range(0, n, 2**64 + 1): pass", "Use a float"),
 ]
 
 

@@ -78,7 +78,7 @@ def test_a_negative_integer_may_meet_an_unsigned_one_where_wrapping_is_right(che
     @accel.kernel
     def mix(n: int, x: Array, out: Array):
         u = x[0]
-        out[0] = (u + n, u - n, u * n, u & n, u | n, u ^ n, accel.uint32(n), n)
+        out[0] = (u + n, u - n, u * n, u & n, u | n, u ^ n, accel.uint32(n), n % 2**32)
         out[1] = (max(u, n), max(n, u), u if n < 0 else n, n if n > 0 else u, (n, n, u)[-n - 1], u > n, n < 0, u // -n)
 
     out = accel.asarray(np.zeros((2, 8), np.uint32))

@@ -429,58 +429,58 @@ def a_stack_is_read_above_its_top(bug: Const[bool], x: Array, out: Array):
 # Numbers
 
 
-@case("In thread (22,), 22 * 100000000 overflows int32", np.arange(N) * 10**8 + 1, group=None)
-def a_flat_index_overflows(bug: Const[bool], x: Array, out: Array):
-    i = global_id(0) if bug else accel.int64(global_id(0))
-    out[i] = i * 100_000_000 + 1  # fault
+@case(f"In thread (10,), 10 * {10**18} overflows 64 bits", [i * 10**18 % 1024 for i in range(N)], group=None)
+def a_product_overflows(bug: Const[bool], x: Array, out: Array):
+    i = global_id(0)
+    out[i] = i * 10**18 % (1000 if bug else 1024)  # fault
 
 
-@case("In thread (0,), 2000000000 + 2000000000 overflows int32", np.arange(N) + 2 * 10**9, group=None)
+@case(f"In thread (0,), {2**62} + {2**62} overflows 64 bits", np.arange(N) + 2**62, group=None)
 def a_midpoint_overflows(bug: Const[bool], x: Array, out: Array):
     i = global_id(0)
-    low, high = 2_000_000_000, 2_000_000_000 + 2 * i
+    low, high = 2**62, 2**62 + 2 * i
     out[i] = (low + high) // 2 if bug else low + (high - low) // 2  # fault
 
 
-@case("In thread (8,), 8 << 29 overflows int32", np.arange(0, N << 29, 1 << 29), group=None)
+@case("In thread (8,), 8 << 60 overflows 64 bits", np.arange(N, dtype=np.int64) << 60, group=None)
 def a_packed_key_overflows(bug: Const[bool], x: Array, out: Array):
     i = global_id(0)
-    out[i] = (i if bug else accel.int64(i)) << 29  # fault
+    out[i] = (i if bug else accel.int64(i)) << 60  # fault
 
 
 WORDS, OFFSETS = X.astype(np.uint32), np.arange(N) - 100
 
 
-@case("In thread (0,), the negative integer -100 becomes a uint32", X // OFFSETS, x=WORDS)
+@case("In thread (0,), the integer -100 does not fit uint32", X // OFFSETS, x=WORDS)
 def unsigned_over_negative(bug: Const[bool], x: Array, out: Array):
     i = global_id(0)
     out[i] = (x[i] if bug else int(x[i])) // (i - 100)  # fault
 
 
-@case("In thread (0,), the negative integer -1 becomes a uint32", (np.arange(N) - 1) % X[0], x=WORDS)
+@case("In thread (0,), the integer -1 does not fit uint32", (np.arange(N) - 1) % X[0], x=WORDS)
 def the_left_neighbour_modulo_an_unsigned_size(bug: Const[bool], x: Array, out: Array):
     i = global_id(0)
     out[i] = (i - 1) % (x[0] if bug else int(x[0]))  # fault
 
 
-@case("In thread (0,), the negative integer -100 becomes a uint32", OFFSETS, x=WORDS)
+@case("In thread (0,), the integer -100 does not fit uint32", OFFSETS, x=WORDS)
 def the_least_of_unsigned_and_negative(bug: Const[bool], x: Array, out: Array):
     i = global_id(0)
     out[i] = min(x[i] if bug else int(x[i]), i - 100)  # fault
 
 
-@case("In thread (9,), the negative integer -9 becomes a uint32", np.r_[X[:9], -np.arange(9, N)], x=WORDS)
+@case("In thread (9,), the integer -9 does not fit uint32", np.r_[X[:9], -np.arange(9, N)], x=WORDS)
 def a_negative_mark_beside_unsigned_values(bug: Const[bool], x: Array, out: Array):
     i = global_id(0)
     value, mark = x[i] if bug else int(x[i]), -i
     out[i] = value if i < 9 else mark  # fault
 
 
-@case("In thread (0,), the negative integer -100 becomes a uint32", np.where(X > 50, X, OFFSETS), x=WORDS)
+@case("In thread (0,), the integer -100 does not fit uint32", np.where(X > 50, X, OFFSETS), x=WORDS)
 def a_variable_holds_both(bug: Const[bool], x: Array, out: Array):
     i = global_id(0)
-    best = i - 100  # fault
-    if x[i] > 50:
+    best = i - 100
+    if x[i] > 50:  # fault
         best = x[i] if bug else int(x[i])
     out[i] = best
 

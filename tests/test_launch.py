@@ -72,7 +72,7 @@ def test_a_launch_runs_where_its_arrays_live(backend):
         (lambda x, y: saxpy.over(8)(1.0, [1.0] * 8, y), "'x' of 'saxpy' must be an accel.Array.*asarray"),
         (lambda x, y: saxpy.over(8)("1", x, y), "'a' of 'saxpy' must be float, not str"),
         (lambda x, y: saxpy.over(8)(1.0, x, y, 1.5), "'extra' of 'saxpy' must be int, not float"),
-        (lambda x, y: saxpy.over(8)(1.0, x, y, 2**31), "accel.int64"),
+        (lambda x, y: saxpy.over(8)(1.0, x, y, 2**63), "accel.uint64"),
         (lambda x, y: saxpy.over(-1), "at least 0"),
         (lambda x, y: saxpy.over(7.5), "integer"),
         (lambda x, y: saxpy.over((1, 1, 1, 1)), "three axes"),

@@ -33,6 +33,8 @@ class _Narrower(Rewriter):
         super().__init__()
         self._kernel, self._proof, self._unproved = kernel, proof, unproved
         self._nodes = [part for n in ir.walk(kernel.body) for part in (n, getattr(n, "counter", None)) if part]
+        if kernel.index_dtype == INT32:
+            proof.small |= {op for op in kernel.ops() if op.name in _IDS}
         self._wide = self._find_wide()
         # What each statement takes narrowed, found while all types are still as the front end left them.
         self._narrowed = {
