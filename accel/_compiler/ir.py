@@ -37,6 +37,8 @@ THREAD_IDS = frozenset({"global_id", "local_id", "local_index"})
 MUST_FIT, WRAPS = "must fit", "wraps"
 # And of a weak integer that becomes unsigned for an `&` with a weak uint64, which no sign can spoil.
 TO_MASK = "to mask"
+# And of a uint64 that becomes an index. If that is negative, a fault shows the uint64.
+TO_INDEX = "to index"
 # The attribute of a shift of a weak integer, whose count may be as large as it likes.
 ANY_COUNT = "any count"
 # The attribute of the counter of a `reversed` range.

@@ -34,6 +34,20 @@ def test_an_index_out_of_range_names_kernel_line_thread_and_index(index):
     assert (fault.thread, fault.index) == ((1, 0), (1, index))
 
 
+@pytest.mark.parametrize(("index", "dtype"), [(2**63, np.uint64), (2**64 - 1, np.uint64), (-1, np.int64)])
+def test_an_unsigned_index_is_never_shown_as_negative(backend, index, dtype):
+    indices, table, out = (accel.asarray(np.full((1, 1), *each)) for each in ((index, dtype), (0, int), (0, int)))
+
+    def run():
+        gather.over((1, 1))(indices, table, out)
+        out.to_numpy()
+
+    with pytest.raises(accel.KernelFault) as caught:
+        run()
+    assert caught.value.index == (0, index)
+    assert ("negative" in str(caught.value)) == (index < 0)
+
+
 @accel.kernel
 def faulty(case: accel.Const[str], x, out):
     i = accel.global_id(0)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._dtypes import FLOAT64, INT32, INT64, DType, fits, unsigned
+from ..._dtypes import FLOAT64, INT32, INT64, UINT64, DType, fits, unsigned
 from ..._vector import Vector
 from .. import ir
 from . import arithmetic, portable
@@ -88,6 +88,8 @@ def _integer(cx: Builder, index: Any) -> Any:
         raise Refusal(f"An index must be an integer, but this is {describe(index)}. Use // or int(...).")
     if not isinstance(index, Scalar):
         return int(index)
+    if index.type == Type(UINT64):
+        return cx.weak_int.of(cx.emit("cast", INT64, index.value, attribute=ir.TO_INDEX))
     return cx.convert(index, cx.weak_int)
 
 

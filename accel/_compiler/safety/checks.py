@@ -66,7 +66,8 @@ class _Checker(Rewriter):
                 self._tested[key], is_new = self._below(index, extent), True
             tests.append(self._tested[key])
         if is_new:
-            self._check(self.all(*tests), problems.OutOfRange(memory.name, width), *indices, *memory.shape)
+            shown = [i.args[0] if isinstance(i, ir.Op) and i.attribute == ir.TO_INDEX else i for i in indices]
+            self._check(self.all(*tests), problems.OutOfRange(memory.name, width), *shown, *memory.shape)
         if Risk.MISALIGNED in unproved:
             # The front end has made the check.
             tests.append(self.test("eq", self.op("and", indices[-1].dtype, indices[-1], width - 1), 0))
