@@ -48,6 +48,22 @@ def local(length):
     return Elements(np.full(length, None))
 
 
+def _run(array, first, length):
+    """Adjacent indices. A fault may name the first of them or the first that is out of range, so this names none."""
+    if not 0 <= first <= len(array) - length:
+        raise IndexError(first)
+    return range(first, first + length)
+
+
+def load(array, first, length):
+    return [array[place] for place in _run(array, first, length)]
+
+
+def store(array, first, values):
+    for place, value in zip(_run(array, first, len(values)), values, strict=True):
+        array[place] = value
+
+
 def item(items, index):
     if index < 0:
         raise IndexError(index)
