@@ -250,6 +250,7 @@ class _Emitter:
         return f"({self._index})({text})"
 
     def _position(self, memory: ir.Memory, indices: tuple[ir.Value, ...]) -> str:
+        """Where an element is, as text that can stand in a sum."""
         index_dtype = self._kernel.index_dtype
         texts = [self._text(i) if i.dtype == index_dtype else f"({self._index}){self._text(i)}" for i in indices]
         if not texts:
@@ -261,7 +262,7 @@ class _Emitter:
         position = texts[0]
         for text, extent in zip(texts[1:], memory.shape[1:], strict=True):
             position = f"({position} * {self._text(extent)} + {text})"
-        return _bare(position)
+        return position
 
     def _access(self, op: ir.Op) -> tuple[str, str]:
         """The C for a load, store or atomic, and the type of its result."""
@@ -271,7 +272,7 @@ class _Emitter:
         if memory.offset and not self._dialect.offset_buffers:
             # Added to the pointer instead, it would cost 64-bit arithmetic in every access.
             position = f"{self._text(memory.offset)} + {position}"
-        element = f"{self._texts[memory]}[{position}]"
+        element = f"{self._texts[memory]}[{_bare(position)}]"
         values, type_ = [self._text(value) for value in operands], c_type(op.dtype)
         space = self._syntax.get(memory.space, "")
         volatile = op.name == "load" and memory in self._volatile

@@ -152,3 +152,18 @@ def test_threads_keep_their_own_private_arrays_across_barriers(backend):
     own = np.where(picks[0] == np.arange(4)[:, None], 9, picks[[2, 2, 2, 3]])
     own[2] = picks[2] >= picks[3]
     assert out.to_numpy().tolist() == [own[picks[1], np.arange(64)].tolist(), list(range(64))]
+
+
+@pytest.mark.parametrize("start", [0, 64])
+def test_a_views_offset_is_added_to_the_whole_index(backend, start):
+    @accel.function
+    def lookups(x, i):
+        return x[i & 3], x[i >> 1], x[i << 1], x[i ^ 1], x[i | 2], x[i % 4], x[i // 2], x[1 if i > 2 else 5]
+
+    @accel.kernel
+    def gather(x, out):
+        out[accel.global_id(0)] = lookups(x, accel.global_id(0))
+
+    values, out = np.arange(1000, dtype=np.int32), zeros((8, 8))
+    gather.over(8)(accel.asarray(values)[start:], out)
+    np.testing.assert_array_equal(out.to_numpy(), [lookups(values[start:], i) for i in range(8)])
