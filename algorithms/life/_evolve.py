@@ -132,7 +132,7 @@ def _summed_word(boards: Array, origin: int, y: int, word: int, size: Size, law:
     return summed_row((left,), (own,), (right,))
 
 
-@accel.kernel
+@accel.kernel(unchecked=True)
 def banded(source: Array, target: Array, size: Size, law: Law, band: int) -> None:
     """One generation. A thread takes one word of an even number of rows, so that neighbours fill a CPU's vectors.
 
