@@ -88,13 +88,13 @@ def missing_tool(request):
 @pytest.fixture
 def nvrtc(missing_tool):
     """CUDA's compiler, which needs no GPU."""
-    from accel.backends import _nvrtc
-
     try:
-        _nvrtc._version()
+        from accel.backends._cuda import nvrtc
+
+        nvrtc.version()
     except (ImportError, OSError, RuntimeError) as error:
         missing_tool(f"NVRTC is missing: {error}")
-    return _nvrtc
+    return nvrtc
 
 
 @pytest.fixture

@@ -7,10 +7,9 @@ import typing as _typing
 import numpy as _np
 
 from . import protocol, random, testing, xp
-from ._array import Array
-from ._checking import checked
-from ._creation import asarray
-from ._errors import (
+from ._arrays.array import Array
+from ._base.checking import checked
+from ._base.errors import (
     AccelError,
     BackendUnavailableError,
     CompileError,
@@ -19,9 +18,9 @@ from ._errors import (
     LaunchError,
     OutOfMemoryError,
 )
-from ._function import function
-from ._kernel import kernel
-from ._language import (
+from ._creation import asarray
+from ._language.helpers import function
+from ._language.intrinsics import (
     Const,
     atomic_add,
     atomic_and,
@@ -64,12 +63,14 @@ from ._language import (
     trailing_zeros,
     unroll,
 )
-from ._profiling import profile
-from ._raw import raw_kernel
-from ._recording import record
-from ._selection import add_backend_argument, available_backends, get_backend, has_gpu_support, use
-from ._vector import vec
-from .protocol import Backend
+from ._language.vectors import vec
+from ._launch import probe as _probe  # noqa: F401 (importing it has each backend tested)
+from ._launch.kernel import kernel
+from ._launch.raw import raw_kernel
+from ._runtime.backend import Backend
+from ._runtime.profiling import profile
+from ._runtime.recording import record
+from ._runtime.selection import add_backend_argument, available_backends, get_backend, has_gpu_support, use
 
 __version__ = "0.1.0"
 
@@ -171,7 +172,7 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
-    from . import dialects, distributed, primitives
+    from . import dialects
 else:
 
     def __getattr__(name):

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from . import _capture, _layout, _library, _views
-from ._allocation import allocate
-from ._array import REFUSED, Array, flat_parts
-from ._dtypes import UINT64, DType, part_dtype, unsigned
-from ._errors import LaunchError
-from ._function import function
-from ._kernel import kernel
-from ._language import global_id, unroll
-from ._layout import Shape
-from ._overlap import overlap
-from .protocol import Backend
+from ._arrays import libraries, views
+from ._arrays.allocation import allocate
+from ._arrays.array import Array, Writes, flat_parts
+from ._arrays.overlap import overlap
+from ._base import layout
+from ._base.dtypes import UINT64, DType, part_dtype, unsigned
+from ._base.errors import LaunchError
+from ._base.layout import Shape
+from ._language.helpers import function
+from ._language.intrinsics import global_id, unroll
+from ._launch.kernel import kernel
+from ._runtime.queues import Queue
 
 # Up to this many elements, compiling is the only cost that counts, so arrays share a few general kernels.
 SMALL = 1 << 14
@@ -48,28 +49,23 @@ def fill_elements(target: Array, value: np.uint64) -> None:
 
 def simplified(*arrays: Array) -> list[Array]:
     """Views of equal shapes with as few axes as will do, since each rank and layout is a compilation."""
-    shape, strides = _layout.collapse(arrays[0]._shape, [array._strides for array in arrays])
+    shape, strides = layout.collapse(arrays[0]._shape, [array._strides for array in arrays])
     small = is_small(arrays[0].size)
     if small and len(shape) > 1:
-        shape, strides = _layout.collapse(shape, strides, -(-len(shape) // 4) * 4)
-    views = [array._like(array._offset, shape, steps) for array, steps in zip(arrays, strides, strict=True)]
-    return [_views.loose(view) for view in views] if small else views
-
-
-def _handed_over(backend: Backend, name: str, dtype: DType) -> _library.Operation | None:
-    # A recording sees only launches and plain copies.
-    return None if _capture.recorders and _capture.current() is not None else _library.find(backend, name, dtype)
+        shape, strides = layout.collapse(shape, strides, -(-len(shape) // 4) * 4)
+    merged = [array._like(array._offset, shape, steps) for array, steps in zip(arrays, strides, strict=True)]
+    return [views.loose(view) for view in merged] if small else merged
 
 
 def _fill(target: Array, value: Any) -> None:
-    if operation := _handed_over(target._backend, "assign", target._dtype):
+    if operation := libraries.find(target._backend, "assign", target._dtype):
         operation(target, value)
     elif target._dtype.kind == "c":
-        _fill(_views.part(target, 0), value.real)
-        _fill(_views.part(target, 1), value.imag)
+        _fill(views.part(target, 0), value.real)
+        _fill(views.part(target, 1), value.imag)
     else:
-        (view,) = simplified(_views.words(target))
-        if not is_small(view.size) and _views.is_dense(view) and view.size * value.itemsize % 8 == 0:
+        (view,) = simplified(views.words(target))
+        if not is_small(view.size) and view._kind.is_dense and view.size * value.itemsize % 8 == 0:
             view, value = view.view(UINT64), np.full(8 // value.itemsize, value).view(UINT64)[0]
         fill_elements.over(view.size)(view, int(value.view(unsigned(value.dtype))))
 
@@ -78,15 +74,17 @@ def _copy(target: Array, source: Array) -> None:
     """Between arrays of one shape, which do not overlap."""
     backend, dtype, size = target._backend, target._dtype, target._dtype.itemsize
     if target._contiguous and source._contiguous and dtype == source._dtype:
-        backend.copy(target._buffer, target._offset * size, source._buffer, source._offset * size, target.size * size)
-    elif operation := _handed_over(backend, "assign", dtype):
+        backend.route.copy(
+            target._buffer, target._offset * size, source._buffer, source._offset * size, target.size * size
+        )
+    elif operation := libraries.find(backend, "assign", dtype):
         operation(target, source)
     elif dtype.kind == "c" and source._dtype.kind != "c":
-        _copy(_views.part(target, 0), source)
-        _fill(_views.part(target, 1), part_dtype(dtype).type(0))
+        _copy(views.part(target, 0), source)
+        _fill(views.part(target, 1), part_dtype(dtype).type(0))
     else:
-        views = simplified(*map(_views.words if dtype == source._dtype else _views.pairs, (target, source)))
-        copy_elements.over(views[0].size)(*views)
+        pair = simplified(*map(views.words if dtype == source._dtype else views.pairs, (target, source)))
+        copy_elements.over(pair[0].size)(*pair)
 
 
 def _castable(source: Array, dtype: DType) -> Array:
@@ -101,7 +99,7 @@ def _castable(source: Array, dtype: DType) -> Array:
 def duplicate(array: Array, dtype: DType) -> Array:
     """A new contiguous array."""
     array = _castable(array, dtype)
-    if array.size and (operation := _handed_over(array._backend, "copy", dtype)):
+    if array.size and (operation := libraries.find(array._backend, "copy", dtype)):
         return operation(array, dtype=dtype)
     result = allocate(array._backend, array._shape, dtype)
     if result.size:
@@ -114,19 +112,19 @@ def converted(array: Array, dtype: DType) -> Array:
 
 
 def dense(array: Array) -> Array:
-    return array if array._kind[3] else duplicate(array, array._dtype)
+    return array if array._kind.is_dense else duplicate(array, array._dtype)
 
 
 def reshaped(array: Array, shape: Shape) -> Array:
     """A view if there is one, and else a copy."""
-    if (strides := _layout.reshaped_strides(array._shape, array._strides, shape)) is None:
-        array, strides = duplicate(array, array._dtype), _layout.row_strides(shape)
+    if (strides := layout.reshaped_strides(array._shape, array._strides, shape)) is None:
+        array, strides = duplicate(array, array._dtype), layout.row_strides(shape)
     return array._like(array._offset, shape, strides)
 
 
-def filled(backend: Backend, shape: Shape, value: Any) -> Array:
+def filled(backend: Queue, shape: Shape, value: Any) -> Array:
     """A new array, of the dtype of this NumPy scalar."""
-    if 0 not in shape and (operation := _handed_over(backend, "full", value.dtype)):
+    if 0 not in shape and (operation := libraries.find(backend, "full", value.dtype)):
         return operation(value, shape=shape)
     result = allocate(backend, shape, value.dtype)
     if result.size:
@@ -136,7 +134,7 @@ def filled(backend: Backend, shape: Shape, value: Any) -> Array:
 
 def begin_write(target: Array) -> None:
     """Raise if the array cannot be written, and else tell whoever owns its memory."""
-    if target._kind[5] == REFUSED:
+    if target._kind.writes is Writes.REFUSED:
         raise LaunchError(f"This array cannot be written. It is {target._refusal()}.")
     if target._guard is not None:
         target._guard.notify()
@@ -155,11 +153,11 @@ def assign(target: Array, value: Any) -> None:
     begin_write(target)
     if not isinstance(value, Array):
         data = np.asarray(value, target._dtype, order="C")
-        _layout.broadcast_strides(data.shape, data.strides, target._shape)
+        layout.broadcast_strides(data.shape, data.strides, target._shape)
         if not target.size:
             return
         if data.shape == target._shape and target._contiguous:
-            target._backend.upload(target._buffer, target._offset * data.itemsize, flat_parts(data))
+            target._backend.route.upload(target._buffer, target._offset * data.itemsize, flat_parts(data))
             return
         if data.size == 1:
             _fill(target, data.reshape(())[()])
@@ -173,7 +171,7 @@ def assign(target: Array, value: Any) -> None:
         if is_same_view(target, value):
             return
         value = duplicate(value, value._dtype)
-    source = _views.broadcast(value, target._shape)
+    source = views.broadcast(value, target._shape)
     if target.size:
         _copy(target, source)
 

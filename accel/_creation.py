@@ -9,34 +9,34 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _torch
-from ._allocation import allocate
-from ._array import VALUE, Array, _assemble, device_dtype, over_buffer
+from ._arrays import tensors
+from ._arrays.allocation import allocate
+from ._arrays.array import VALUE, Array, _assemble, device_dtype, wrapped
+from ._base.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
+from ._base.errors import BackendUnavailableError
+from ._base.layout import row_strides
 from ._copying import assign, duplicate, require_same_backend
-from ._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
-from ._errors import BackendUnavailableError
-from ._layout import row_strides
-from ._selection import get_backend
-from .protocol import Backend
+from ._runtime.queues import Queue
+from ._runtime.selection import get_backend
 
 
-def default_float(backend: Backend) -> DType:
+def default_float(backend: Queue) -> DType:
     return FLOAT64 if backend.device.supports("float64") else FLOAT32
 
 
-def default_complex(backend: Backend) -> DType:
+def default_complex(backend: Queue) -> DType:
     return COMPLEX128 if backend.device.supports("float64") else COMPLEX64
 
 
-def host_data(data: Any, dtype: Any, backend: Backend) -> NDArray[Any]:
+def host_data(data: Any, dtype: Any, backend: Queue) -> NDArray[Any]:
     """Anything as a NumPy array of a dtype that the device has."""
     if not isinstance(data, np.ndarray | list | tuple | int | float | complex):
         import array_api_compat
 
         if array_api_compat.is_cupy_array(data) or type(data).__module__.startswith("pyopencl"):
             data = data.get()
-        elif _torch.is_tensor(data):
-            _torch.refuse_gradient(data)
+        elif tensors.is_tensor(data):
+            tensors.refuse_gradient(data)
             data = data.detach().cpu()
     host = np.asarray(data, dtype)
     if dtype is None and host.dtype == FLOAT64 and not hasattr(data, "dtype"):
@@ -49,19 +49,15 @@ def host_data(data: Any, dtype: Any, backend: Backend) -> NDArray[Any]:
 
 
 def _is_on_host(data: Any) -> bool:
-    return isinstance(data, np.ndarray) or (_torch.is_tensor(data) and data.is_cpu)
+    return isinstance(data, np.ndarray) or (tensors.is_tensor(data) and data.is_cpu)
 
 
-def _wrapped(data: Any, backend: Backend) -> Array | None:
-    if is_tensor := _torch.is_tensor(data):
-        _torch.refuse_gradient(data)
-    memory = _torch.on_host(data) if is_tensor and data.is_cpu else data
-    found = backend.wrap(memory) if hasattr(backend, "wrap") else None
-    if found is None:
-        return None
-    buffer, offset, shape, strides, dtype = found
-    array = over_buffer(backend, buffer, offset, tuple(shape), tuple(strides), device_dtype(backend, dtype))
-    return _torch.count_writes(array, data) if is_tensor else array
+def _wrapped(data: Any, backend: Queue) -> Array | None:
+    if is_tensor := tensors.is_tensor(data):
+        tensors.refuse_gradient(data)
+    memory = tensors.on_host(data) if is_tensor and data.is_cpu else data
+    array = wrapped(backend, memory)
+    return tensors.count_writes(array, data) if is_tensor and array is not None else array
 
 
 def arrays_in(data: Sequence[Any]) -> list[Array]:
@@ -97,7 +93,7 @@ def _outline(data: Any) -> tuple[int, ...]:
     return len(data), *shapes.pop()
 
 
-def _stacked(data: Sequence[Any], dtype: DType | None, backend: Backend) -> Array:
+def _stacked(data: Sequence[Any], dtype: DType | None, backend: Queue) -> Array:
     """Nested lists that hold arrays, put together on the device. The dtype is the one that NumPy would choose."""
     shape = _outline(data)
     pieces = [(place, x if type(x) is Array else host_data(x, dtype, backend)) for place, x in _pieces(data, ())]
@@ -162,5 +158,5 @@ def unpickle(data: NDArray[Any], name: str) -> Array:
             raise
         # A pool's worker dies if its task fails to unpickle, and the pool then waits for ever. So the error is put
         # off until the task uses the array, from where it reaches the parent.
-        backend = cast(Backend, _Unusable(name, str(error)))
+        backend = cast(Queue, _Unusable(name, str(error)))
         return _assemble(backend, None, 0, 0, data.shape, row_strides(data.shape), data.dtype)

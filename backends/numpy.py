@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from accel._compiler.float_functions import numpy_function
+from accel._compiler.ir.arithmetic import numpy_function
 from accel._compiler.lockstep import Checker, Compactor, Machine, Past, Schedule
 from accel._compiler.lockstep.machine import Mask
 from accel.protocol import Program
@@ -60,13 +60,13 @@ class NumpyBackend(_host.HostMemory):
     name = "numpy"
     dialect = None
     # Other backends report a fault through code that the compiler adds.
-    _finds_faults = True
+    finds_faults = True
 
     def __init__(self) -> None:
         self.device = _host.device(f"NumPy {np.__version__}", "independent_subgroups", "strict_math")
 
-    def compile(self, program: Program) -> Any:
-        return program._lockstep
+    def compile(self, program: Program) -> Schedule:
+        return Schedule.of(program)
 
     def launch(self, compiled: Schedule, groups: tuple[int, int, int], arguments: Sequence[Any]) -> None:
         buffers, index = compiled.buffers, compiled.kernel.index_dtype.type
@@ -84,15 +84,6 @@ class NumpyBackend(_host.HostMemory):
                 interpreter(
                     compiled, _Machine(), data, stores, numbers, counts, index(first), min(chunk, total - first)
                 ).run()
-
-    def _apply(self, function: Callable[..., Any], options: Any, sources: Any, targets: Any) -> None:
-        def view(buffer: Any, offset: int, shape: Any, dtype: Any) -> Any:
-            return np.ndarray(shape, dtype, buffer, offset * dtype.itemsize)
-
-        with np.errstate(all="ignore"):
-            results = function(np, options, *(view(*source) for source in sources))
-        for target, result in zip(targets, results, strict=True):
-            view(*target)[...] = result
 
 
 def devices() -> list[str]:

@@ -14,7 +14,7 @@ import numpy as np
 
 import accel
 from accel import primitives, xp
-from accel._kernel import Kernel
+from accel._launch.kernel import Kernel
 from examples import (
     gravity,
     histogram,

@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 import accel
-from accel import _plan
+from accel._launch import compiling
 
 ROOT = Path(__file__).resolve().parents[1]
 WORKLOADS = sorted(path.stem for path in (ROOT / "tests" / "workloads").glob("*.py"))
@@ -28,14 +28,14 @@ def example(name):
 
 @contextlib.contextmanager
 def recording():
-    """Collects the kernel, grid and arguments of each compilation."""
-    launches, make_plan = [], _plan.make_plan
+    """Collects the kernel's compiler, the grid and arguments of each compilation."""
+    launches, make_plan = [], compiling.Compiler.plan
 
     def record(*launch):
         launches.append(launch)
         return make_plan(*launch)
 
-    with mock.patch.object(_plan, "make_plan", record):
+    with mock.patch.object(compiling.Compiler, "plan", record):
         yield launches
 
 
@@ -58,7 +58,10 @@ def main():
     with recording() as launches:
         run(*options.workloads)
     if options.code:
-        print(*(_plan.code(*launch, language) for launch in launches for language in ("cuda", "opencl")), sep="\n")
+        print(
+            *(compiling.Compiler.code(*launch, language) for launch in launches for language in ("cuda", "opencl")),
+            sep="\n",
+        )
     print(f"finished on {accel.get_backend().device.name}")
 
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import pytest
 
 import accel
-from accel import _default, _selection
+from accel._runtime import defaults, selection
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,7 +52,7 @@ def blocks_of(page):
 
 
 def is_present(name):
-    if name in _selection.BUILT_IN:
+    if name in selection.BUILT_IN:
         return name in accel.available_backends()
     return bool(importlib.util.find_spec(name) or shutil.which(name, path=PATH))
 
@@ -124,7 +124,7 @@ def reader(tmp_path, monkeypatch, capsys, run_accel):
     shutil.copytree(ROOT / "docs/samples", tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(_default, "_calls", _default._calls)
+    monkeypatch.setattr(defaults, "_calls", defaults._calls)
     with accel.use("numpy"):
         yield Reader(monkeypatch, capsys, run_accel)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pytest
 
-from accel._selection import BUILT_IN
+from accel._runtime.selection import BUILT_IN
 
 ROOT = Path(__file__).resolve().parents[1]
 BACKENDS, ALGORITHMS = "accel.backends", "accel.algorithms"

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import accel
-from accel import _plan, xp
-from accel._arguments import Arguments
-from accel._grid import Grid
+from accel import xp
+from accel._launch import compiling
+from accel._launch.arguments import Arguments
+from accel._launch.grid import Grid
 
 
 @accel.kernel
@@ -214,7 +215,7 @@ def test_only_a_kernel_that_streams_along_rows_gets_long_ones():
 
     arrays = [accel.asarray(np.zeros((2, 2)), backend="numpy") for _ in range(2)]
     launches = [(move, Grid((2, 2), None, None), Arguments(move, (*arrays, each), {})) for each in (False, True)]
-    assert [_plan._translate(*launch, accel.dialects.cuda(90))[0].kernel.widest_group for launch in launches] == [
+    assert [compiling._translate(*launch, accel.dialects.cuda(90))[0].kernel.widest_group for launch in launches] == [
         256,
         32,
     ]

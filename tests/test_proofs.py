@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import accel
-from accel import _plan, xp
+from accel import xp
+from accel._launch import compiling
 from tests import shipped_kernels
 
 pytestmark = pytest.mark.usefixtures("quick_backend")
@@ -17,14 +18,14 @@ def unchecked_mode():
 
 
 def for_cuda(launch):
-    return _plan._translate(*launch, accel.dialects.cuda(90))[0]
+    return compiling._translate(*launch, accel.dialects.cuda(90))[0]
 
 
 def test_no_example_has_a_check_a_64_bit_index_or_asks_to_go_without():
     with shipped_kernels.recording() as launches:
         for name in ("saxpy", "stencil", "transpose", "matmul", "reduction", "histogram", "lattice_boltzmann"):
             for kernel in vars(shipped_kernels.example(name)).values():
-                if isinstance(kernel, accel._kernel.Kernel):
+                if isinstance(kernel, accel._launch.kernel.Kernel):
                     kernel._plans.clear(), kernel._launches.clear()
         shipped_kernels.run("examples")
     assert len(launches) >= 7

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 import accel
-from accel import _default
+from accel._runtime import defaults
 
 
 def python(code, **environment):
@@ -25,7 +25,7 @@ def without(*modules):
 @pytest.fixture
 def two(monkeypatch):
     """Two backends that are not the default, which is put back afterwards."""
-    monkeypatch.setattr(_default, "_calls", ())
+    monkeypatch.setattr(defaults, "_calls", ())
     return [type(accel.get_backend("numpy"))() for _ in range(2)]
 
 
@@ -77,7 +77,7 @@ def test_a_choice_whose_result_is_kept_reaches_other_threads_at_once(two):
 
 
 def test_a_blocks_choice_does_not_show_in_other_threads_even_before_it_is_entered(two, monkeypatch):
-    enter, seen = _default.Choice.__enter__, []
+    enter, seen = defaults.Choice.__enter__, []
 
     def look_and_enter(choice):
         seen.append(in_another_thread(accel.get_backend))
@@ -91,7 +91,7 @@ def test_a_blocks_choice_does_not_show_in_other_threads_even_before_it_is_entere
             stack.enter_context(accel.use(two[1]))
 
     accel.use(two[0])
-    monkeypatch.setattr(_default.Choice, "__enter__", look_and_enter)
+    monkeypatch.setattr(defaults.Choice, "__enter__", look_and_enter)
     # Often enough for Python to specialise these instructions.
     for _ in range(20):
         with accel.use(two[1]):
@@ -171,6 +171,6 @@ def test_outside_backends_register_by_entry_point_and_must_prove_themselves(tmp_
         "    name = 'idle'\n"
         "    def launch(self, *args): pass\n"
     )
-    code = f"sys.path.append({str(tmp_path)!r}); print(accel.available_backends(), accel._selection.attempt('idle'))"
+    code = f"sys.path.append({str(tmp_path)!r}); print(accel.available_backends(), accel._runtime.selection.attempt('idle'))"
     found = python(without("jax", "cupy", "pyopencl", "ziglang") + code, CC="", PATH="")
     assert found == "['numpy', 'sound'] A test kernel ran, but gave a wrong answer."

@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 import accel
-from accel import _selection, xp
+from accel import xp
+from accel._runtime import selection
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 MIB = 1 << 20
@@ -29,7 +30,7 @@ def only(name, backend):
 def another(backend):
     """The same device, with its own queue, pool and compiled kernels."""
     name, _, device = backend.name.partition(":")
-    return _selection.provider(name).open(device or "0")
+    return selection.provider(name).open(device or "0")
 
 
 def assert_works(backend):

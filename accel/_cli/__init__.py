@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from .._errors import AccelError
+from .._base.errors import AccelError
 
 # Each module has a function `command`.
 _COMMANDS = {

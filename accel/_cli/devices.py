@@ -9,23 +9,23 @@ from typing import Annotated, Any
 
 import typer
 
-from .. import _selection
-from .._allocation import size_text
-from .._errors import BackendUnavailableError
+from .._base.errors import BackendUnavailableError
+from .._base.layout import size_text
+from .._runtime import selection
 
 
 def _entries(name: str) -> Iterator[dict[str, Any]]:
     try:
-        provider = _selection.provider(name)
+        provider = selection.provider(name)
         specs = [f"{name}:{device}" for device in provider.devices()]
         advice = provider.advice() if hasattr(provider, "advice") else None
     except Exception:
         # Opening the backend by name gives the same failure, with its cure.
         specs, advice = [], None
-    if name == "jax" and "jax:xla" in _selection.available_backends():
+    if name == "jax" and "jax:xla" in selection.available_backends():
         specs.append("jax:xla")
     for spec in specs or [name]:
-        found = _selection.attempt(spec)
+        found = selection.attempt(spec)
         if isinstance(found, str):
             yield {"backend": spec, "works": False, "problem": found}
         else:
@@ -39,9 +39,9 @@ def command(
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")] = False,
 ) -> None:
     """List each backend and device, and for each one that fails, the cause and the cure."""
-    entries = [entry for name in _selection.names() for entry in _entries(name)]
+    entries = [entry for name in selection.names() for entry in _entries(name)]
     try:
-        default, problem = _selection.get_backend().name, ""
+        default, problem = selection.get_backend().name, ""
     except BackendUnavailableError as error:
         default, problem = None, str(error)
     if json:

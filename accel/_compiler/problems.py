@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._dtypes import DType
-from .._errors import KernelFault
-from . import ir
+from .._base.dtypes import DType
+from .._base.errors import KernelFault
+from .._base.locations import Location
 
 DIVISION_BY_ZERO = "integer division by zero, of {}"
 NEGATIVE_COUNT = "a shift by {} is negative"
@@ -50,6 +50,11 @@ class StoredNaN(NamedTuple):
 Problem = str | OutOfRange | StoredNaN
 
 
+def format_values(template: str, values: Sequence[Any]) -> str:
+    """Fill the braces of a print or a check. A float32 shows its own shortest digits, not those of its float64."""
+    return template.format(*(float(str(value)) if value.dtype.kind == "f" else value.item() for value in values))
+
+
 def element(array: str, index: Sequence[Any]) -> str:
     return f"{array}[{', '.join(map(str, index)) or '()'}]"
 
@@ -66,11 +71,11 @@ def _out_of_range(problem: OutOfRange, index: tuple[int, ...], shape: tuple[int,
 
 
 def failed(
-    kernel: str, where: ir.Location, thread: tuple[int, ...], problem: Problem, values: Sequence[Any]
+    kernel: str, where: Location, thread: tuple[int, ...], problem: Problem, values: Sequence[Any]
 ) -> KernelFault:
     """The fault of a check that failed with these NumPy numbers."""
     if isinstance(problem, str):
-        return fault(kernel, where, thread, ir.format_values(problem, values))
+        return fault(kernel, where, thread, format_values(problem, values))
     numbers = tuple(map(int, values))
     if isinstance(problem, StoredNaN):
         return fault(kernel, where, thread, f"a NaN is stored in {element(problem.array, numbers)}", numbers)
@@ -79,7 +84,7 @@ def failed(
 
 
 def fault(
-    kernel: str, where: ir.Location, thread: tuple[int, ...], problem: str, index: tuple[int, ...] | None = None
+    kernel: str, where: Location, thread: tuple[int, ...], problem: str, index: tuple[int, ...] | None = None
 ) -> KernelFault:
     end = "" if "\n" in problem else "."
     return KernelFault(f"{where.describe()}\nIn thread {thread}, {problem}{end}", kernel, where.line, thread, index)

@@ -3,75 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .. import _records
-from .._checking import Checks
-from .._dtypes import BOOL, FLOAT64, INT64, DType
-from . import ir, passes
-from .frontend.builder import Target
-from .frontend.captures import Capture, admit
-from .frontend.forgiveness import forgive_overflow
+from .._base import records
+from .._base.dtypes import BOOL, FLOAT64, INT64, DType
+from .._base.locations import error_at
+from .._language.helpers import Definition
+from .._language.source import source_of
+from . import ir
+from .frontend.captures import admit
 from .frontend.translator import Translator
 from .frontend.values import ArrayRef, Refusal, Scalar
-from .hoisting import hoist
-from .lanes import natural_group
-from .printing import Printout, add_printout
-from .reporting import Report, add_report
-from .rewriting import Rewriter
-from .safety import Assumptions, Witness, make_safe
-from .source import Source, error_at
-from .verify import verify
-
-
-@dataclass(frozen=True)
-class ArrayLeaf:
-    number: int
-    name: str
-    dtype: DType
-    ndim: int
-    aligned: bool
-
-
-@dataclass(frozen=True)
-class ScalarLeaf:
-    number: int
-    name: str
-    # Python's int, float or bool for a weak value, or a dtype.
-    kind: Any
-    traced: bool = False
-
-
-@dataclass(frozen=True)
-class ConstLeaf:
-    name: str
-    value: Any
-
-
-@dataclass(frozen=True)
-class Variant:
-    """All that a kernel is specialised on."""
-
-    # One for each parameter: a leaf, or a record of leaves.
-    arguments: tuple[Any, ...]
-    group: tuple[int, ...]
-    explicit_group: bool
-    index_dtype: DType
-    # None, unless the kernel asks for one.
-    float_dtype: DType | None
-    math: str
-    independent_subgroups: bool
-    checks: Checks
-    registers: int | None
-    unchecked: bool
-    # The launches for which it must be right. What they have in common, it may assume.
-    witnesses: Sequence[Witness]
+from .ir.builder import Rewriter
+from .ir.verifier import verify
+from .passes import cleanup
+from .passes.forgiveness import forgive_overflow
+from .passes.hoisting import hoist
+from .passes.lanes import natural_group
+from .passes.printing import add_printout
+from .passes.reporting import add_report
+from .passes.safety import Assumptions, Witness, make_safe
+from .reads import Read
+from .reports import Printout, Report
+from .variants import ArrayLeaf, ConstLeaf, ScalarLeaf, Target, Variant
 
 
 class Specialised(NamedTuple):
     kernel: ir.Kernel
-    captures: list[Capture]
+    captures: list[Read]
     assumptions: Assumptions
     report: Report | None
     printout: Printout | None
@@ -108,7 +67,7 @@ def _argument(cx: Translator, tree: Any) -> Any:
         return _scalar(cx, tree)
     if isinstance(tree, ConstLeaf):
         return admit(tree.value, tree.name)
-    return _records.build(type(tree), [_argument(cx, item) for item in _records.items(tree)])
+    return records.build(type(tree), [_argument(cx, item) for item in records.items(tree)])
 
 
 def _guard(kernel: ir.Kernel, where: ir.Location) -> ir.Body:
@@ -144,21 +103,23 @@ def _widest_group(kernel: ir.Kernel) -> int:
     return 256
 
 
-def specialise(source: Source, variant: Variant, target: Target) -> Specialised:
+def specialise(definition: Definition, variant: Variant, target: Target, witnesses: Sequence[Witness]) -> Specialised:
+    source, options = source_of(definition), variant.options
     kernel = ir.Kernel(
         source.node.name,
         [],
         ir.Label("return"),
         variant.group,
         variant.index_dtype,
-        variant.math,
-        variant.independent_subgroups,
+        options.math,
+        options.independent_subgroups,
         variant.checks,
-        bool(variant.checks) or not variant.unchecked,
-        variant.registers,
+        bool(variant.checks) or not options.unchecked,
+        options.registers,
     )
-    head = source.location(source.node.lineno, "kernel")
-    cx = Translator(kernel, target, variant.float_dtype, head)
+    head = source.head
+    cx = Translator(kernel, target, variant.has_float64, options.float, head)
+    cx.captures.source(definition)
     try:
         values = [_argument(cx, tree) for tree in variant.arguments]
         cx.inline(source, dict(zip(source.signature.parameters, values, strict=True)))
@@ -166,13 +127,13 @@ def specialise(source: Source, variant: Variant, target: Target) -> Specialised:
         raise error_at(cx.where, str(refusal)) from None
     except RecursionError:
         raise error_at(cx.where, "This is nested too deeply to compile. Use a loop.") from None
-    passes.remove_unused_labels(kernel)
-    passes.remove_dead_code(kernel)
+    cleanup.remove_unused_labels(kernel)
+    cleanup.remove_dead_code(kernel)
     forgive_overflow(kernel)
-    assumptions = make_safe(kernel, target, variant.witnesses)
+    assumptions = make_safe(kernel, target, witnesses)
     if (target.lockstep or target.lanes) and not kernel.checks:
-        passes.promote_private_arrays(kernel)
-    passes.remove_dead_code(kernel)
+        cleanup.promote_private_arrays(kernel)
+    cleanup.remove_dead_code(kernel)
     # The group is chosen for the kernel's own work, before the code that reports is added.
     fitted = not (target.lockstep or target.lanes or variant.explicit_group or cx.sees_groups)
     if target.lanes:
@@ -186,8 +147,8 @@ def specialise(source: Source, variant: Variant, target: Target) -> Specialised:
     if not (target.lanes or kernel.cooperation):
         kernel.body[:0] = _guard(kernel, head)
     if not target.finds_faults:
-        hoist(kernel, everything=not target.float64)
-    passes.remove_unused_labels(kernel)
-    passes.remove_dead_code(kernel)
+        hoist(kernel, everything=not variant.has_float64)
+    cleanup.remove_unused_labels(kernel)
+    cleanup.remove_dead_code(kernel)
     verify(kernel)
     return Specialised(kernel, cx.captures.all(), assumptions, report, printout)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _default, _selection
-from .._array import Array
-from .._errors import BackendUnavailableError
+from .._arrays.array import Array
+from .._base.errors import BackendUnavailableError
+from .._runtime import defaults, selection
 from ..protocol import Backend
 from . import _failure
 
@@ -67,21 +67,21 @@ def rank_backend(spec: Any = None, comm: Any = None) -> Backend:
         place = node.rank
     finally:
         node.Free()
-    if spec is None and not _default.current():
+    if spec is None and not defaults.current():
         spec = os.environ.get("ACCEL_BACKEND") or None
         # Not the automatic choice itself, which would start every rank on the first GPU as well.
-        for name in () if spec else _selection.GPU_BACKENDS:
-            gpus = _selection.gpus_of(name)
-            if gpus and not isinstance(found := _selection.attempt(f"{name}:{gpus[place % len(gpus)]}"), str):
+        for name in () if spec else selection.GPU_BACKENDS:
+            gpus = selection.gpus_of(name)
+            if gpus and not isinstance(found := selection.attempt(f"{name}:{gpus[place % len(gpus)]}"), str):
                 return found
-    if isinstance(spec, str) and (gpus := _selection.gpus_of(spec.strip().lower())):
+    if isinstance(spec, str) and (gpus := selection.gpus_of(spec.strip().lower())):
         spec = f"{spec.strip()}:{gpus[place % len(gpus)]}"
-    return _selection.get_backend(spec)
+    return selection.get_backend(spec)
 
 
 def host_backend() -> Backend:
     """A backend that always works and keeps its arrays in the host's memory, for a whole that fits no device."""
-    return _selection.get_backend("numpy")
+    return selection.get_backend("numpy")
 
 
 def all_reduce(array: Array, operation: str = "sum", comm: Any = None) -> Array:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _capture
-from .._array import Array
+from .._arrays.array import Array
+from .._base.errors import InputError
 from .._creation import asarray
-from .._errors import InputError
+from .._runtime import queues
 from ..xp import zeros
 from . import _transport
 from ._job import communicator
@@ -94,7 +94,7 @@ class Slabs:
 
         That work must not touch the halos, nor write to the rows that are being sent: the first and last `depth`.
         """
-        _capture.refuse("An exchange of halos")
+        queues.refuse_while_recording("An exchange of halos")
         comm, requests, outgoing, arrivals = self.comm, [], [], []
         for array in arrays:
             self._check(array)

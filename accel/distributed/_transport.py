@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._array import Array
-from ..protocol import Backend, Event
+from .._arrays.array import Array
+from .._copying import duplicate
+from .._runtime.backend import Event
+from .._runtime.queues import Queue
 from ._job import library
 
 # Older libraries count a message's bytes in 32 bits.
@@ -25,9 +27,9 @@ def _reads_cuda_memory() -> bool:
     return False
 
 
-def is_direct(backend: Backend) -> bool:
+def is_direct(backend: Queue) -> bool:
     """Whether MPI can use the backend's own memory."""
-    memory = getattr(backend, "memory_kind", None)
+    memory = backend.extensions.memory_kind
     return memory == "host" or (memory == "cuda" and _reads_cuda_memory())
 
 
@@ -57,15 +59,12 @@ class Staging:
     def room(self, rows: Array, slot: Any) -> NDArray[Any]:
         size, key = rows.size * rows.dtype.itemsize, (id(rows.backend), slot)
         if key not in self._kept or len(self._kept[key]) < size:
-            pinned = getattr(rows.backend, "pinned", None)
+            pinned = rows.backend.extensions.pinned
             self._kept[key] = pinned(size) if pinned else np.empty(size, np.uint8)
         room: NDArray[Any] = self._kept[key][:size].view(rows.dtype)
         return room
 
 
 def start_download(rows: Array, room: NDArray[Any]) -> Event:
-    if not rows._contiguous:
-        from .._copying import duplicate
-
-        rows = duplicate(rows, rows.dtype)
+    rows = rows if rows._contiguous else duplicate(rows, rows.dtype)
     return rows.backend.download(rows._buffer, rows._offset * rows.dtype.itemsize, room)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._allocation import allocate
-from .._arguments import common_backend
-from .._array import WIDE, Array
-from .._copying import assign, begin_write, duplicate
-from .._dtypes import INT32, INT64, DType, unsigned
-from .._overlap import overlap
-from ..protocol import Backend
+from .._arrays import libraries
+from .._arrays.allocation import allocate
+from .._arrays.array import WIDE, Array
+from .._arrays.overlap import overlap
+from .._base.dtypes import INT32, INT64, DType, unsigned
+from .._copying import begin_write, duplicate
+from .._launch.arguments import common_backend
+from .._runtime.queues import Queue
 
 _KINDS = {"b": "bools", "i": "integers", "u": "integers", "f": "real floats", "c": "complex numbers"}
 
@@ -31,11 +33,11 @@ def check_length(array: Array, name: str, *lengths: int) -> None:
         raise ValueError(f"{name} must have {' or '.join(map(str, lengths))} elements, not {len(array)}")
 
 
-def one_backend(primitive: str, **arrays: Array | None) -> Backend:
+def one_backend(primitive: str, **arrays: Array | None) -> Queue:
     return common_backend({name: array for name, array in arrays.items() if array is not None}, primitive)
 
 
-def result(out: Any, backend: Backend, length: int, dtype: DType, kinds: str, name: str = "out") -> Array:
+def result(out: Any, backend: Queue, length: int, dtype: DType, kinds: str, name: str = "out") -> Array:
     """`out`, checked, or else a new array."""
     if out is None:
         return allocate(backend, (length,), dtype)
@@ -67,24 +69,19 @@ def apart(source: Array, *targets: Array) -> Array:
     return duplicate(source, source.dtype) if any(overlap(source, target) for target in targets) else source
 
 
-def has_array_functions(backend: Backend) -> bool:
-    return hasattr(backend, "_apply") and backend.dialect is None
-
-
-def apply(function: Callable[..., Any], options: Any, sources: Sequence[Array], targets: Sequence[Array]) -> None:
-    """`targets = function(library, options, *sources)` by NumPy or JAX, where kernels in lockstep would be slow."""
-    backend: Any = sources[0].backend
+def by_library(
+    function: Callable[..., object], options: object, sources: Sequence[Array], targets: Sequence[Array]
+) -> bool:
+    """`targets = function(np, options, *sources)`, if the backend's library offers that in place of slow kernels."""
+    if not (apply := libraries.offered(targets[0].backend, "apply", targets[0].dtype)):
+        return False
     for target in targets:
         begin_write(target)
-    read = [array if array._contiguous else duplicate(array, array.dtype) for array in sources]
-    written = [array if array._contiguous else allocate(backend, array.shape, array.dtype) for array in targets]
-    spans = [tuple((a._buffer, a._offset, a.shape, a.dtype) for a in arrays) for arrays in (read, written)]
-    backend._apply(function, options, *spans)
-    for target, stand_in in zip(targets, written, strict=True):
-        if target is not stand_in:
-            assign(target, stand_in)
+    work = functools.partial(apply, function, options, sources, targets)
+    libraries.call_into(function.__name__.strip("_"), work, targets, sources)
+    return True
 
 
-def works_in_groups(backend: Backend) -> bool:
+def works_in_groups(backend: Queue) -> bool:
     """Whether to give a span of the data to a group of 256 threads. A CPU does better with a plain loop."""
     return backend.device.supports("gpu") and backend.device.max_group_size >= 256

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._allocation import allocate
-from .._array import Array
-from .._kernel import kernel
-from .._language import global_id
+from .._arrays.allocation import allocate
+from .._arrays.array import Array
+from .._language.intrinsics import global_id
+from .._launch.kernel import kernel
 from . import _arguments
 from ._scan import scan
 

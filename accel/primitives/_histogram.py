@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array import WIDE, Array
+from .._arrays.array import WIDE, Array
+from .._base.dtypes import INT32, INT64
 from .._creation import default_float
-from .._dtypes import INT32, INT64
-from .._function import function
-from .._kernel import kernel
-from .._language import atomic_add, barrier, global_id, grid_size, local_id, shared, unroll
+from .._language.helpers import function
+from .._language.intrinsics import atomic_add, barrier, global_id, grid_size, local_id, shared, unroll
+from .._launch.kernel import kernel
 from . import _arguments
 
 _int32: Any = np.int32

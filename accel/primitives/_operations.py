@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import DType
-from .._function import function
-from .._language import Const, shuffle, unroll
+from .._base.dtypes import DType
+from .._language.helpers import function
+from .._language.intrinsics import Const, shuffle, unroll
 
 
 @function

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array import Array
-from .._function import function
-from .._kernel import kernel
-from .._language import (
+from .._arrays.array import Array
+from .._language.helpers import function
+from .._language.intrinsics import (
     Const,
     atomic_add,
     atomic_or,
@@ -26,7 +25,8 @@ from .._language import (
     subgroup_barrier,
     unroll,
 )
-from .._vector import vec
+from .._language.vectors import vec
+from .._launch.kernel import kernel
 from ._operations import span_end, subgroup_scan
 
 _int32: Any = np.int32

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._allocation import allocate
-from .._array import Array, device_dtype
+from .._arrays.allocation import allocate
+from .._arrays.array import Array, device_dtype
+from .._base.dtypes import INT64, LIMITS
+from .._base.layout import as_shape
 from .._creation import default_float
-from .._dtypes import INT64, LIMITS
-from .._kernel import kernel
-from .._language import Const, global_id, multiply_high
-from .._layout import as_shape
-from .._selection import get_backend
-from ..random import stream
+from .._language.intrinsics import Const, global_id, multiply_high
+from .._language.streams import stream
+from .._launch.kernel import kernel
+from .._runtime.selection import get_backend
 from . import _arguments
 
 _uint64: Any = np.uint64

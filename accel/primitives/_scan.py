@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._allocation import allocate
-from .._array import Array
-from .._dtypes import FLOAT32, LONGEST_SINGLE_SCAN
-from .._function import function
-from .._kernel import kernel
-from .._language import Const, barrier, global_id, group_id, load, local_id, shared, shuffle, store, unroll
-from .._vector import vec
+from .._arrays.allocation import allocate
+from .._arrays.array import Array
+from .._base.dtypes import FLOAT32, LONGEST_SINGLE_SCAN
+from .._language.helpers import function
+from .._language.intrinsics import Const, barrier, global_id, group_id, load, local_id, shared, shuffle, store, unroll
+from .._language.vectors import vec
+from .._launch.kernel import kernel
 from . import _arguments
 from ._operations import combine, span_end, subgroup_scan
 
@@ -192,9 +192,7 @@ def scan(x: Array, out: Array, operation: str = "sum", *, inclusive: bool = Fals
     how = Scan(operation, out.dtype.type, inclusive, counting)
     if not x.size:
         out[...] = operation == "product"
-    elif _arguments.has_array_functions(out.backend):
-        _arguments.apply(_scan_arrays, (how, out.shape[-1]), [x], [out])
-    else:
+    elif not _arguments.by_library(_scan_arrays, (how, out.shape[-1]), [x], [out]):
         long_rows = x.ndim == 1 or x.shape[-1] >= _LEAST_ROW_FOR_A_GROUP
         scan_by_kernels(how, x, out, _arguments.works_in_groups(out.backend) and long_rows)
 

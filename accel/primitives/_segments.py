@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._allocation import allocate
-from .._array import Array
-from .._function import function
-from .._kernel import kernel
-from .._language import Const, global_id, load, unroll
+from .._arrays.allocation import allocate
+from .._arrays.array import Array
+from .._language.helpers import function
+from .._language.intrinsics import Const, global_id, load, unroll
+from .._launch.kernel import kernel
 from . import _arguments
 from ._operations import combine, identity
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._allocation import allocate
-from .._array import Array
-from .._overlap import overlap
+from .._arrays.allocation import allocate
+from .._arrays.array import Array
+from .._arrays.overlap import overlap
 from . import _arguments, _radix
 from ._arguments import as_bits
 from ._radix import DIGIT_BITS, DIGITS, THREADS, Digit, Pairs
@@ -99,11 +99,10 @@ def sort(source: Pairs, target: Pairs, order: Order) -> None:
     backend = target.keys.backend
     if not len(target.keys):
         return
-    if not _arguments.has_array_functions(backend):
-        return sort_by_kernels(source, target, order, _arguments.works_in_groups(backend))
     sources, targets = ([as_bits(array) for array in pairs if array is not None] for pairs in (source, target))
     numbers = targets[1].dtype if len(targets) > len(sources) else None
-    _arguments.apply(_sort_arrays, (order, source.keys.dtype, numbers), sources, targets)
+    if not _arguments.by_library(_sort_arrays, (order, source.keys.dtype, numbers), sources, targets):
+        sort_by_kernels(source, target, order, _arguments.works_in_groups(backend))
 
 
 def _check_bits(bits: Any, keys: Array) -> int:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _records
-from .._array import Array
+from .._arrays.array import Array
+from .._base import records
 from .._creation import asarray
-from .._selection import available_backends, get_backend, use
+from .._runtime.selection import available_backends, get_backend, use
 from ..protocol import Backend
 
 # The backends of a pytest run that narrowed them; the plugin sets this.
@@ -26,10 +26,10 @@ def _copied(value: Any, backend: Backend, seen: dict[int, Array]) -> Any:
         return {key: _copied(item, backend, seen) for key, item in value.items()}
     if isinstance(value, list):
         return [_copied(item, backend, seen) for item in value]
-    if _records.is_record(value):
+    if records.is_record(value):
         # A read-only NumPy array in a record is a constant table.
-        parts = [(item, isinstance(item, np.ndarray) and not item.flags.writeable) for item in _records.items(value)]
-        return _records.build(type(value), [item if table else _copied(item, backend, seen) for item, table in parts])
+        parts = [(item, isinstance(item, np.ndarray) and not item.flags.writeable) for item in records.items(value)]
+        return records.build(type(value), [item if table else _copied(item, backend, seen) for item, table in parts])
     return value
 
 
@@ -37,8 +37,8 @@ def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _leaves(item, f"{name}[{key!r}]")
-    elif isinstance(value, list) or _records.is_record(value):
-        for position, item in enumerate(value if isinstance(value, list) else _records.items(value)):
+    elif isinstance(value, list) or records.is_record(value):
+        for position, item in enumerate(value if isinstance(value, list) else records.items(value)):
             yield from _leaves(item, f"{name}[{position}]")
     else:
         yield name, value.to_numpy() if isinstance(value, Array) else value

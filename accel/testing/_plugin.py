@@ -6,9 +6,9 @@ import os
 
 import pytest
 
-from .. import _checking
-from .._errors import BackendUnavailableError
-from .._selection import available_backends, get_backend
+from .._base import checking
+from .._base.errors import BackendUnavailableError
+from .._runtime.selection import available_backends, get_backend
 from ..protocol import Backend
 from . import _compare
 
@@ -23,8 +23,8 @@ class Run:
         before, _compare.narrowed = _compare.narrowed, self._asked_for or None
         config.add_cleanup(lambda: setattr(_compare, "narrowed", before))
         if config.getoption("accel_check"):
-            checks, _checking.default = _checking.default, max(_checking.default, _checking.Checks.ON)
-            config.add_cleanup(lambda: setattr(_checking, "default", checks))
+            checks, checking.default = checking.default, max(checking.default, checking.Checks.ON)
+            config.add_cleanup(lambda: setattr(checking, "default", checks))
 
     def backend_names(self) -> list[str]:
         if not self._names:

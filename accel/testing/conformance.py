@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 
 import accel
 from accel import Array, Backend, xp
-from accel._dtypes import SUPPORTED
+from accel._base.dtypes import SUPPORTED
 from accel.protocol import CAPABILITIES
 
 _BYTE = np.dtype(np.uint8)

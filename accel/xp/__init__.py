@@ -1,7 +1,7 @@
 """The Python array API standard, on every backend. A `device` is a backend, or anything that names one."""
 
 # ruff: noqa: F403
-from . import _applying as _applying
+from . import _methods as _methods
 from ._constants import *
 from ._creation import *
 from ._data_types import *

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _capture, _layout, _library
-from .._allocation import allocate
-from .._array import Array
+from .._arrays import libraries
+from .._arrays.allocation import allocate
+from .._arrays.array import Array
+from .._base import layout
+from .._base.dtypes import BOOL, DType
+from .._base.layout import Shape
 from .._copying import assign, begin_write, converted, duplicate, filled
 from .._creation import default_float
-from .._dtypes import BOOL, DType
-from .._layout import Shape
-from ..protocol import Backend
+from .._runtime import queues
+from .._runtime.queues import Queue
 from ._operands import (
     ANY,
     INTEGERS,
@@ -49,16 +51,16 @@ RULES = {"where": Rule(ANY, condition=0), "replace": Rule(ANY, condition=1), "cl
 
 class _Plan(NamedTuple):
     run: Runner
-    backend: Backend
+    backend: Queue
     result: DType
     # The operands that must first take another dtype, by position.
     conversions: tuple[tuple[int, DType], ...]
 
 
-_plans: dict[tuple[Any, ...], _Plan] = _library.table()
+_plans: dict[tuple[Any, ...], _Plan] = libraries.table()
 
 
-def _working_dtype(name: str, rule: Rule, operands: Sequence[Any], backend: Backend) -> DType:
+def _working_dtype(name: str, rule: Rule, operands: Sequence[Any], backend: Queue) -> DType:
     values = [x for place, x in enumerate(operands) if place != rule.condition]
     dtype = functools.reduce(promote, [x._dtype for x in values if type(x) is Array], BOOL)
     for x in values:
@@ -70,13 +72,13 @@ def _working_dtype(name: str, rule: Rule, operands: Sequence[Any], backend: Back
     return dtype
 
 
-def _runner(name: str, backend: Backend, dtypes: tuple[DType, ...], result: DType) -> Runner:
+def _runner(name: str, backend: Queue, dtypes: tuple[DType, ...], result: DType) -> Runner:
     dtype, (kinds, constant) = dtypes[-1], RULES[name].trivial
     if dtype.kind in kinds and constant is None:
         return lambda shape, operands, out: duplicate(operands[0], dtype)
     if dtype.kind in kinds:
         return lambda shape, operands, out: filled(backend, shape, np.bool_(constant))
-    run: Runner | None = _library.elementwise(backend, name, dtype)
+    run: Runner | None = libraries.find(backend, name, dtype, "elementwise")
     if run is None:
         from ._kernels.mapping import Mapper
 
@@ -109,9 +111,8 @@ def check_in_place(name: str, target: Array, shape: Shape, dtype: DType) -> None
 
 def apply(name: str, operands: Sequence[Any], out: Array | None = None) -> Array:
     """`out`, if given, is the first operand. All that depends only on types is settled once, in a plan."""
-    if _capture.recorders:
-        _capture.refuse(f"xp.{name}")
-    key: tuple[Any, ...] = (name,)
+    # A recording takes the core's kernels, and other calls may take a library's.
+    key: tuple[object, ...] = (name, queues.is_recording()) if queues.observers else (name, False)
     shape: Any = None
     for x in operands:
         if type(x) is not Array:
@@ -119,7 +120,7 @@ def apply(name: str, operands: Sequence[Any], out: Array | None = None) -> Array
             continue
         key += (id(x._kind),)
         if shape != x._shape:
-            shape = x._shape if shape is None else _layout.broadcast_shapes(shape, x._shape)
+            shape = x._shape if shape is None else layout.broadcast_shapes(shape, x._shape)
     try:
         run, backend, dtype, conversions = _plans[key]
     except KeyError:

@@ -9,15 +9,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .. import _creation, _views
-from .._allocation import allocate
-from .._array import Array, device_dtype
+from .. import _creation
+from .._arrays import views
+from .._arrays.allocation import allocate
+from .._arrays.array import Array, device_dtype
+from .._base.dtypes import INT64, DType, fits, part_dtype
+from .._base.layout import as_shape
 from .._copying import duplicate, filled
-from .._dtypes import INT64, DType, fits, part_dtype
-from .._layout import as_shape
-from .._selection import get_backend
-from ..protocol import Backend
+from .._runtime.queues import Queue
+from .._runtime.selection import get_backend
 from ._applying import apply
+from ._dlpack import adopt
 from ._operands import INTEGERS, begin, number_kind, operation, require_array, require_kind
 
 __all__ = [
@@ -33,12 +35,10 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
     """Another library's array, sharing its memory where the backend can."""
-    from .._dlpack import adopt
-
     return adopt(x, device, copy)
 
 
-def _float_unless(dtype: Any, backend: Backend) -> DType:
+def _float_unless(dtype: Any, backend: Queue) -> DType:
     return _creation.default_float(backend) if dtype is None else device_dtype(backend, dtype)
 
 
@@ -92,12 +92,12 @@ def ones_like(x: Array, /, *, dtype: Any = None, device: Any = None) -> Array:
     return ones(**_like("ones_like", x, dtype, device))
 
 
-def _ramp(backend: Backend, count: int, start: Any, step: Any, dtype: DType) -> Array:
+def _ramp(backend: Queue, count: int, start: Any, step: Any, dtype: DType) -> Array:
     """`start + step * i`. Integers are counted modulo 2**64, and floats in the widest that the device has."""
     if dtype.kind == "c":
         result = allocate(backend, (count,), dtype)
-        _views.part(result, 0)[...] = _ramp(backend, count, start.real, step.real, part_dtype(dtype))
-        _views.part(result, 1)[...] = _ramp(backend, count, start.imag, step.imag, part_dtype(dtype))
+        views.part(result, 0)[...] = _ramp(backend, count, start.real, step.real, part_dtype(dtype))
+        views.part(result, 1)[...] = _ramp(backend, count, start.imag, step.imag, part_dtype(dtype))
         return result
     if not count or count * dtype.itemsize > backend.device.max_allocation:
         return allocate(backend, (count,), dtype)
@@ -118,7 +118,6 @@ def arange(
     start: float, /, stop: float | None = None, step: float = 1, *, dtype: Any = None, device: Any = None
 ) -> Array:
     """Evenly spaced values from start up to, but without, stop."""
-    begin("arange")
     backend = get_backend(device)
     first, end, stride = (_plain("arange", n) for n in ((0, start, step) if stop is None else (start, stop, step)))
     if stride == 0:
@@ -141,7 +140,6 @@ def linspace(
     start: complex, stop: complex, /, num: int, *, dtype: Any = None, device: Any = None, endpoint: bool = True
 ) -> Array:
     """`num` evenly spaced values from start to stop."""
-    begin("linspace")
     backend, (num,) = get_backend(device), as_shape(operator.index(num))
     start, stop = _plain("linspace", start), _plain("linspace", stop)
     if dtype is None and isinstance(start + stop, complex):
@@ -159,7 +157,6 @@ def linspace(
 
 def eye(n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: Any = None, device: Any = None) -> Array:
     """A matrix with ones on the diagonal that is k above the main one."""
-    begin("eye")
     result = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device)
     corner = result[max(-k, 0) :, max(k, 0) :]
     corner._like(corner._offset, (min(corner.shape),), (result.shape[1] + 1,))[...] = 1
@@ -178,7 +175,7 @@ def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Arra
         axes[:2] = 1, 0
     shape = tuple(arrays[axis].size for axis in axes)
     columns = (x[(..., *(None,) * (len(axes) - 1 - axis))] for x, axis in zip(arrays, axes, strict=True))
-    return tuple(duplicate(_views.broadcast(column, shape), column.dtype) for column in columns)
+    return tuple(duplicate(views.broadcast(column, shape), column.dtype) for column in columns)
 
 
 def _triangle(name: str, x: Array, k: int, comparison: str) -> Array:

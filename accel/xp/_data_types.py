@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array
+from .._arrays.array import Array
+from .._base.dtypes import ARRAY_DTYPES, INT64, LIMITS, DType, array_dtype, is_dtype, part_dtype
 from .._creation import asarray, default_complex, default_float
-from .._dtypes import ARRAY_DTYPES, INT64, LIMITS, DType, array_dtype, is_dtype, part_dtype
-from .._selection import available_backends, get_backend
-from ..protocol import Backend
-from ._operands import begin, number_kind, promote, promote_number, require_array
+from .._runtime.queues import Queue
+from .._runtime.selection import available_backends, get_backend
+from ._operands import number_kind, promote, promote_number, require_array
 
 __all__ = ["__array_namespace_info__", "astype", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
 _KINDS = {
@@ -56,8 +56,6 @@ def _dtype_of(value: Any) -> DType:
 def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
     """The values in another dtype. With `copy=False`, x itself if nothing changes."""
     require_array("astype", x)
-    if copy or x.dtype != dtype:
-        begin("astype")
     if device is not None and x.dtype.kind == "c" and array_dtype(dtype).kind != "c":
         x = asarray(x, dtype)
     return asarray(x, dtype, device, copy or None)
@@ -117,7 +115,7 @@ class __array_namespace_info__:
         """What the standard leaves optional."""
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": _MOST_AXES}
 
-    def default_device(self) -> Backend:
+    def default_device(self) -> Queue:
         """The default backend."""
         return get_backend()
 
@@ -127,7 +125,7 @@ class __array_namespace_info__:
         floats = {"real floating": default_float(backend), "complex floating": default_complex(backend)}
         return floats | {"integral": INT64, "indexing": INT64}
 
-    def devices(self) -> tuple[Backend, ...]:
+    def devices(self) -> tuple[Queue, ...]:
         """The default backend, and then the others that work. Finding those out loads their libraries."""
         backends = [get_backend(), *map(get_backend, available_backends())]
         return tuple({id(backend): backend for backend in backends}.values())

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .. import _views
-from .._array import Array
+from .._arrays import views
+from .._arrays.array import Array
+from .._base.dtypes import BOOL, LIMITS, DType, part_dtype
 from .._copying import converted, duplicate
-from .._dtypes import BOOL, LIMITS, DType, part_dtype
 from ._applying import RULES, Rule, apply
 from ._creation import zeros_like
 from ._operands import ANY, FLOATS, INTEGERS, NUMBERS, ORDERED, REAL_NUMBERS, begin, number_kind, require_array
@@ -188,13 +188,13 @@ subtract = _binary("subtract", _ARITHMETIC, "x1 - x2")
 def real(x: Array, /) -> Array:
     """The real part, as a view."""
     require_array("real", x)
-    return _views.part(x, 0) if x.dtype.kind == "c" else x
+    return views.part(x, 0) if x.dtype.kind == "c" else x
 
 
 def imag(x: Array, /) -> Array:
     """The imaginary part, as a view; zeros for a real array."""
     require_array("imag", x)
-    return _views.part(x, 1) if x.dtype.kind == "c" else zeros_like(x)
+    return views.part(x, 1) if x.dtype.kind == "c" else zeros_like(x)
 
 
 def _bound(bound: Any, x: Array) -> Any:

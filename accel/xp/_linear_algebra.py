@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from .. import _layout, _views
-from .._array import Array
-from .._copying import converted, filled, reshaped
+from .._arrays import libraries, views
+from .._arrays.allocation import allocate
+from .._arrays.array import Array
+from .._base import layout
+from .._copying import assign, converted, filled, reshaped
+from .._runtime import queues
 from ._applying import apply
 from ._manipulation import moveaxis
 from ._operands import NUMBERS, as_axes, as_axis, begin, promote, require_array, run, run_briefly
@@ -25,6 +28,16 @@ def matrix_transpose(x: Array, /) -> Array:
     return x.mT
 
 
+def _product(a: Array, b: Array) -> Array:
+    """A library's products are so much faster than our kernels' that a recording keeps them too."""
+    if not (queues.is_recording() and (multiply := libraries.offered(a._backend, "matmul", a._dtype))):
+        return run("matmul", a, b)
+    shape = *layout.broadcast_shapes(a._shape[:-2], b._shape[:-2]), a._shape[-2], b._shape[-1]
+    result = allocate(a._backend, shape, a._dtype)
+    libraries.call_into("xp.matmul", lambda: assign(result, multiply(a, b)), [result], [a, b])
+    return result
+
+
 @repeatable
 def matmul(x1: Array, x2: Array, /) -> Array:
     """x1 @ x2. A vector counts as a row on the left and as a column on the right, and stacks broadcast."""
@@ -35,13 +48,14 @@ def matmul(x1: Array, x2: Array, /) -> Array:
     vectors = len(x1._shape) == 1 or len(x2._shape) == 1
     if not vectors and len(x1._shape) == len(x2._shape) == 2 and 0 not in x1._shape + x2._shape:
         is_brief = dtype.kind != "c" and max(x1._shape + x2._shape) <= _BRIEF_SIDE
-        return (run_briefly if is_brief else run)("matmul", converted(x1, dtype), converted(x2, dtype))
-    stack = _layout.broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
+        a, b = converted(x1, dtype), converted(x2, dtype)
+        return run_briefly("matmul", a, b) if is_brief else _product(a, b)
+    stack = layout.broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
     shape = (*stack, *x1.shape[-2:-1], *(x2.shape[-1:] if x2.ndim > 1 else ()))
     if not (x1.size and x2.size):
         return filled(x1.backend, shape, dtype.type(0))
     a, b = x1 if x1.ndim > 1 else x1[None], x2 if x2.ndim > 1 else x2[:, None]
-    return reshaped(run("matmul", converted(a, dtype), converted(b, dtype)), shape)
+    return reshaped(_product(converted(a, dtype), converted(b, dtype)), shape)
 
 
 def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:
@@ -58,8 +72,8 @@ def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Seque
     summed = [x1.shape[axis] for axis in first]
     if summed != [x2.shape[axis] for axis in second]:
         raise ValueError(f"the axes {first} of the shape {x1.shape} do not match the axes {second} of {x2.shape}")
-    a = _views.permuted(x1, [*(axis for axis in range(x1.ndim) if axis not in first), *first])
-    b = _views.permuted(x2, [*second, *(axis for axis in range(x2.ndim) if axis not in second)])
+    a = views.permuted(x1, [*(axis for axis in range(x1.ndim) if axis not in first), *first])
+    b = views.permuted(x2, [*second, *(axis for axis in range(x2.ndim) if axis not in second)])
     rows, columns, depth = a.shape[: a.ndim - len(first)], b.shape[len(second) :], math.prod(summed)
     return reshaped(
         matmul(reshaped(a, (math.prod(rows), depth)), reshaped(b, (depth, math.prod(columns)))), rows + columns

@@ -7,12 +7,13 @@ import math
 import operator
 from collections.abc import Sequence
 
-from .. import _layout, _views
-from .._allocation import allocate
-from .._array import Array
+from .._arrays import views
+from .._arrays.allocation import allocate
+from .._arrays.array import Array
+from .._base import layout
+from .._base.dtypes import INT64
+from .._base.layout import Shape
 from .._copying import assign, converted, duplicate, reshaped
-from .._dtypes import INT64
-from .._layout import Shape
 from ._creation import arange
 from ._operands import INTEGERS, Axes, as_axes, as_axis, begin, promote, require_array, require_kind, run
 
@@ -24,21 +25,21 @@ __all__ = [
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """The shape that arrays of these shapes broadcast to."""
-    return _layout.broadcast_shapes(*map(_layout.as_shape, shapes))
+    return layout.broadcast_shapes(*map(layout.as_shape, shapes))
 
 
 def broadcast_to(x: Array, /, shape: Shape) -> Array:
     """A view that repeats x to fill a shape. It cannot be assigned to."""
     require_array("broadcast_to", x)
-    return _views.broadcast(x, _layout.as_shape(shape))
+    return views.broadcast(x, layout.as_shape(shape))
 
 
 def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
     """Views of one shape."""
     for x in arrays:
         require_array("broadcast_arrays", x)
-    shape = _layout.broadcast_shapes(*(x.shape for x in arrays))
-    return tuple(_views.broadcast(x, shape) for x in arrays)
+    shape = layout.broadcast_shapes(*(x.shape for x in arrays))
+    return tuple(views.broadcast(x, shape) for x in arrays)
 
 
 def expand_dims(x: Array, /, axis: int | tuple[int, ...] = 0) -> Array:
@@ -55,7 +56,7 @@ def squeeze(x: Array, /, axis: int | tuple[int, ...]) -> Array:
     axes = as_axes(axis, x.ndim)
     if any(x.shape[each] != 1 for each in axes):
         raise ValueError(f"only axes of length 1 can be squeezed, not {axis} of the shape {x.shape}")
-    return _views.permuted(x, [each for each in range(x.ndim) if each not in axes])
+    return views.permuted(x, [each for each in range(x.ndim) if each not in axes])
 
 
 def flip(x: Array, /, *, axis: Axes = None) -> Array:
@@ -70,7 +71,7 @@ def permute_dims(x: Array, /, axes: tuple[int, ...]) -> Array:
     require_array("permute_dims", x)
     if sorted(axis + x.ndim if axis < 0 else axis for axis in axes) != list(range(x.ndim)):
         raise ValueError(f"{axes} is not a permutation of {x.ndim} axes")
-    return _views.permuted(x, axes)
+    return views.permuted(x, axes)
 
 
 def moveaxis(x: Array, source: int | tuple[int, ...], destination: int | tuple[int, ...], /) -> Array:
@@ -80,17 +81,16 @@ def moveaxis(x: Array, source: int | tuple[int, ...], destination: int | tuple[i
     if len(old) != len(new):
         raise ValueError(f"the axes {source} and their places {destination} differ in number")
     moved, rest = dict(zip(new, old, strict=True)), (axis for axis in range(x.ndim) if axis not in old)
-    return _views.permuted(x, [moved[place] if place in moved else next(rest) for place in range(x.ndim)])
+    return views.permuted(x, [moved[place] if place in moved else next(rest) for place in range(x.ndim)])
 
 
 def reshape(x: Array, /, shape: tuple[int, ...], *, copy: bool | None = None) -> Array:
     """The same elements in another shape, of which one extent may be -1. It is a view where strides allow."""
     require_array("reshape", x)
-    shape = _layout.resolve_shape(shape, x.size)
-    if copy or _layout.reshaped_strides(x.shape, x._strides, shape) is None:
+    shape = layout.resolve_shape(shape, x.size)
+    if copy or layout.reshaped_strides(x.shape, x._strides, shape) is None:
         if copy is False:
             raise ValueError("this array is not contiguous, and this shape needs a copy, but copy=False")
-        begin("reshape with a copy")
         x = duplicate(x, x.dtype)
     return reshaped(x, shape)
 
@@ -123,7 +123,7 @@ def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
     dtype = functools.reduce(promote, (x.dtype for x in arrays))
     result, start = allocate(first.backend, (*before, sum(x.shape[axis] for x in arrays), *after), dtype), 0
     for x in arrays:
-        assign(_views.along(result, axis, start, start := start + x.shape[axis]), x)
+        assign(views.along(result, axis, start, start := start + x.shape[axis]), x)
     return result
 
 
@@ -147,7 +147,7 @@ def roll(x: Array, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Arr
     for count, each in zip(shifts, axes, strict=True):
         each = as_axis(each, x.ndim)
         cut = -operator.index(count) % max(x.shape[each], 1)
-        x = concat([_views.along(x, each, cut, None), _views.along(x, each, None, cut)], axis=each)
+        x = concat([views.along(x, each, cut, None), views.along(x, each, None, cut)], axis=each)
     return x if axes else duplicate(x, x.dtype)
 
 
@@ -161,7 +161,7 @@ def _repeated(x: Array, axes: list[tuple[int, int]], shape: Shape) -> Array:
 def tile(x: Array, repetitions: tuple[int, ...], /) -> Array:
     """The whole array repeated along each axis."""
     begin("tile", x)
-    counts = _layout.as_shape(repetitions)
+    counts = layout.as_shape(repetitions)
     x = x._view((None,) * (len(counts) - x.ndim))
     counts = (1,) * (x.ndim - len(counts)) + counts
     axes = [axis for count, *own in zip(counts, x.shape, x._strides, strict=True) for axis in ((count, 0), own)]

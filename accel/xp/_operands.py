@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import _capture, _layout, _library
-from .._array import Array
+from .._arrays import libraries
+from .._arrays.array import Array
+from .._base import layout
+from .._base.dtypes import BOOL, COMPLEX64, INT64, DType
 from .._copying import converted, require_same_backend
 from .._creation import default_complex, default_float
-from .._dtypes import BOOL, COMPLEX64, INT64, DType
-from .._selection import get_backend
-from ..protocol import Backend
+from .._runtime.queues import Queue
+from .._runtime.selection import get_backend
 
 Axes = int | tuple[int, ...] | None
 
@@ -21,11 +22,6 @@ Axes = int | tuple[int, ...] | None
 ANY, NUMBERS, REAL_NUMBERS, ORDERED, FLOATS, INTEGERS = "biufc", "iufc", "iuf", "biuf", "fc", "iu"
 _KIND_NAMES = {"b": "bool", "i": "integer", "f": "real floating-point", "c": "complex"}
 SHORT_ROW = 128
-
-
-def refuse_while_recording(action: str) -> None:
-    if _capture.recorders:
-        _capture.refuse(action)
 
 
 def require_array(name: str, x: Any) -> None:
@@ -42,8 +38,6 @@ def require_kind(name: str, dtype: DType, kinds: str) -> None:
 
 def begin(name: str, *arrays: Array, kinds: str = ANY) -> None:
     """The checks of a function that computes."""
-    if _capture.recorders:
-        _capture.refuse(f"xp.{name}")
     for x in arrays:
         if type(x) is not Array or x._dtype.kind not in kinds or x._backend is not arrays[0]._backend:
             require_array(name, x)
@@ -95,7 +89,7 @@ def number_kind(cls: type) -> str | None:
     return next((kind for kind, classes in kinds if issubclass(cls, classes)), None)
 
 
-def promote_number(dtype: DType, kind: str, backend: Backend | None) -> DType:
+def promote_number(dtype: DType, kind: str, backend: Queue | None) -> DType:
     if kind == "i" and dtype == BOOL:
         return INT64
     if kind in FLOATS and dtype.kind not in FLOATS:
@@ -113,9 +107,9 @@ def as_number(value: Any, dtype: DType) -> Any:
     return dtype.type(value)
 
 
-def operation(backend: Backend, name: str, dtype: DType) -> _library.Operation:
+def operation(backend: Queue, name: str, dtype: DType) -> libraries.Operation:
     """The library's, or else the core's own."""
-    if found := _library.find(backend, name, dtype):
+    if found := libraries.find(backend, name, dtype):
         return found
     from ._kernels import find
 
@@ -148,5 +142,5 @@ def checked_indices(indices: Array, extent: int, axis: int) -> Array:
         ends = [run(name, wide, axes=as_axes(None, wide.ndim), dtype=INT64).download() for name in ("min", "max")]
         for end in ends:
             index = int(end.result())
-            _layout.position(index % 2**64 if indices.dtype.kind == "u" else index, extent, axis)
+            layout.position(index % 2**64 if indices.dtype.kind == "u" else index, extent, axis)
     return wide

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from .. import _layout, _views
-from .._allocation import allocate
-from .._array import Array
+from .._arrays import views
+from .._arrays.allocation import allocate
+from .._arrays.array import Array
+from .._base import layout
+from .._base.dtypes import BOOL, INT64
 from .._copying import converted, dense, filled, reshaped
-from .._dtypes import BOOL, INT64
 from ._applying import apply
 from ._data_types import result_type
 from ._manipulation import flip, moveaxis
@@ -150,10 +151,10 @@ def take_along_axis(x: Array, indices: Array, /, *, axis: int = -1) -> Array:
     axis = as_axis(axis, x.ndim)
     if indices.ndim != x.ndim:
         raise ValueError(f"the array has {x.ndim} axes, but its indices have {indices.ndim}")
-    shape = _layout.broadcast_shapes((*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape)
+    shape = layout.broadcast_shapes((*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape)
     if 0 in shape:
         return allocate(x.backend, shape, x.dtype)
-    lines = _views.broadcast(x, (*shape[:axis], x.shape[axis], *shape[axis + 1 :]))
+    lines = views.broadcast(x, (*shape[:axis], x.shape[axis], *shape[axis + 1 :]))
     return run(
-        "take_along_axis", lines, _views.broadcast(checked_indices(indices, x.shape[axis], axis), shape), axis=axis
+        "take_along_axis", lines, views.broadcast(checked_indices(indices, x.shape[axis], axis), shape), axis=axis
     )

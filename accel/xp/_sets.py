@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from .. import _views
-from .._allocation import allocate
-from .._array import Array
+from .._arrays import views
+from .._arrays.allocation import allocate
+from .._arrays.array import Array
+from .._base.dtypes import BOOL, INT64
 from .._copying import filled, reshaped
-from .._dtypes import BOOL, INT64
 from ._applying import apply
 from ._data_types import result_type
 from ._manipulation import concat
@@ -47,8 +47,8 @@ class _Runs:
         begin(name, x)
         self._shape, row = x.shape, reshaped(x, (x.size,))
         if x.dtype.kind == "c":
-            order = argsort(_views.part(row, 1))
-            self.order = _pick(order, argsort(_pick(_views.part(row, 0), order)))
+            order = argsort(views.part(row, 1))
+            self.order = _pick(order, argsort(_pick(views.part(row, 0), order)))
         elif with_order:
             self.order = argsort(row)
         row = _pick(row, self.order) if with_order or x.dtype.kind == "c" else sort(row)

@@ -7,16 +7,19 @@ a call that keeps coming is watched once, and from then on those steps are queue
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from .. import _capture, _checking, _faults, _library
-from .._allocation import allocate
-from .._array import Array, maker_like
-from .._dtypes import DType
-from .._overlap import overlap
-from ..protocol import Backend
+from .._arrays import libraries
+from .._arrays.allocation import allocate
+from .._arrays.array import Array, maker_like
+from .._arrays.overlap import overlap
+from .._base import checking
+from .._base.dtypes import DType
+from .._runtime import queues
+from .._runtime.backend import Step
+from .._runtime.queues import Observer, Queue
+from .._runtime.steps import Steps
 
 F = TypeVar("F", bound=Callable[..., Any])
 # From a call's arrays to its result, or to None if this call must go the long way after all.
@@ -29,110 +32,76 @@ _MOST_REMEMBERED = 4096
 _MOST_BYTES = 1 << 26
 _NUMBERS = frozenset({bool, int, float})
 _PLAIN = _NUMBERS | {complex, str}
-_scoped_checks = _checking.scoped.get
+_scoped_checks = checking.scoped.get
 
 # For each call: how often it has come, its shortcut, or None if it can have none.
-known: dict[Any, Any] = _library.table()
-_stand_ins: dict[tuple[int, DType], Array] = _library.table()
+known: dict[Any, Any] = libraries.table()
+_placeholders: dict[tuple[int, DType], Array] = libraries.table()
 
 
-def stand_in(backend: Backend, dtype: DType) -> Array:
+def placeholder(backend: Queue, dtype: DType) -> Array:
     """An array for a parameter that the kernel will not read. It is the only kind that a shortcut may keep."""
-    if (key := (id(backend), dtype)) not in _stand_ins:
-        _stand_ins[key] = allocate(backend, (2,), dtype)
-    return _stand_ins[key]
+    if (key := (id(backend), dtype)) not in _placeholders:
+        _placeholders[key] = allocate(backend, (2,), dtype)
+    return _placeholders[key]
 
 
-class _Watcher:
-    """Notes the steps of one call."""
+class _Watcher(Observer):
+    """Notes the steps of one call, as they run."""
 
     def __init__(self, arrays: list[Array]) -> None:
         # First the arguments' buffers, and then the new ones.
-        self.backend, self.buffers = arrays[0]._backend, [x._buffer for x in arrays]
+        self.steps, self.buffers = Steps(arrays[0]._backend), [x._buffer for x in arrays]
         self.allocations: list[tuple[int, DType]] = []
-        # A compiled kernel and its groups, or None for a copy; and the arguments.
-        self.steps: list[tuple[Any, Any, Any]] = []
-        # What the backend's library was asked for, as a `functools.partial`, and what it gave. Two are enough to tell.
-        self.handed_over: list[Any] = []
-        # Of the ways in which arguments can share a buffer, a call's key tells only sharing the first one's.
+        self.last_result: object = None
+        # A call's key says which arguments share the first one's buffer, but not which others share one.
         others = [id(buffer) for buffer in self.buffers if buffer is not self.buffers[0]]
         self.repeatable = len(set(others)) == len(others)
 
-    def _note(self, *step: Any) -> None:
-        if self.repeatable:
-            self.steps.append(step)
-
-    def allocate(self, backend: Backend, count: int, dtype: DType) -> Any:
-        buffer = backend.allocate(count, dtype)
-        self.allocations.append((count, dtype))
-        self.repeatable &= sum(count * dtype.itemsize for count, dtype in self.allocations) <= _MOST_BYTES
-        if self.repeatable:
-            self.buffers.append(buffer)
-        return buffer
-
-    def launch(self, backend: Backend, compiled: Any, groups: Any, arguments: Any) -> None:
-        self._note(compiled, groups, arguments)
-        backend.launch(compiled, groups, arguments)
-
-    def copy(self, backend: Backend, *arguments: Any) -> None:
-        self._note(None, None, arguments)
-        backend.copy(*arguments)
-
-    def compute(self, backend: Backend, name: str, work: Callable[[], Any]) -> Any:
-        result = work()
-        self.handed_over = [*self.handed_over[:1], (work, result)]
+    def observe(self, queue: Queue, step: Step) -> object:
+        self.last_result = result = queue.submit(step)
+        if step.method == "allocate":
+            self.allocations.append(step.arguments)
+            self.repeatable &= sum(count * dtype.itemsize for count, dtype in self.allocations) <= _MOST_BYTES
+            self.buffers += [result] * self.repeatable
+        elif step.method != "compiled":
+            # A library's call is repeated only if it is all that happens.
+            is_first_call = step.method == "call" and not self.steps.list
+            self.repeatable &= queue is self.steps.queue and (step.method in ("launch", "copy") or is_first_call)
+            self.steps.list += [step] * self.repeatable
         return result
 
-    def __getattr__(self, method: str) -> None:
-        """Any other call to the backend goes its own way, and rules a shortcut out."""
-        self.repeatable &= method not in _capture.METHODS
 
-
-def _by_library(watcher: _Watcher, arrays: list[Array], result: Any) -> Shortcut | None:
+def _by_library(watcher: _Watcher, arrays: list[Array], result: object) -> Shortcut | None:
     """For a call that did nothing but pass its arrays to one operation."""
-    (work, given), *more = watcher.handed_over
-    if more or watcher.steps or given is not result or [*map(id, work.args)] != [*map(id, arrays)]:
+    work = watcher.steps.list[0].arguments[0]
+    if watcher.steps.list[1:] or watcher.last_result is not result or [*map(id, work.args)] != [*map(id, arrays)]:
         return None
     operation = functools.partial(work.func, **work.keywords)
     return lambda arrays: operation(*arrays)
 
 
-def _by_launches(watcher: _Watcher, arrays: list[Array], result: Any) -> Shortcut | None:
-    numbers = {id(buffer): number for number, buffer in reversed(list(enumerate(watcher.buffers)))}
-    in_place, made = result is arrays[0], numbers.get(id(getattr(result, "_buffer", None)), -1)
-    if not watcher.steps or (made < len(arrays) and not in_place):
+def _by_launches(watcher: _Watcher, arrays: list[Array], result: Array) -> Shortcut | None:
+    steps, places = watcher.steps, [*map(id, watcher.buffers)]
+    in_place, own = result is arrays[0], id(getattr(result, "_buffer", None))
+    if not (in_place or own in places[len(arrays) :]):
         return None
-    constants = [x for _, _, arguments in watcher.steps for x in arguments if id(x) not in numbers]
-    kept = {id(x._buffer) for x in list(_stand_ins.values())}
-    faults = _faults.of(watcher.backend)
-    has_checks = any(map(faults.is_buffer, constants))
-    if not all(type(x) in _NUMBERS or id(x) in kept or faults.is_buffer(x) for x in constants):
+    allowed = {*places, *(id(x._buffer) for x in list(_placeholders.values()))}
+    if not all(type(x) in _NUMBERS or id(x) in allowed or steps.queue.faults.is_buffer(x) for x in steps.operands()):
         return None
-    # A step picks its arguments from one list: the buffers, and then the constants.
-    numbers |= {id(x): number for number, x in enumerate(constants, len(watcher.buffers))}
-    steps = [
-        (kernel, groups, operator.itemgetter(*(numbers[id(x)] for x in arguments)))
-        for kernel, groups, arguments in watcher.steps
-    ]
-    backend, allocations, make = watcher.backend, watcher.allocations, maker_like(result)
+    run, make, made = steps.over(watcher.buffers), maker_like(result), places.index(own)
+    allocate_buffer, allocations = steps.queue.backend.allocate, watcher.allocations
 
     def repeat(arrays: list[Array]) -> Array | None:
-        values = []
+        buffers = []
         for x in arrays:
-            values.append(x._buffer)
-            if in_place and x._buffer is not values[0] and overlap(x, arrays[0]):
+            buffers.append(x._buffer)
+            if in_place and x._buffer is not buffers[0] and overlap(x, arrays[0]):
                 return None
         for count, dtype in allocations:
-            values.append(backend.allocate(count, dtype))
-        values += constants
-        for kernel, groups, pick in steps:
-            if groups is None:
-                backend.copy(*pick(values))
-            else:
-                backend.launch(kernel, groups, pick(values))
-        if has_checks:
-            faults.launched()
-        return arrays[0] if in_place else make(values[made])
+            buffers.append(allocate_buffer(count, dtype))
+        run(buffers)
+        return arrays[0] if in_place else make(buffers[made])
 
     return repeat
 
@@ -158,7 +127,7 @@ def repeatable(function: F) -> F:
         except TypeError:
             state = None
         # A shortcut's launches have none of checked mode's checks.
-        if state is None or _capture.watchers or not arrays or _scoped_checks(_checking.default):
+        if state is None or queues.observers or not arrays or _scoped_checks(checking.default):
             return function(*args, **options)
         if type(state) is not int:
             try:
@@ -172,10 +141,10 @@ def repeatable(function: F) -> F:
         known[key] = state + 1 if state < CALLS_BEFORE else None
         if state < CALLS_BEFORE:
             return function(*args, **options)
-        with _capture.watching(watcher := _Watcher(arrays)):
+        with queues.observing(watcher := _Watcher(arrays)):
             result = function(*args, **options)
-        if watcher.repeatable:
-            known[key] = (_by_library if watcher.handed_over else _by_launches)(watcher, arrays, result)
+        if watcher.repeatable and (steps := watcher.steps.list):
+            known[key] = (_by_library if steps[0].method == "call" else _by_launches)(watcher, arrays, result)
         return result
 
     return cast(F, call)

@@ -6,12 +6,12 @@ import math
 import operator
 from typing import Any
 
-from .. import _views
-from .._allocation import allocate
-from .._array import Array, device_dtype
+from .._arrays import views
+from .._arrays.allocation import allocate
+from .._arrays.array import Array, device_dtype
+from .._base.dtypes import BOOL, INT64, UINT64, DType
 from .._copying import converted, duplicate, filled, reshaped
 from .._creation import default_float
-from .._dtypes import BOOL, INT64, UINT64, DType
 from ._applying import apply
 from ._manipulation import concat
 from ._operands import FLOATS, NUMBERS, ORDERED, Axes, as_axes, as_axis, begin, only_axis, require_kind, run
@@ -104,7 +104,7 @@ def mean(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     begin("mean", x)
     total = reduced("sum", x, axis, keepdims, x._dtype if x._dtype.kind in FLOATS else default_float(x.backend))
     # Part by part, since a complex division would spread a NaN from one to the other.
-    parts = _views.pairs(total)
+    parts = views.pairs(total)
     apply("divide", (parts, _count(x, axis)), parts)
     return total
 
@@ -164,6 +164,6 @@ def diff(
     if len(pieces) > 1 or not n:
         x = concat(pieces, axis=axis)
     for _ in range(n):
-        neighbours = _views.along(x, axis, 1, None), _views.along(x, axis, None, -1)
+        neighbours = views.along(x, axis, 1, None), views.along(x, axis, None, -1)
         x = apply("not_equal" if x.dtype == BOOL else "subtract", neighbours)
     return x

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import copy
 import functools
-import math
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -17,19 +12,17 @@ import numpy as np
 from jax import lax
 from numpy.typing import NDArray
 
-from accel import OutOfMemoryError, _capture, _waiting
-from accel._layout import Shape, is_contiguous, row_strides
+from accel._base.layout import Shape, is_contiguous, row_strides
+from accel._runtime.queues import Queue
 from accel.protocol import Device, Dialect, Event, Program, Step
 
 from .. import _host
 from ._buffers import BYTE, Buffer, Window, restored, selected, viewed
-from ._compiling import compilations, jit
+from ._compiling import jit
+from ._library import Library
 from ._replay import Replay
+from ._sequencer import Sequencer, wait
 from ._xla import XlaKernel
-
-# With 32 programs under way, XLA on a CPU blocks the next call, and Ctrl-C cannot end that. So after this many steps,
-# each of up to two programs, the host waits for those before them.
-_STEPS_AHEAD = 7
 
 
 @functools.partial(jit, static_argnums=(2, 3, 4))
@@ -47,28 +40,10 @@ def _write(value: Any, start: Any, part: Any, token: Any) -> Any:
     return restored(lax.dynamic_update_slice(viewed(value, part.dtype), part, (start,)), value), token + 1
 
 
-@functools.partial(jit, static_argnums=(0, 1, 2))
-def _evaluate(function: Any, options: Any, layouts: Any, values: Any, starts: Any) -> Any:
-    arrays = (
-        _read(value, start, math.prod(shape), dtype).reshape(shape)
-        for value, start, (shape, dtype) in zip(values, starts, layouts, strict=True)
-    )
-    return [result.reshape(-1) for result in function(jnp, options, *arrays)]
-
-
 def _unit(buffer: Buffer, *sizes: int) -> np.dtype[Any]:
     """The dtype in which to move bytes: the buffer's own if it can be, which spares XLA a conversion."""
     dtype: np.dtype[Any] = buffer.value.dtype
     return BYTE if any(size % dtype.itemsize for size in sizes) else dtype
-
-
-def _wait(value: Any) -> None:
-    """JAX's own wait gives way to Ctrl-C."""
-    if value.is_ready():
-        value.block_until_ready()
-        return
-    with _waiting.abandoning(value.is_ready):
-        value.block_until_ready()
 
 
 class _Event:
@@ -78,7 +53,7 @@ class _Event:
             value.copy_to_host_async()
 
     def wait(self) -> None:
-        _wait(self._token)
+        wait(self._token)
         if self._out is not None:
             self._out.view(np.uint8)[:] = np.asarray(self._value).reshape(-1).view(np.uint8)
             self._value, self._out = self._token, None
@@ -87,19 +62,14 @@ class _Event:
         return bool(self._token.is_ready() and self._value.is_ready())
 
 
-class JaxBackend:
-    """XLA orders work by its data alone, so every step takes a token from the one before, and passes it on."""
-
+class JaxBackend(Sequencer):
     native_queue = None
     dialect: Dialect | None = None
-    _tracing = False
+    combines_calls = True
 
     def __init__(self, device: Any, name: str) -> None:
-        self.name, self._device = name, device
-        self._lock = threading.RLock()
-        self._token = jax.device_put(np.int32(0), device)
-        self._on_host = device.platform == "cpu"
-        self._steps, self._milestone = 0, self._token
+        super().__init__(device)
+        self.name = name
         # Many times quicker to call than jnp.zeros(..., device=device).
         self._zeros = jit(jnp.zeros, static_argnums=(0, 1), out_shardings=self._token.sharding)
         self.device = self._describe((device.memory_stats() or {}).get("bytes_limit") or _host.memory())
@@ -119,39 +89,6 @@ class JaxBackend:
                 {"float64", "int64_atomics", "independent_subgroups"} | ({"gpu"} if device.platform == "gpu" else set())
             ),
         )
-
-    @contextlib.contextmanager
-    def _working(self) -> Iterator[None]:
-        # 64-bit types are turned on for this thread alone, so that the user's own JAX code is unchanged.
-        with self._lock, jax.enable_x64(True):
-            try:
-                self._steps += 1
-                if not self._steps % _STEPS_AHEAD and not self._tracing:
-                    self._pause()
-                yield
-            except jax.errors.JaxRuntimeError as error:
-                # A failure would otherwise pass down the tokens to all later work.
-                self._token = self._milestone = jax.device_put(np.int32(0), self._device)
-                if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
-                    raise OutOfMemoryError(
-                        f"{self.device.name} is out of memory: {str(error).splitlines()[0]}"
-                    ) from None
-                raise
-
-    def _pause(self) -> None:
-        """Between steps, let the device catch up, and drop compiled programs if there are too many."""
-        if self._on_host and not self._milestone.is_ready():
-            _wait(self._milestone)
-        self._milestone = self._token
-        if compilations.is_full:
-            compilations.drop()
-
-    def _run_loops(self, work: Callable[[], None]) -> None:
-        """On a GPU, XLA drives a loop from the calling thread. A profile sees only its own thread's compilations."""
-        if self._on_host or threading.get_ident() in _capture.watchers:
-            work()
-        else:
-            _waiting.run_aside(work)
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> Buffer:
         with self._working():
@@ -186,39 +123,16 @@ class JaxBackend:
 
     def launch(self, compiled: Any, groups: tuple[int, int, int], arguments: Sequence[Any]) -> None:
         kernel, declared = compiled
-        if self._tracing:
-            self._run(kernel.traced_steps, declared, groups, arguments)
-        elif kernel.has_loops:
+        with self._lock:
+            if self._tracing:
+                return self._run(kernel.traced_steps, declared, groups, arguments)
+        if kernel.has_loops:
             self._run_loops(lambda: self._run(kernel.steps, declared, groups, arguments))
         else:
             self._run(kernel.steps, declared, groups, arguments)
 
-    @contextlib.contextmanager
-    def _compilations(self) -> Iterator[list[float]]:
-        """XLA compiles at a function's first call with each shape. This lists when it finished doing so."""
-        ends: list[float] = []
-
-        def listen(event: str, seconds: float, **details: Any) -> None:
-            if event.startswith("/jax/core/compile/") and threading.get_ident() == thread:
-                ends.append(time.perf_counter())
-
-        thread = threading.get_ident()
-        jax.monitoring.register_event_duration_secs_listener(listen)
-        try:
-            yield ends
-        finally:
-            jax.monitoring.unregister_event_duration_listener(listen)
-
     def combine(self, steps: Sequence[Step]) -> Callable[[int], None]:
         return Replay(self, steps)
-
-    def _for_tracing(self) -> JaxBackend:
-        """A twin whose work on buffers of tracers goes into the present trace, and leaves this queue alone."""
-        twin = copy.copy(self)
-        for name in _capture.METHODS:
-            vars(twin).pop(name, None)
-        twin._token, twin._tracing = jnp.zeros((), np.int32), True
-        return twin
 
     def _run(self, steps: Any, declared: Any, groups: tuple[int, int, int], arguments: Sequence[Any]) -> None:
         numbers, windows = [], []
@@ -240,25 +154,16 @@ class JaxBackend:
                 for buffer, result in zip(written, results, strict=True):
                     buffer.value = result
 
-    def _apply(self, function: Any, options: Any, sources: Any, targets: Any) -> None:
-        with self._working():
-            layouts = tuple((shape, dtype) for _, _, shape, dtype in sources)
-            values, starts = [source[0].value for source in sources], [source[1] for source in sources]
-            results = _evaluate(function, options, layouts, values, starts)
-            for (buffer, start, _, dtype), result in zip(targets, results, strict=True):
-                self._put(buffer, start * dtype.itemsize, result)
-
     def event(self) -> Event:
-        return _Event(self._token, self._token)
+        with self._lock:
+            return _Event(self._token, self._token)
 
     def synchronize(self) -> None:
         with self._working():
-            _wait(self._token)
+            wait(self._token)
 
-    def _array_library(self) -> Any:
-        from .._libraries.jax import Library
-
-        return Library(self)
+    def array_library(self, queue: Queue) -> Library:
+        return Library(self, queue)
 
     def offset_buffer(self, buffer: Buffer, offset: int, size: int) -> Window:
         return Window(buffer, offset)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from accel._layout import Shape, is_contiguous
+from accel._base.layout import Shape, is_contiguous
 
 from ._compiling import jit
 

@@ -9,10 +9,11 @@ import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-from accel._arguments import Traced
+from accel._launch.arguments import Traced
 from accel.protocol import Program
 
-from .. import _cuda
+from .._cuda.function import Function
+from .._cuda.gpu import Gpu
 
 # Queues CUDA work, given XLA's stream and the addresses of the written arrays and then the others.
 Work = Callable[[int, list[int]], None]
@@ -31,8 +32,8 @@ def _call(work: Work, written: Any, read: Any, token: Any) -> Any:
 
 
 class CalledKernel:
-    def __init__(self, gpu: _cuda.Gpu, program: Program) -> None:
-        self._gpu, self.function = gpu, _cuda.Function(gpu, program)
+    def __init__(self, gpu: Gpu, program: Program) -> None:
+        self._gpu, self.function = gpu, Function(gpu, program)
         # The place of each buffer among the arguments, and whether it is written. Those that are come first.
         kinds = list(enumerate(kind for _, kind in program.arguments))
         self.buffers = [(k, kind == "written") for wanted in ("written", "read") for k, kind in kinds if kind == wanted]

@@ -21,16 +21,18 @@ from jax.experimental.buffer_callback import buffer_callback
 from numpy.typing import NDArray
 
 from accel import OutOfMemoryError
-from accel._layout import Shape
+from accel._base.layout import Shape
+from accel._runtime.queues import Queue
 from accel.protocol import Device, Program, Step
 
-from .. import _cuda
-from .._graph import Graph
-from .._stream import Event, Stream
+from .._cuda.gpu import Gpu
+from .._cuda.graph import Graph
+from .._cuda.stream import Event, Stream
 from ._backend import JaxBackend, selected_by_xla
 from ._buffers import BYTE, Buffer, Window
 from ._called import CalledKernel
 from ._compiling import jit
+from ._library import ProductsOnly
 from ._pool import Pool, Size, rounded
 from ._replay import buffers_of, swapped
 
@@ -47,6 +49,8 @@ def _is_in_row_order(value: Any) -> bool:
 
 
 class DirectBackend(JaxBackend):
+    combines_calls = False
+
     def __init__(self, device: Any, name: str) -> None:
         super().__init__(device, name)
         self._pool = Pool(int(self.device.memory * _POOL_SHARE))
@@ -57,7 +61,7 @@ class DirectBackend(JaxBackend):
         self._stream = Stream(self._gpu, self._handle)
 
     def _describe(self, memory: int) -> Device:
-        self._gpu = _cuda.Gpu(self._device.local_hardware_id, f"JAX {jax.__version__}")
+        self._gpu = Gpu(self._device.local_hardware_id, f"JAX {jax.__version__}")
         self.dialect = self._gpu.dialect
         return dataclasses.replace(self._gpu.device, memory=memory, max_allocation=memory)
 
@@ -131,10 +135,10 @@ class DirectBackend(JaxBackend):
         return CalledKernel(self._gpu, program), program.arguments
 
     def launch(self, compiled: Any, groups: tuple[int, int, int], arguments: Sequence[Any]) -> None:
-        if self._tracing:
-            return super().launch(compiled, groups, arguments)
         kernel, values = compiled[0], list(arguments)
         with self._lock:
+            if self._tracing:
+                return super().launch(compiled, groups, arguments)
             for place, written in kernel.buffers:
                 values[place] = self._address(values[place], written)
             kernel.function.launch(self._handle, groups, values)
@@ -142,7 +146,7 @@ class DirectBackend(JaxBackend):
     def timed_launch(self, compiled: Any, groups: tuple[int, int, int], arguments: Sequence[Any]) -> float:
         for place, written in compiled[0].buffers:
             self._address(arguments[place], written)
-        return self._gpu.time(self._handle, lambda: DirectBackend.launch(self, compiled, groups, arguments))
+        return self._gpu.time(self._handle, lambda: self.launch(compiled, groups, arguments))
 
     def combine(self, steps: Sequence[Step]) -> Callable[[int], None]:
         written, read = buffers_of(steps)
@@ -169,10 +173,8 @@ class DirectBackend(JaxBackend):
     def synchronize(self) -> None:
         self._gpu.wait_for(self._handle)
 
-    def _array_library(self) -> Any:
-        from .._libraries.jax import ProductsOnly
-
-        return ProductsOnly(self)
+    def array_library(self, queue: Queue) -> ProductsOnly:
+        return ProductsOnly(self, queue)
 
     def _select(self, buffer: Buffer, offset: int, shape: Shape, strides: Shape, dtype: np.dtype[Any]) -> Any:
         value, self._token = selected_by_xla(buffer.value, offset, shape, strides, dtype, self._token)

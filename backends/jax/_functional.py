@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -14,13 +13,17 @@ import jax.numpy as jnp
 import numpy as np
 
 import accel
-from accel import LaunchError, _capture, _default, _faults, _foreign
-from accel._arguments import Traced, bound
-from accel._array import Array, device_dtype, over_buffer
-from accel._compiler.reporting import FLAG, fault_in
-from accel._compiler.source import Annotation
-from accel._kernel import Launch
-from accel._layout import row_strides
+from accel import LaunchError
+from accel._arrays.array import Array, device_dtype, over_buffer
+from accel._base.layout import row_strides
+from accel._compiler.reports import FLAG, fault_in
+from accel._language.source import Annotation, source_of
+from accel._launch import foreign
+from accel._launch.arguments import Arguments, Traced, bind
+from accel._launch.kernel import Launch
+from accel._runtime import defaults, queues
+from accel._runtime.queues import Observer, Queue
+from accel.protocol import Step
 
 from ._backend import JaxBackend
 from ._buffers import Buffer
@@ -34,19 +37,22 @@ def _raise_fault(words: Any) -> None:
         raise fault
 
 
-class _Tracer:
+class _Tracer(Observer):
     """Sends a launch into the user's trace, and not into the backend's queue."""
 
-    def launch(self, backend: JaxBackend, compiled: Any, groups: Any, arguments: Sequence[Any]) -> None:
-        """The user's program outlives this call, so it gets a fault buffer of its own, and raises what that holds."""
-        faults = _faults.of(backend)
+    def observe(self, queue: Queue, step: Step) -> object:
+        if step.method == "allocate":
+            raise LaunchError("A kernel that prints cannot be traced by JAX. Call it outside jit, scan and vmap.")
+        if step.method != "launch":
+            return queue.submit(step)
+        # The user's program outlives this call, so it gets a fault buffer of its own, and raises what that holds.
+        (compiled, groups, arguments), faults = step.arguments, queue.faults
         own = Buffer(jnp.asarray(faults.zeros)) if any(map(faults.is_buffer, arguments)) else None
-        backend._for_tracing().launch(compiled, groups, [own if faults.is_buffer(x) else x for x in arguments])
+        with queue._traced():
+            queue.backend.launch(compiled, groups, [own if faults.is_buffer(x) else x for x in arguments])
         if own:
             jax.lax.cond(own.value[FLAG] != 0, partial(jax.debug.callback, _raise_fault), lambda _: None, own.value)
-
-    def allocate(self, backend: JaxBackend, *arguments: Any) -> None:
-        raise LaunchError("A kernel that prints cannot be traced by JAX. Call it outside jit, scan and vmap.")
+        return None
 
 
 def _without_gradient(value: Any, name: str) -> Any:
@@ -69,19 +75,18 @@ def _without_gradient(value: Any, name: str) -> Any:
     return same(value)
 
 
-def _backend(tracing: bool) -> JaxBackend:
+def _queue(tracing: bool) -> Queue:
     """The default one if that is JAX's."""
-    spec: Any = _default.current() or os.environ.get("ACCEL_BACKEND", "").strip().lower()
-    is_jax = isinstance(spec, JaxBackend) or (isinstance(spec, str) and spec.startswith("jax"))
+    spec = defaults.current() or os.environ.get("ACCEL_BACKEND", "").strip().lower()
+    is_jax = spec.startswith("jax") if isinstance(spec, str) else isinstance(spec.backend, JaxBackend)
 
-    def opened() -> Any:
-        backend = accel.get_backend(spec if is_jax else "jax")
-        return backend, _faults.of(backend).buffer
+    def opened() -> tuple[Queue, Buffer]:
+        queue = accel.get_backend(spec if is_jax else "jax")
+        return queue, queue.faults.buffer
 
     # Opening a backend runs a kernel, and so may making its fault buffer. Those must not end up in this thread's trace.
     with ThreadPoolExecutor(1) if tracing else contextlib.nullcontext() as pool:
-        backend: JaxBackend = (pool.submit(opened).result() if pool else opened())[0]
-    return backend
+        return (pool.submit(opened).result() if pool else opened())[0]
 
 
 def _number(value: Any, annotation: Annotation, name: str) -> Any:
@@ -92,18 +97,19 @@ def _number(value: Any, annotation: Annotation, name: str) -> Any:
 
 
 def call(launch: Launch, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
-    parameters = bound(launch._kernel, args, keywords)
+    source, name = source_of(launch._kernel._definition), launch._kernel.__name__
+    parameters = bind(source, name, args, keywords)
     found: list[Any] = [jnp.zeros(())]
     for parameter in parameters:
-        _foreign.replaced(*parameter, lambda value, annotation, name: found.append(value))
+        foreign.replaced(*parameter, lambda value, annotation, name: found.append(value))
     tracing = any(isinstance(value, jax.core.Tracer) for value in found)
-    backend = _backend(tracing)
+    backend = _queue(tracing)
 
     def change(value: Any, annotation: Annotation, name: str) -> Any:
         value = _without_gradient(value, name)
         if annotation.kind not in ("array", "any"):
             return _number(value, annotation, name) if isinstance(value, jax.Array) else value
-        if isinstance(value, Array) or _foreign.library(value) not in (None, "jax", "numpy"):
+        if isinstance(value, Array) or foreign.library(value) not in (None, "jax", "numpy"):
             raise LaunchError(f"The functional form takes JAX arrays, and '{name}' is not one. Pass its .native.")
         if not isinstance(value, jax.Array | np.ndarray):
             return value
@@ -114,15 +120,15 @@ def call(launch: Launch, args: tuple[Any, ...], keywords: dict[str, Any]) -> tup
             backend, buffer, 0, value.shape, row_strides(value.shape), device_dtype(backend, value.dtype)
         )
 
-    values = tuple(_foreign.replaced(*parameter, change) for parameter in parameters)
+    given = [(foreign.replaced(value, note, name, change), note, name) for value, note, name in parameters]
     with contextlib.ExitStack() as stack:
         if tracing:
             # Checked mode would wait for the launch, which has only been traced.
             stack.enter_context(accel.checked(False))
-            stack.enter_context(_capture.watching(_Tracer()))
-        written = launch._find_plan(values, {})
+            stack.enter_context(queues.observing(_Tracer()))
+        written = launch._plans.launch(launch._grid, Arguments(name, source.head, given))
     if not tracing:
-        _faults.of(backend).hand_over()
+        backend.faults.hand_over()
     with jax.enable_x64(True):
         # A tracer is no array of the backend's.
         result = (lambda buffer: buffer.value) if tracing else backend._expose

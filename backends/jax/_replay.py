@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 from jax import lax
 
+from accel._runtime.steps import bound
 from accel.protocol import Step
 
 from ._buffers import Buffer, Window
+from ._sequencer import Sequencer
 from ._xla import looking_costly
-
-if TYPE_CHECKING:
-    from ._backend import JaxBackend
 
 
 def swapped(value: Any, swap: Callable[[Buffer, int], Any]) -> Any:
@@ -33,7 +32,7 @@ def _written(step: Step) -> Iterator[Buffer]:
     elif step.method == "copy":
         yield step.arguments[0]
     else:
-        yield from (target[0] for target in step.arguments[-1])
+        yield from step.arguments[2]
 
 
 def buffers_of(steps: Sequence[Step]) -> tuple[list[Buffer], list[Buffer]]:
@@ -45,7 +44,7 @@ def buffers_of(steps: Sequence[Step]) -> tuple[list[Buffer], list[Buffer]]:
 
 
 class Replay:
-    def __init__(self, backend: JaxBackend, steps: Sequence[Step]) -> None:
+    def __init__(self, backend: Sequencer, steps: Sequence[Step]) -> None:
         self._backend, self._steps = backend, steps
         self._written, self._read = buffers_of(steps)
         self._call = jax.jit(self._loop, donate_argnums=1)
@@ -63,10 +62,9 @@ class Replay:
 
     def _loop(self, times: Any, written: Any, read: Any, token: Any) -> Any:
         def once(_: Any, values: Any) -> Any:
-            stand_ins = dict(zip([*self._written, *self._read], map(Buffer, [*values, *read]), strict=True))
-            tracing = self._backend._for_tracing()
-            for method, arguments in self._steps:
-                getattr(tracing, method)(*swapped(arguments, lambda buffer, offset: stand_ins[buffer]))
-            return [stand_ins[buffer].value for buffer in self._written]
+            with self._backend._traced(zip([*self._written, *self._read], [*values, *read], strict=True)):
+                for step in self._steps:
+                    bound(step, self._backend)()
+                return [buffer.value for buffer in self._written]
 
         return lax.fori_loop(0, times, once, written), (looking_costly(token) if self._backend._on_host else token) + 1

@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from accel._arguments import Traced
 from accel._compiler import ir
-from accel._compiler.float_functions import ARRAY_NAMES
+from accel._compiler.ir.arithmetic import ARRAY_NAMES
 from accel._compiler.lockstep import Interpreter, Machine, Schedule
 from accel._compiler.lockstep.machine import Mask
+from accel._launch.arguments import Traced
 from accel.protocol import Program
 
 from ._buffers import BYTE, restored, viewed
@@ -137,7 +137,7 @@ def looking_costly(token: Any) -> Any:
 
 class XlaKernel:
     def __init__(self, program: Program, on_host: bool) -> None:
-        self._schedule: Schedule = program._lockstep
+        self._schedule = Schedule.of(program)
         self.has_loops = any(isinstance(node, ir.Loop) for node in self._schedule.effects)
         self._on_host = on_host
         self._jitted = jit(self._trace, static_argnums=(0, 1), donate_argnums=2)

@@ -5,8 +5,8 @@ import pytest
 
 import accel
 from accel._compiler import ir
-from accel._compiler.variation import Level, Variation
-from accel._compiler.verify import InvalidIR, verify
+from accel._compiler.ir.verifier import InvalidIR, verify
+from accel._compiler.passes.variation import Level, Variation
 
 INT32, FLOAT32, BOOL = map(np.dtype, (np.int32, np.float32, bool))
 ONE, HALF, TRUE = (ir.Constant(value.dtype, value) for value in (np.int32(1), np.float32(0.5), np.True_))

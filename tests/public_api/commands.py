@@ -18,7 +18,8 @@ from unittest import mock
 
 import typer
 
-from accel import _cli, _selection
+from accel import _cli
+from accel._runtime import selection
 from accel.algorithms._run import Run
 
 _FILES = {
@@ -126,7 +127,7 @@ def runs():
     yield from _outcome("sat", "sat.cnf --timeout 0 --json", "if unknown")
     yield from _outcome("cache", "", "on success")
     # One that works and one that does not, on every machine.
-    with mock.patch.object(_selection, "names", lambda: ["numpy", "missing"]):
+    with mock.patch.object(selection, "names", lambda: ["numpy", "missing"]):
         for default in ("numpy", "missing"):
             with mock.patch.dict(os.environ, ACCEL_BACKEND=default):
                 yield from _outcome("devices", "--json", "on success")

@@ -12,7 +12,10 @@ from pathlib import Path
 import numpy as np
 
 import accel
-from accel import _default, _download, _function, _kernel, _profiling, _raw, _recording
+from accel._arrays import download
+from accel._language import helpers
+from accel._launch import kernel, raw
+from accel._runtime import defaults, profiling, recording
 from accel.algorithms.cells._substances import Substance
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -21,15 +24,15 @@ _WITHOUT_NAMES = ("accel.testing.conformance", "accel.backends")
 _SPECIAL_NAMES = ("__version__", "__array_api_version__", "__array_namespace_info__")
 # Classes that users are handed but cannot import, by how they come to hold one.
 _HANDED_OUT = {
-    "accel.kernel(...)": _kernel.Kernel,
-    "accel.kernel(...).over(...)": _kernel.Launch,
-    "accel.function(...)": _function.Function,
-    "accel.raw_kernel(...)": _raw.RawKernel,
-    "accel.record(...)": _recording.Recording,
-    "accel.profile(...)": _profiling.Profile,
-    "accel.profile(...).compilation": _profiling.Timing,
-    "accel.use(...)": _default.Choice,
-    "accel.Array.download(...)": _download.Download,
+    "accel.kernel(...)": kernel.Kernel,
+    "accel.kernel(...).over(...)": kernel.Launch,
+    "accel.function(...)": helpers.Function,
+    "accel.raw_kernel(...)": raw.RawKernel,
+    "accel.record(...)": recording.Recording,
+    "accel.profile(...)": profiling.Profile,
+    "accel.profile(...).compilation": profiling.Timing,
+    "accel.use(...)": defaults.Choice,
+    "accel.Array.download(...)": download.Download,
     "accel.algorithms.cells.Cells.substances.NAME": Substance,
 }
 # These can be imported, as for annotations, but their constructors are accel's own.
@@ -64,7 +67,7 @@ def _exported(module):
 
 class _Default:
     def __init__(self, value):
-        named = isinstance(value, type | _function.Function)
+        named = isinstance(value, type | helpers.Function)
         self._text = value.__name__ if named else repr(str(value) if isinstance(value, str) else value)
 
     def __repr__(self):

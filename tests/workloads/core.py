@@ -1,15 +1,16 @@
 """Launches the kernels of the core and of the command line."""
 
 import accel
-from accel import _probe, xp
+from accel import xp
 from accel._cli import demo
+from accel._launch import probe
 from accel.testing import conformance
 
-FOLDERS = ["accel/_cli", "accel/testing", "accel/_probe.py"]
+FOLDERS = ["accel/_cli", "accel/testing", "accel/probe.py"]
 
 
 def run():
-    _probe.probe(accel.get_backend())
+    probe.probe(accel.get_backend())
     demo.mandelbrot.over((6, 8))(xp.empty((6, 8), dtype=xp.int32), 8)
     values = xp.empty(128, dtype=xp.int32)
     conformance._set.over(128)(values, 1)

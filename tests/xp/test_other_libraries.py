@@ -11,7 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import accel
-from accel import _dlpack, primitives, xp
+from accel import primitives, xp
+from accel.xp import _dlpack
 from tests.xp.calls import CALLS
 from tests.xp.test_against_strict import check
 

@@ -8,7 +8,7 @@ import math
 import types
 from typing import Any
 
-from ..._function import Definition
+from ..._language.helpers import Definition
 from .values import describe
 
 _LISTS = "A kernel has no lists. Use a tuple, or accel.private(shape, dtype) with a count for one that grows."

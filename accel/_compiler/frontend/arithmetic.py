@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._dtypes import BOOL, FLOAT64, LIMITS, UINT64, fits, wrap
+from ..._base.dtypes import BOOL, FLOAT64, LIMITS, UINT64, fits, wrap
+from ..._language import portable
 from .. import ir
-from . import portable
 from .builder import Builder
 from .values import BOOLEAN, Refusal, Scalar, Type, is_constant_number
 
@@ -218,7 +218,7 @@ def _compare_with_constant(cx: Builder, name: str, integer: Scalar, constant: An
 
 def _compare_with_float(cx: Builder, name: str, integer: Any, number: Scalar) -> Any:
     type_, own = number.type, cx.type_of(integer)
-    if number.exact is not None and (cx.on_host(integer, number) or (type(integer) is Scalar and cx.target.float64)):
+    if number.exact is not None and (cx.on_host(integer, number) or (type(integer) is Scalar and cx.has_float64)):
         type_ = Type(number.exact.dtype)
         number = cx.convert(number, type_)
     if isinstance(integer, Scalar):

@@ -6,14 +6,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from ..._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, as_dtype, fits, wrap
+from ..._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, as_dtype, fits, wrap
 from .. import ir
-from ..hoisting import HOST_OPERATIONS
+from ..passes.hoisting import HOST_OPERATIONS
+from ..variants import Target
 from .values import BOOLEAN, Refusal, Scalar, Type, describe, how_to_get_a_number, is_number, promote
 
 # Unrolling without bound would otherwise look like a hang.
@@ -22,30 +22,17 @@ _MOST_SHOWN = 100
 _NO_FLOAT64 = "This device has no float64. Use float32, or another device."
 
 
-@dataclass(frozen=True)
-class Target:
-    """What the front end must know of a device."""
-
-    float64: bool
-    subgroups: bool
-    # Whether the lowering has an optional operation on a dtype. If not, the portable definition is inlined.
-    has: Callable[[str, DType], bool]
-    lockstep: bool = False
-    # Whether one core runs a whole group, with its threads as the lanes of vectors.
-    lanes: bool = False
-    # Whether the backend raises a fault itself, at the check that fails.
-    finds_faults: bool = False
-
-
 class Builder(ABC):
-    def __init__(self, kernel: ir.Kernel, target: Target, float_dtype: DType | None, where: ir.Location) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, target: Target, has_float64: bool, float_dtype: DType | None, where: ir.Location
+    ) -> None:
         self.kernel = kernel
-        self.target = target
+        self.target, self.has_float64 = target, has_float64
         self.weak_int = Type(INT64, weak=True)
-        usual = FLOAT64 if target.float64 else FLOAT32
+        usual = FLOAT64 if has_float64 else FLOAT32
         self.weak_float = Type(usual if float_dtype is None else float_dtype, weak=True)
         # On a device without float64, the host does the weak floats' arithmetic on arguments and constants.
-        self._host_computes = float_dtype is None and not target.float64
+        self._host_computes = float_dtype is None and not has_float64
         self._known_to_host: set[ir.Op] = set()
         self.where = where
         self.body = kernel.body
@@ -78,7 +65,7 @@ class Builder(ABC):
 
     def loses_precision(self, type_: Type, *values: Any) -> bool:
         """Whether a choice among these values, in this type, should bring its float64 form along."""
-        narrowed = type_.weak and type_.dtype == FLOAT32 and self.target.float64
+        narrowed = type_.weak and type_.dtype == FLOAT32 and self.has_float64
         return narrowed and all(type(value) is not Scalar or value.exact for value in values)
 
     def on_host(self, *values: Any) -> bool:
@@ -96,7 +83,7 @@ class Builder(ABC):
         op = ir.Op(name, dtype, args, attribute, self.where, self.serial, pinned=pinned)
         if self._host_computes and name in HOST_OPERATIONS and all(map(self._host_knows, args)):
             self._known_to_host.add(op)
-        elif dtype == FLOAT64 and not self.target.float64:
+        elif dtype == FLOAT64 and not self.has_float64:
             raise Refusal(_NO_FLOAT64)
         return op
 
@@ -200,7 +187,7 @@ class Builder(ABC):
         source = self.type_of(value)
         if type_.kind == "b":
             return self.truth(value)
-        if type_.dtype == FLOAT64 and not self.target.float64 and isinstance(value, Scalar):
+        if type_.dtype == FLOAT64 and not self.has_float64 and isinstance(value, Scalar):
             raise Refusal(_NO_FLOAT64)
         if isinstance(value, Scalar) and source.is_weak_integer and type_.kind != "f" and not type_.weak:
             return Scalar(self.emit("cast", type_.dtype, value.value, attribute=ir.WRAPS))

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ... import _records
-from ..._dtypes import BOOL
-from ..._vector import Vector
+from ..._base import records
+from ..._base.dtypes import BOOL
+from ..._language.vectors import Vector
 from . import overloads
 from .flow import branch
 from .values import ArrayRef, Refusal, Scalar, describe, is_constant, is_record
@@ -67,10 +67,10 @@ class _Text:
 
     def _add_record(self, record: Any) -> None:
         cls: Any = type(record)
-        items, names = _records.items(record), _records.field_names(cls)
+        items, names = records.items(record), records.field_names(cls)
         title = "vec" if isinstance(record, Vector) else "" if names is None else cls.__name__
         if not isinstance(record, tuple):
-            base: Any = _records.definer(cls, "__repr__")
+            base: Any = records.definer(cls, "__repr__")
             if base is object:
                 raise Refusal(f"{cls.__name__} has repr=False, so Python would show its address. Show its fields.")
             title, names = cls.__qualname__, tuple(field.name for field in dataclasses.fields(base) if field.repr)
@@ -93,7 +93,7 @@ class _Text:
             self._add_own_text(value, "__str__", partial(str, value))
         elif overloads.defines(value, "__repr__"):
             self._add_own_text(value, "__repr__", partial(repr, value))
-        elif is_constant(value) and not _records.is_record(value):
+        elif is_constant(value) and not records.is_record(value):
             self.add(repr(value) if quoted and not isinstance(value, np.generic) else str(value))
         elif is_record(value):
             self._add_record(value)

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ... import _records
-from ..._function import Function
-from ..._vector import Vector
-from ..source import assigned_names
+from ..._base import records
+from ..._language.helpers import Function, as_helper
+from ..._language.source import assigned_names
+from ..._language.vectors import Vector
 from . import arithmetic, debugging, memory, overloads, standard
 from .flow import UNSET, branch
 from .values import ArrayRef, Method, Range, Refusal, Scalar, describe, is_constant, is_number, is_record
@@ -94,27 +94,27 @@ def _attribute(cx: Translator, node: ast.Attribute) -> Any:
         return cx.type_of(owner).dtype
     if isinstance(owner, Scalar | Range | Method):
         raise Refusal(f"In a kernel, {describe(owner)} has no attribute '{name}'. Use math.* or accel's functions.")
-    if _records.is_record(owner):
+    if records.is_record(owner):
         return _field(cx, owner, name)
     return _plain(cx.captures.attribute(owner, name))
 
 
 def _field(cx: Translator, record: Any, name: str) -> Any:
     cls = type(record)
-    names = _records.field_names(cls) or ()
+    names = records.field_names(cls) or ()
     if name in names:
-        return _plain(_records.items(record)[names.index(name)])
+        return _plain(records.items(record)[names.index(name)])
     own = vars(record) if cls.__dictoffset__ else ()
-    if name in own and not hasattr(type(_records.member(cls, name)), "__set__"):
+    if name in own and not hasattr(type(records.member(cls, name)), "__set__"):
         return _plain(cx.captures.attribute(record, name))
-    if _records.definer(cls, name) is None:
+    if records.definer(cls, name) is None:
         if overloads.defines(record, "__getattr__"):
             return overloads.invoke(cx, record, "__getattr__", name)
         fields = f"Its fields are {', '.join(names)}." if names else "Index or unpack it; it cannot grow or change."
         raise Refusal(f"There is no '{name}' in {describe(record)}. {fields}")
-    if name == "_replace" and not _records.overrides(cls, name):
+    if name == "_replace" and not records.overrides(cls, name):
         return Method(standard.replace, record)
-    member = _records.member(cls, name)
+    member = records.member(cls, name)
     if isinstance(member, Function | types.FunctionType):
         cx.captures.member(cls, name)
         return Method(member, record)
@@ -130,22 +130,17 @@ def _computed_field(cx: Translator, record: Any, name: str, descriptor: Any) -> 
     if is_constant(record):
         return _plain(cx.captures.computed_attribute(record, name))
     if type(descriptor) is property and descriptor.fget:
-        return cx.call(_as_helper(descriptor.fget), record)
+        return cx.call(as_helper(descriptor.fget), record)
     if type(descriptor) is functools.cached_property:
-        return cx.call(_as_helper(descriptor.func), record)
+        return cx.call(as_helper(descriptor.func), record)
     raise Refusal(f"'{name}' is a {type(descriptor).__name__}, which a kernel cannot read. Make it a plain property.")
 
 
 def _set_by_constructor(cls: type, name: str) -> bool:
     """Whether an instance may hide this attribute of its class. A kernel is given only the instance's fields."""
-    steps = (_records.member(cls, step) for step in ("__new__", "__init__", "__post_init__"))
+    steps = (records.member(cls, step) for step in ("__new__", "__init__", "__post_init__"))
     codes = (getattr(getattr(step, "__func__", step), "__code__", None) for step in steps)
     return any(name in code.co_consts for code in codes if code)
-
-
-@functools.cache
-def _as_helper(getter: Callable[..., Any]) -> Function:
-    return getter if isinstance(getter, Function) else Function(getter)
 
 
 def _subscript(cx: Translator, node: ast.Subscript) -> Any:
@@ -233,9 +228,9 @@ def _equal(cx: Translator, a: Any, b: Any) -> Any:
 
 def _compared_fields(record: Any) -> tuple[Any, ...]:
     if isinstance(record, tuple):
-        return _records.items(record)
+        return records.items(record)
     # A subclass with eq=False inherits a comparison of its base's fields.
-    base: Any = _records.definer(type(record), "__eq__")
+    base: Any = records.definer(type(record), "__eq__")
     if base is object:
         raise Refusal(
             f"{type(record).__name__} has eq=False, so == tests identity, which a kernel does not keep. "
@@ -262,7 +257,7 @@ def _contains(cx: Translator, container: Any, item: Any) -> Any:
     if isinstance(container, Range) and container.step == 1 and cx.type_of(item).kind != "f":
         sides = arithmetic.compare(cx, "ge", item, container.start), arithmetic.compare(cx, "lt", item, container.stop)
         return arithmetic.binary(cx, "and", *sides)
-    options = _records.items(container) if isinstance(container, tuple) else cx.items(container)
+    options = records.items(container) if isinstance(container, tuple) else cx.items(container)
     if not all(map(is_number, (item, *options))):
         return short_circuit(cx, False, [partial(_equal, cx, option, item) for option in options])
     found = False

@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..._dtypes import FLOAT64
+from ..._base.dtypes import FLOAT64
+from ..._language.source import Source
 from .. import ir
-from ..source import Source
+from ..reads import is_library
 from .builder import Builder
-from .captures import is_library
 from .values import (
     Path,
     Refusal,

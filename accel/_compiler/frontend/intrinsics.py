@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ... import _language as language
-from ..._dtypes import BOOL, INT32, UINT32, UINT64, fits, is_dtype, unsigned
-from ..._vector import Vector
+from ..._base.dtypes import BOOL, INT32, UINT32, UINT64, fits, is_dtype, unsigned
+from ..._language import gates, portable
+from ..._language import intrinsics as language
+from ..._language.vectors import Vector
 from .. import ir
-from . import arithmetic, gates, memory, portable
+from . import arithmetic, memory
 from .builder import Builder, checked_dtype
 from .values import BOOLEAN, ArrayRef, Range, Refusal, Scalar, Type, describe, is_constant_number, map_numbers
 

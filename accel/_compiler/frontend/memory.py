@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._dtypes import FLOAT64, INT32, INT64, UINT64, DType, fits, unsigned
-from ..._vector import Vector
+from ..._base.dtypes import FLOAT64, INT32, INT64, UINT64, DType, fits, unsigned
+from ..._language import portable
+from ..._language.vectors import Vector
 from .. import ir
-from . import arithmetic, portable
+from . import arithmetic
 from .builder import Builder, checked_dtype
 from .values import (
     ArrayRef,

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ... import _language as language
-from ... import _records
-from ..._function import Function
-from ..._vector import Vector
+from ..._base import records
+from ..._language import intrinsics as language
+from ..._language.helpers import Function
+from ..._language.vectors import Vector
 from . import memory, standard
 from .values import ArrayRef, Method, Range, Refusal, Scalar, describe, is_number
 
@@ -38,13 +38,13 @@ _TAKE_RECORDS = (language.shuffle, standard.replace, dataclasses.replace, bool)
 def defines(value: Any, *names: str) -> bool:
     if isinstance(value, Scalar | ArrayRef | Range | Method) or is_number(value):
         return False
-    return any(_records.overrides(type(value), name) for name in names)
+    return any(records.overrides(type(value), name) for name in names)
 
 
 def invoke(cx: Translator, value: Any, name: str, *args: Any, **keywords: Any) -> Any:
     """Call a special method that the value's class defines."""
     cls = type(value)
-    if not isinstance(_records.member(cls, name), Function):
+    if not isinstance(records.member(cls, name), Function):
         raise Refusal(
             f"{cls.__name__} defines {name}, which Python would call here. Mark it with @accel.function, "
             "or work on the fields instead."
@@ -56,7 +56,7 @@ def _either_side(cx: Translator, a: Any, forward: str, b: Any, reflected: str, c
     """Python's protocol for two operands. NotImplemented leaves the result to the built-in behaviour."""
     attempts = [(a, forward, b)] if type(a) is type(b) and not comparing else [(a, forward, b), (b, reflected, a)]
     more_specific = type(a) is not type(b) and isinstance(b, type(a))
-    if more_specific and (comparing or _records.member(type(a), reflected) is not _records.member(type(b), reflected)):
+    if more_specific and (comparing or records.member(type(a), reflected) is not records.member(type(b), reflected)):
         attempts.reverse()
     declined = False
     for owner, name, other in attempts:
@@ -75,11 +75,11 @@ def _has_built_in(owner: Any, name: str, other: Any, comparing: bool) -> bool:
     """Whether a method that accel models answers for these operands, so that Python would ask no further."""
     if isinstance(owner, Vector) and name not in ("__eq__", "__ne__"):
         return hasattr(Vector, name)
-    if not comparing or not _records.is_record(owner) or is_number(owner):
+    if not comparing or not records.is_record(owner) or is_number(owner):
         return False
     if isinstance(owner, tuple):
         return isinstance(other, tuple)
-    return type(owner) is type(other) and _records.member(type(owner), name) is not _records.member(object, name)
+    return type(owner) is type(other) and records.member(type(owner), name) is not records.member(object, name)
 
 
 def compare(cx: Translator, name: str, a: Any, b: Any) -> Any:
@@ -115,7 +115,7 @@ def operate(cx: Translator, name: str, a: Any, b: Any, in_place: bool = False) -
 def _stored(value: Any) -> Any:
     """A tuple with the items that this one holds, and without its class's methods."""
     if isinstance(value, tuple) and defines(value, "__iter__", "__len__", "__getitem__", "__bool__"):
-        return Vector(_records.items(value)) if isinstance(value, Vector) else _records.items(value)
+        return Vector(records.items(value)) if isinstance(value, Vector) else records.items(value)
     return value
 
 
@@ -174,7 +174,7 @@ def built_in(cx: Translator, function: Any, args: tuple[Any, ...], keywords: dic
         if function is reversed and defines(value, "__len__", "__getitem__"):
             raise Refusal(f"{type(value).__name__} has its own items, and no __reversed__. Index it in a loop.")
         if function in (len, reversed) and isinstance(value, tuple):
-            items = _records.items(value)
+            items = records.items(value)
             return len(items) if function is len else items[::-1]
     return NotImplemented
 

@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from ... import _records
-from ..._dtypes import UINT64, is_dtype, unsigned
-from ..._vector import Vector
+from ..._base import records
+from ..._base.dtypes import UINT64, is_dtype, unsigned
+from ..._language import portable
+from ..._language.vectors import Vector
 from .. import ir
-from . import arithmetic, memory, portable
+from . import arithmetic, memory
 from .builder import MOST_OPERATIONS, Builder
 from .values import (
     ArrayRef,
@@ -229,13 +230,13 @@ def _folding(python: Callable[..., Any], handler: Callable[..., Any]) -> Callabl
 
 
 def replace(cx: Builder, record: Any, /, **changes: Any) -> Any:
-    names = _records.field_names(type(record)) if is_record(record) else None
+    names = records.field_names(type(record)) if is_record(record) else None
     if names is None:
         raise Refusal(f"A NamedTuple or a frozen dataclass is needed here, but this is {describe(record)}.")
     if unknown := [name for name in changes if name not in names]:
         raise Refusal(f"There is no '{unknown[0]}' in {describe(record)}. Its fields are {', '.join(names)}.")
-    fields = dict(zip(names, _records.items(record), strict=True))
-    if isinstance(record, tuple) and not _records.overrides(type(record), "_make"):
+    fields = dict(zip(names, records.items(record), strict=True))
+    if isinstance(record, tuple) and not records.overrides(type(record), "_make"):
         # As in Python, this passes by the class's constructor.
         return cx.record(type(record), list((fields | changes).values()))
     return cx.construct(type(record), **(fields | changes))

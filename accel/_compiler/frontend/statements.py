@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..._dtypes import UINT64
+from ..._base.dtypes import UINT64
+from ..._language.source import assigned_names, interpret
 from .. import ir
-from ..source import assigned_names, interpret
 from . import arithmetic, debugging, memory, overloads
 from .expressions import condition, operator_name
 from .flow import Carried, Join, branch

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ... import _records
-from ..._dtypes import DType, is_dtype
-from ..._function import Function
+from ..._base import records
+from ..._base.dtypes import DType, is_dtype
+from ..._language.helpers import Function
+from ..._language.source import ANY, Annotation, Source, field_annotations
 from .. import ir
-from ..source import ANY, Annotation, Source, field_annotations, source_of
+from ..variants import Target
 from . import advice, expressions, intrinsics, memory, overloads, standard, statements
-from .builder import MOST_OPERATIONS, Builder, Target, checked_dtype
+from .builder import MOST_OPERATIONS, Builder, checked_dtype
 from .captures import Captures
 from .flow import Frame, Knowledge
 from .values import (
@@ -60,15 +61,17 @@ def _fingerprint(value: Any) -> Hashable:
     if (parts := children(value)) is not None:
         cls: Any = type(value)
         return cls, value.function if isinstance(value, Method) else None, *map(_fingerprint, parts)
-    key = _records.constant_key(value)
+    key = records.constant_key(value)
     return key if isinstance(value, Hashable | np.ndarray) else id(value)
 
 
 class Translator(Builder):
     frame: Frame
 
-    def __init__(self, kernel: ir.Kernel, target: Target, float_dtype: DType | None, where: ir.Location) -> None:
-        super().__init__(kernel, target, float_dtype, where)
+    def __init__(
+        self, kernel: ir.Kernel, target: Target, has_float64: bool, float_dtype: DType | None, where: ir.Location
+    ) -> None:
+        super().__init__(kernel, target, has_float64, float_dtype, where)
         self.captures = Captures()
         self._knowledge: dict[Hashable, Knowledge] = {}
         self._active: list[Hashable] = []
@@ -104,7 +107,7 @@ class Translator(Builder):
         if overloads.defines(value, "__iter__"):
             return self.items(overloads.invoke(self, value, "__iter__"))
         if isinstance(value, tuple):
-            return _records.items(value)
+            return records.items(value)
         if isinstance(value, frozenset) and all(map(is_number, value)):
             return tuple(sorted(value))
         length = memory.shape_of(value)[0] if isinstance(value, ArrayRef) and value.ndim else None
@@ -147,7 +150,7 @@ class Translator(Builder):
             isinstance(function, Function)
             or (is_record(function) and overloads.defines(function, "__call__"))
             or is_dtype(function)
-            or _records.is_record_class(function)
+            or records.is_record_class(function)
             or (callable(function) and isinstance(function, Hashable) and function in _CALLS)
         ):
             raise Refusal(advice.for_call(function))
@@ -156,7 +159,7 @@ class Translator(Builder):
         if isinstance(function, Method):
             return self.call(function.function, function.owner, *args, **keywords)
         if isinstance(function, Function):
-            source = source_of(function._definition)
+            source = self.captures.source(function._definition)
             return self.inline(source, self._bind(source, args, keywords))
         if is_record(function):
             return overloads.invoke(self, function, "__call__", *args, **keywords)
@@ -176,9 +179,9 @@ class Translator(Builder):
         return _CALLS[function](self, *args, **keywords)
 
     def construct(self, cls: type, /, *args: Any, **keywords: Any) -> Any:
-        names = _records.field_names(cls)
+        names = records.field_names(cls)
         steps = (cls, "__new__"), (cls, "__init__"), (cls, "__post_init__"), (type(cls), "__call__")
-        own = [f", which has its own {name}" for owner, name in steps if _records.overrides(owner, name)]
+        own = [f", which has its own {name}" for owner, name in steps if records.overrides(owner, name)]
         if names is None or own:
             raise Refusal(
                 f"A kernel cannot run the constructor of {cls.__name__}{''.join(own[:1])}. Make the record outside "
@@ -198,11 +201,11 @@ class Translator(Builder):
 
     def record(self, cls: type, values: list[Any]) -> Any:
         """A record of these fields, each held to its annotation."""
-        if problem := _records.unsupported(cls):
+        if problem := records.unsupported(cls):
             raise Refusal(f"This makes {problem}")
-        names, record = _records.field_names(cls) or (), _records.build(cls, values)
-        fields = zip(names, _records.items(record), field_annotations(record), strict=True)
-        return _records.build(cls, [self.annotated(value, note, f"The field '{n}'") for n, value, note in fields])
+        names, record = records.field_names(cls) or (), records.build(cls, values)
+        fields = zip(names, records.items(record), field_annotations(record), strict=True)
+        return records.build(cls, [self.annotated(value, note, f"The field '{n}'") for n, value, note in fields])
 
     def _bind(self, source: Source, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         given = _arguments(source.node.name, source.signature, args, keywords)

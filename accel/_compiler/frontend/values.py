@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _records
-from ..._dtypes import BOOL, DType, is_dtype
+from ..._base import records
+from ..._base.dtypes import BOOL, DType, is_dtype
 from .. import ir
 
 
@@ -111,7 +111,7 @@ def is_number(value: Any) -> bool:
 
 def is_record(value: Any) -> bool:
     """Whether this is one of the user's records. The front end's own values are frozen dataclasses too."""
-    return not isinstance(value, Scalar | ArrayRef | Range | Method | Unusable) and _records.is_record(value)
+    return not isinstance(value, Scalar | ArrayRef | Range | Method | Unusable) and records.is_record(value)
 
 
 def children(value: Any) -> Sequence[Any] | None:
@@ -123,7 +123,7 @@ def children(value: Any) -> Sequence[Any] | None:
         return value.start, value.stop, value.step
     if isinstance(value, Method):
         return (value.owner,)
-    return _records.items(value) if is_record(value) else None
+    return records.items(value) if is_record(value) else None
 
 
 def _rebuild(like: Any, items: Sequence[Any]) -> Any:
@@ -131,7 +131,7 @@ def _rebuild(like: Any, items: Sequence[Any]) -> Any:
         return ArrayRef(like.memory, tuple(items))
     if isinstance(like, Range):
         return Range(items[0], items[1], items[2], like.unroll_by, like.backwards)
-    return Method(like.function, items[0]) if isinstance(like, Method) else _records.build(type(like), items)
+    return Method(like.function, items[0]) if isinstance(like, Method) else records.build(type(like), items)
 
 
 Path = tuple[int, ...]
@@ -162,7 +162,7 @@ def is_constant(value: Any) -> bool:
 def same_number(a: Any, b: Any) -> bool:
     if isinstance(a, Scalar) or isinstance(b, Scalar):
         return isinstance(a, Scalar) and isinstance(b, Scalar) and a == b
-    return _records.constant_key(a) == _records.constant_key(b)
+    return records.constant_key(a) == records.constant_key(b)
 
 
 def same_structure(a: Any, b: Any) -> bool:
@@ -171,7 +171,7 @@ def same_structure(a: Any, b: Any) -> bool:
         return is_number(a) and is_number(b)
     first, second = children(a), children(b)
     if first is None or second is None:
-        return first is second and (a is b or _records.constant_key(a) == _records.constant_key(b))
+        return first is second and (a is b or records.constant_key(a) == records.constant_key(b))
     return (
         type(a) is type(b)
         and len(first) == len(second)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._dtypes import unsigned
-from ..._errors import KernelFault
+from ..._base.dtypes import unsigned
+from ..._base.errors import KernelFault
 from .. import ir, problems
 from .faults import FaultFinder
 from .machine import Mask

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._errors import KernelFault
+from ..._base.errors import KernelFault
 from .. import ir, problems
 from .interpreter import Interpreter
 from .machine import Mask

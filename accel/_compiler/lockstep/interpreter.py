@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._dtypes import UINT32
+from ..._base.dtypes import UINT32
 from .. import ir
 from . import atomics
 from .machine import Machine, Mask

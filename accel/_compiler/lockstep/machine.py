@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from ..._dtypes import DType
+from ..._base.dtypes import DType
 
 # A bool vector or scalar, or None for every thread.
 Mask = Any

@@ -6,8 +6,9 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
+from ..._base.programs import Program
 from .. import ir
-from ..variation import Level, Variation
+from ..passes.variation import Level, Variation
 
 
 class Effects(NamedTuple):
@@ -38,6 +39,11 @@ class Schedule:
             values += [memory.offset, *memory.shape, *(memory.strides or ())]
         self.buffers = buffers
         self.inputs = [value for value in dict.fromkeys(values) if isinstance(value, ir.Input)]
+
+    @staticmethod
+    def of(program: Program) -> Schedule:
+        assert isinstance(program._ir, ir.Kernel)
+        return Schedule(program._ir)
 
     def is_uniform(self, item: object) -> bool:
         return self._variation.of(item) == Level.UNIFORM

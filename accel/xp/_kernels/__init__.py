@@ -8,8 +8,8 @@ from __future__ import annotations
 import functools
 import importlib
 
-from ..._library import Operation
-from ...protocol import Backend
+from ..._arrays.libraries import Operation
+from ..._runtime.queues import Queue
 
 _MODULES = {
     **dict.fromkeys(("sum", "prod", "min", "max", "all", "any", "argmin", "argmax"), "reducing"),
@@ -25,6 +25,6 @@ def _load(name: str) -> Operation:
     return operation
 
 
-def find(backend: Backend, name: str) -> Operation:
+def find(backend: Queue, name: str) -> Operation:
     # Every other operation finds the backend in its arrays.
     return functools.partial(_load(name), backend) if name == "ramp" else _load(name)

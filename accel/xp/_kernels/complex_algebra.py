@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._compiler.frontend.portable import whole
-from ..._function import function
-from ..._language import Const
+from ..._language.helpers import function
+from ..._language.intrinsics import Const
+from ..._language.portable import whole
 from . import complex_analysis as analysis
 from . import real
 

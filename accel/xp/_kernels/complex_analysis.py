@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._function import function
+from ..._language.helpers import function
 
 # Beside a number this large, 1 is lost in rounding.
 _HUGE = 1e17

@@ -13,18 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _views
-from ..._allocation import allocate
-from ..._array import Array
+from ..._arrays import views
+from ..._arrays.allocation import allocate
+from ..._arrays.array import Array
+from ..._arrays.overlap import overlap
+from ..._base.dtypes import DType, part_dtype, unsigned
+from ..._base.layout import Shape
 from ..._copying import dense, duplicate, is_same_view, is_small, simplified, unravel
-from ..._dtypes import DType, part_dtype, unsigned
-from ..._function import function
-from ..._kernel import Kernel, kernel
-from ..._language import Const, bitcast, global_id, load, store
-from ..._layout import Shape
-from ..._overlap import overlap
-from ...protocol import Backend
-from .._shortcuts import stand_in
+from ..._language.helpers import function
+from ..._language.intrinsics import Const, bitcast, global_id, load, store
+from ..._launch.kernel import Kernel, kernel
+from ..._runtime.queues import Queue
+from .._shortcuts import placeholder
 from . import complex_algebra, real
 
 # Where an operand comes from: its array, that array over and over, the launch's own arguments, or the result's array.
@@ -139,7 +139,7 @@ def map_strided(
 class Mapper:
     """One function on one backend, for operands of these dtypes."""
 
-    def __init__(self, backend: Backend, name: str, dtypes: tuple[DType, ...], result: DType) -> None:
+    def __init__(self, backend: Queue, name: str, dtypes: tuple[DType, ...], result: DType) -> None:
         self._backend, self._result = backend, result
         operands: list[Operand] = []
         for dtype in dtypes:
@@ -152,14 +152,14 @@ class Mapper:
         self._form = Form(call, tuple(operands), 1 + (result.kind == "c"), dtypes[0] == result)
         self._unpack = [struct.Struct(operand.bits.char * operand.parts).unpack for operand in operands]
         self._blanks = [(0,) * operand.parts for operand in operands]
-        self._stand_ins = [stand_in(backend, operand.dtype) for operand in operands]
+        self._placeholders = [placeholder(backend, operand.dtype) for operand in operands]
         self._count = 4 if backend.device.supports("gpu") and not is_complex else 1
         self._dense, self._strided = separate(map_dense), separate(map_strided)
         self._dense.__name__ = self._strided.__name__ = f"xp.{name}"
 
     def _updatable(self, operands: Sequence[Any], out: Array | None, small: bool) -> Array | None:
         """`out`, if a kernel can write it while it reads the other operands."""
-        if out is None or (small and not out._kind[3]):
+        if out is None or (small and not out._kind.is_dense):
             return None
         for x in operands[1:]:
             if type(x) is Array and x._low < out._high and overlap(x, out):
@@ -170,39 +170,39 @@ class Mapper:
         size = math.prod(shape)
         small = is_small(size)
         target = out if out is None else self._updatable(operands, out, small)
-        if target is not None and not target._kind[3]:
+        if target is not None and not target._kind.is_dense:
             return self._run_strided(shape, operands, target)
         arrays, modes = [], 0
         words: tuple[int, ...] = ()
         for k, x in enumerate(operands):
             if type(x) is not Array:
                 words += self._unpack[k](x)
-                x, mode = self._stand_ins[k], _NUMBER
+                x, mode = self._placeholders[k], _NUMBER
             else:
                 words += self._blanks[k]
                 if target is not None and not k:
-                    x, mode = self._stand_ins[k], _RESULT
-                elif x._kind[3] and x._shape == shape:
+                    x, mode = self._placeholders[k], _RESULT
+                elif x._kind.is_dense and x._shape == shape:
                     mode = _ARRAY
                 elif x.size == 1 or (small and x._shape == shape[-len(x._shape) :]):
                     x, mode = dense(x), _REPEATED
                 elif small:
-                    x, mode = duplicate(_views.broadcast(x, shape), x._dtype), _ARRAY
+                    x, mode = duplicate(views.broadcast(x, shape), x._dtype), _ARRAY
                 else:
                     return self._run_strided(shape, operands, target)
-            arrays.append(_views.flat(x))
+            arrays.append(views.flat(x))
             modes |= mode << 2 * k
         if target is None:
             target = allocate(self._backend, shape, self._result)
         count = 1 if small else self._count
-        self._dense.over(-(-size // count))(self._form, count, _views.flat(target), tuple(arrays), words, modes)
+        self._dense.over(-(-size // count))(self._form, count, views.flat(target), tuple(arrays), words, modes)
         return target
 
     def _run_strided(self, shape: Shape, operands: Sequence[Any], target: Array | None) -> Array:
         result = allocate(self._backend, shape, self._result) if target is None else target
         read = {k: x for k, x in enumerate(operands) if type(x) is Array and (k or target is None)}
-        out, *views = map(_views.pairs, simplified(result, *(_views.broadcast(x, shape) for x in read.values())))
-        arrays = tuple(map(dict(zip(read, views, strict=True)).get, range(len(operands))))
+        out, *sources = map(views.pairs, simplified(result, *(views.broadcast(x, shape) for x in read.values())))
+        arrays = tuple(map(dict(zip(read, sources, strict=True)).get, range(len(operands))))
         words = [self._blanks[k] if type(x) is Array else self._unpack[k](x) for k, x in enumerate(operands)]
         self._strided.over(result.size)(self._form, target is not None, out, arrays, sum(words, ()))
         return result

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ... import _layout, _views
-from ..._allocation import allocate
-from ..._array import Array
+from ..._arrays import views
+from ..._arrays.allocation import allocate
+from ..._arrays.array import Array
+from ..._arrays.overlap import overlap
+from ..._base import layout
+from ..._base.dtypes import INT64, DType
+from ..._base.layout import Shape
 from ..._copying import duplicate, is_small, unravel
-from ..._dtypes import INT64, DType
-from ..._kernel import kernel
-from ..._language import Const, global_id
-from ..._layout import Shape
-from ..._overlap import overlap
-from ...protocol import Backend
+from ..._language.intrinsics import Const, global_id
+from ..._launch.kernel import kernel
+from ..._runtime.queues import Queue
 
 
 @kernel
@@ -44,20 +45,20 @@ def _move(scatters: bool, picked: Array, indices: Array, x: Array, strides: Shap
     index_strides = indices._strides
     if x.dtype.kind == "c":
         index_strides, strides, step = (*index_strides, 0), (*(2 * each for each in strides), 1), 2 * step
-    picked, x = _views.words(picked), _views.words(x)
-    low, high = _layout.reach(x.shape, x._strides)
-    whole = _views.loose(x._like(x._offset + low, (high - low,), (1,)))
+    picked, x = views.words(picked), views.words(x)
+    low, high = layout.reach(x.shape, x._strides)
+    whole = views.loose(x._like(x._offset + low, (high - low,), (1,)))
     if overlap(whole, indices):
         # Though not x itself, but what lies between its elements.
         indices = duplicate(indices, INT64)
         index_strides = (*indices._strides, 0)[: picked.ndim]
     if overlap(whole, picked):
         picked = duplicate(picked, picked.dtype)
-    shape, walks = _layout.collapse(picked.shape, [picked._strides, index_strides, strides])
+    shape, walks = layout.collapse(picked.shape, [picked._strides, index_strides, strides])
     if is_small(picked.size):
-        shape, walks = _layout.collapse(shape, walks, -(-len(shape) // 4) * 4)
-    views = (_views.loose(a._like(a._offset, shape, walk)) for a, walk in zip((picked, indices), walks, strict=False))
-    move_indexed.over(picked.size)(scatters, *views, whole, -low, walks[2], extent, step if extent != 1 else 0)
+        shape, walks = layout.collapse(shape, walks, -(-len(shape) // 4) * 4)
+    ends = (views.loose(a._like(a._offset, shape, walk)) for a, walk in zip((picked, indices), walks, strict=False))
+    move_indexed.over(picked.size)(scatters, *ends, whole, -low, walks[2], extent, step if extent != 1 else 0)
 
 
 def _move_selection(x: Array, values: Array | None, indices: Sequence[Array], axis: int) -> Array:
@@ -103,7 +104,7 @@ def count_up(out: Array, start: Any, step: Any) -> None:
     out[i] = out.dtype.type(start + step * step.dtype.type(i))
 
 
-def ramp(backend: Backend, start: Any, step: Any, *, count: int, dtype: DType) -> Array:
+def ramp(backend: Queue, start: Any, step: Any, *, count: int, dtype: DType) -> Array:
     out = allocate(backend, (count,), dtype)
     count_up.over(count)(out, start, step)
     return out

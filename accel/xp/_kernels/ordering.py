@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ... import _views
-from ..._allocation import allocate
-from ..._array import Array
+from ..._arrays import views
+from ..._arrays.allocation import allocate
+from ..._arrays.array import Array
+from ..._base.dtypes import INT64
 from ..._copying import converted, dense, duplicate, is_small, reshaped
-from ..._dtypes import INT64
-from ..._function import function
-from ..._kernel import kernel
-from ..._language import Const, global_id, unroll
+from ..._language.helpers import function
+from ..._language.intrinsics import Const, global_id, unroll
+from ..._launch.kernel import kernel
 from ...primitives import _scan, _sort
 from ...primitives._arguments import position_dtype
 from ...primitives._compaction import keep_flagged
@@ -30,8 +30,8 @@ def _complex_products(x: Array, axis: int) -> Array:
     """The scan takes only real numbers. Each step here doubles how far back an element's product reaches."""
     x, reach = duplicate(x, x.dtype), 1
     while reach < x.shape[axis]:
-        later = _views.along(x, axis, reach, None)
-        later *= _views.along(x, axis, None, -reach)
+        later = views.along(x, axis, reach, None)
+        later *= views.along(x, axis, None, -reach)
         reach *= 2
     return x
 
@@ -40,12 +40,12 @@ def cumulative(operation: str, x: Array, *, axis: int) -> Array:
     if x._dtype.kind == "c":
         if operation == "product":
             return _complex_products(x, axis)
-        sums = cumulative(operation, _views.pairs(x), axis=axis)
+        sums = cumulative(operation, views.pairs(x), axis=axis)
         return reshaped(sums.view(x.dtype), x.shape)
     length = x._shape[axis]
     if x.size == length and not is_small(length):
         out = allocate(x._backend, x._shape, x._dtype)
-        _scan.scan(reshaped(x, (length,)), _views.flat(out), operation, inclusive=True)
+        _scan.scan(reshaped(x, (length,)), views.flat(out), operation, inclusive=True)
         return out
     if axis == 0 and x.size // length >= _MANY_COLUMNS:
         out = allocate(x.backend, x.shape, x.dtype)
@@ -69,7 +69,7 @@ def _sorted_pairs(keys: Array, values: Array | None, bits: int | None = None) ->
 def _order(x: Array) -> Array:
     """The flat positions that sort each row: all are sorted together, and then stably by their row."""
     length = x.shape[-1]
-    order: Any = _sorted_pairs(_views.flat(dense(x)), None).values
+    order: Any = _sorted_pairs(views.flat(dense(x)), None).values
     if x.size > length:
         order = _sorted_pairs(order // length, order, (x.size // length - 1).bit_length()).values
     return converted(order, INT64)
@@ -93,7 +93,7 @@ def rank_in_rows(places: Const[bool], x: Array, out: Array, length: int) -> None
 
 def _ranked(x: Array, places: bool) -> Array:
     out = allocate(x.backend, x.shape, INT64 if places else x.dtype)
-    rank_in_rows.over(x.size, group=64)(places, _views.flat(dense(x)), _views.flat(out), x.shape[-1])
+    rank_in_rows.over(x.size, group=64)(places, views.flat(dense(x)), views.flat(out), x.shape[-1])
     return out
 
 
@@ -111,9 +111,9 @@ def sort(x: Array) -> Array:
         return _ranked(x, places=False)
     x = dense(x)
     if x.size > x.shape[-1] or is_small(x.size):
-        return reshaped(moving.gather(_views.flat(x), _order(x), axis=0), x.shape)
+        return reshaped(moving.gather(views.flat(x), _order(x), axis=0), x.shape)
     out = allocate(x.backend, x.shape, x.dtype)
-    _sort.sort(Pairs(_views.flat(x), None), Pairs(_views.flat(out), None), _sort.Order())
+    _sort.sort(Pairs(views.flat(x), None), Pairs(views.flat(out), None), _sort.Order())
     return out
 
 
@@ -128,7 +128,7 @@ def list_flagged(counts: Array, out: Array) -> None:
 def _counts_before(flags: Array) -> Array:
     """For each element, and then for the end."""
     counts = allocate(flags.backend, (flags.size + 1,), position_dtype(flags.size))
-    _scan.scan(_views.flat(dense(flags)), counts, counting=True)
+    _scan.scan(views.flat(dense(flags)), counts, counting=True)
     return counts
 
 
@@ -142,7 +142,7 @@ def nonzero(flags: Array) -> Array:
 @repeatable
 def _kept(x: Array, counts: Array, room: int) -> Array:
     out = allocate(x.backend, (room,), x.dtype)
-    keep_flagged.over(x.size)(_views.words(_views.flat(dense(x))), counts, _views.words(out))
+    keep_flagged.over(x.size)(views.words(views.flat(dense(x))), counts, views.words(out))
     return out
 
 
@@ -152,7 +152,7 @@ def masked(x: Array, mask: Array) -> Array:
     if not is_small(x.size):
         return _kept(x, counts, int(counts[-1, ...]))
     # With room for all, no launch has to wait for the count.
-    return _views.along(_kept(x, counts, x.size), 0, None, int(counts[-1, ...]))
+    return views.along(_kept(x, counts, x.size), 0, None, int(counts[-1, ...]))
 
 
 @kernel
@@ -170,7 +170,7 @@ def bisect(ordered: Array, values: Array, out: Array, right: bool) -> None:
 
 def searchsorted(ordered: Array, values: Array, *, side: str) -> Array:
     out = allocate(ordered.backend, values.shape, INT64)
-    bisect.over(out.size)(_views.loose(ordered), _views.flat(dense(values)), _views.flat(out), side == "right")
+    bisect.over(out.size)(views.loose(ordered), views.flat(dense(values)), views.flat(out), side == "right")
     return out
 
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ... import _layout, _views
-from ..._allocation import allocate
-from ..._array import Array
+from ..._arrays import views
+from ..._arrays.allocation import allocate
+from ..._arrays.array import Array
+from ..._base import layout
+from ..._base.dtypes import INT32
 from ..._copying import converted, is_small, reshaped
-from ..._dtypes import INT32
-from ..._function import function
-from ..._kernel import kernel
-from ..._language import barrier, global_id, group_id, load, local_id, private, shared, store, unroll
+from ..._language.helpers import function
+from ..._language.intrinsics import barrier, global_id, group_id, load, local_id, private, shared, store, unroll
+from ..._launch.kernel import kernel
 from ...primitives._arguments import works_in_groups
 from . import reducing
 
@@ -80,11 +81,11 @@ def multiply_tiles(a: Array, b: Array, out: Array) -> None:
 
 def _padded(x: Array) -> Array:
     shape = (x.shape[0], -(-x.shape[1] // _DEPTH) * _DEPTH, -(-x.shape[2] // _TILE) * _TILE)
-    if shape == x.shape and _views.is_dense(x):
+    if shape == x.shape and x._kind.is_dense:
         return x
     padded = allocate(x.backend, shape, x.dtype)
     # A group is as deep as a sector of memory is long, so that even a transposed source is read in whole ones.
-    pad_matrices.over(shape, group=(1, _DEPTH, 32))(_views.loose(x), padded)
+    pad_matrices.over(shape, group=(1, _DEPTH, 32))(views.loose(x), padded)
     return padded
 
 
@@ -104,18 +105,18 @@ def _multiply_stacks(a: Array, b: Array) -> Array:
         tiles = (count, -(-rows // _TILE), -(-columns // _TILE))
         multiply_tiles.over(groups=tiles, group=(1, 1, _THREADS))(_padded(a.mT), _padded(b), out)
     else:
-        multiply_plainly.over(results)(_views.loose(a), _views.loose(b), _views.flat(out))
+        multiply_plainly.over(results)(views.loose(a), views.loose(b), views.flat(out))
     return out
 
 
 def matmul(a: Array, b: Array) -> Array:
-    stack = _layout.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    stack = layout.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = (*stack, a.shape[-2], b.shape[-1])
     if a.dtype.kind == "c":
-        (x, y), (u, v) = ([_views.part(each, which) for which in (0, 1)] for each in (a, b))
+        (x, y), (u, v) = ([views.part(each, which) for which in (0, 1)] for each in (a, b))
         out = allocate(a.backend, shape, a.dtype)
-        _views.part(out, 0)[...] = matmul(x, u) - matmul(y, v)
-        _views.part(out, 1)[...] = matmul(x, v) + matmul(y, u)
+        views.part(out, 0)[...] = matmul(x, u) - matmul(y, v)
+        views.part(out, 1)[...] = matmul(x, v) + matmul(y, u)
         return out
     if a.dtype.itemsize < 4:
         return converted(matmul(converted(a, INT32), converted(b, INT32)), a.dtype)
@@ -123,7 +124,7 @@ def matmul(a: Array, b: Array) -> Array:
         # A stack that meets one matrix is one tall matrix.
         a, b = reshaped(a, (1, a.size // a.shape[-1], a.shape[-1])), reshaped(b, (1, *b.shape[-2:]))
     else:
-        a, b = (reshaped(_views.broadcast(x, stack + x.shape[-2:]), (math.prod(stack), *x.shape[-2:])) for x in (a, b))
+        a, b = (reshaped(views.broadcast(x, stack + x.shape[-2:]), (math.prod(stack), *x.shape[-2:])) for x in (a, b))
     return reshaped(_multiply_stacks(a, b), shape)
 
 

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _views
-from ..._allocation import allocate
-from ..._array import Array
+from ..._arrays import views
+from ..._arrays.allocation import allocate
+from ..._arrays.array import Array
+from ..._base.dtypes import INT64, DType, part_dtype
 from ..._copying import converted, dense, is_small, reshaped
-from ..._dtypes import INT64, DType, part_dtype
-from ..._function import function
-from ..._kernel import Kernel, kernel
-from ..._language import Const, barrier, global_id, group_id, local_id, shared, unroll
+from ..._language.helpers import function
+from ..._language.intrinsics import Const, barrier, global_id, group_id, local_id, shared, unroll
+from ..._launch.kernel import Kernel, kernel
 from ...primitives._arguments import works_in_groups
 from . import complex_algebra, real
 from .mapping import evaluate, separate
@@ -141,7 +141,7 @@ def _lined_up(x: Array, axes: tuple[int, ...]) -> tuple[Array, int, int]:
     length, long = math.prod([shape[axis] for axis in axes]), [axis for axis in axes if shape[axis] > 1] or [0]
     if math.prod(shape[min(long) : max(long) + 1]) == length:
         return dense(x), length, math.prod(shape[max(long) + 1 :])
-    return dense(_views.permuted(x, [*(axis for axis in range(len(shape)) if axis not in axes), *axes])), length, 1
+    return dense(views.permuted(x, [*(axis for axis in range(len(shape)) if axis not in axes), *axes])), length, 1
 
 
 def reduce(name: str, x: Array, *, axes: tuple[int, ...], dtype: DType) -> Array:
@@ -156,13 +156,13 @@ def reduce(name: str, x: Array, *, axes: tuple[int, ...], dtype: DType) -> Array
         how, by_strands, by_spans = _prepared(name, x._dtype, dtype, places is not None)
         in_spans = columns == 1 and length > 64 and (length >= 2048 or lines <= 1024) and works_in_groups(backend)
         left = -(-length // _SPAN) if in_spans else _strands(lines, length, columns)
-        source = _views.flat(x), places
+        source = views.flat(x), places
         x = allocate(backend, (lines * left,), dtype)
         places = allocate(backend, x._shape, INT64) if finds else None
         if in_spans:
-            by_spans.over(groups=lines * left, group=_THREADS)(how, source, (_views.flat(x), places), length, left)
+            by_spans.over(groups=lines * left, group=_THREADS)(how, source, (views.flat(x), places), length, left)
         else:
-            by_strands.over(lines * left)(how, source, (_views.flat(x), places), length, columns, left)
+            by_strands.over(lines * left)(how, source, (views.flat(x), places), length, columns, left)
         if left == 1:
             return reshaped(x if places is None else places, shape)
         length = left

@@ -1,0 +1,339 @@
+"""`Array`: a mutable, strided view of a backend's buffer."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._base import layout
+from .._base.dtypes import DType, HostArray, array_dtype, part_dtype
+from .._base.errors import LaunchError
+from .._base.layout import Shape
+from .._base.marker import ArrayMarker
+from .._runtime.backend import Buffer, ForeignArray
+from .._runtime.queues import Queue
+from .download import Download
+
+WIDE = 2**31
+
+
+class Writes(Enum):
+    """What becomes of a write to an array."""
+
+    FREE = auto()
+    NOTIFIED = auto()
+    REFUSED = auto()
+
+
+class Kind(NamedTuple):
+    """All about an array that a kernel is specialised on. Kinds are interned, so a launch compares them with `is`."""
+
+    queue_id: int
+    dtype: DType
+    rank: int
+    # Whether it is contiguous and starts on a 16-byte boundary.
+    is_dense: bool
+    # Whether its indices need 64 bits.
+    is_wide: bool
+    writes: Writes
+
+    def interned(self) -> Kind:
+        return _kinds.setdefault(self, self)
+
+
+_kinds: dict[Kind, Kind] = {}
+
+
+class Guard(NamedTuple):
+    """Stands before each write to an array and to its views. It refuses the write, or tells the memory's owner."""
+
+    # Ends the sentence "It is ...", and gives the cure.
+    refusal: str = ""
+    notify: Callable[[], None] = lambda: None
+
+
+VALUE = Guard(
+    "a value: an integer for every axis, as in a[0], gives a copy of the element. For a view of it, write a[0, ...]"
+)
+_BROADCAST = "a broadcast view, which repeats its elements. Take xp.asarray(x, copy=True)"
+
+
+class Array(ArrayMarker):
+    """An array on a backend's device. Make one with `accel.asarray` or `accel.xp`."""
+
+    __slots__ = (
+        *("__weakref__", "_backend", "_buffer", "_address", "_offset", "_shape", "_strides", "_dtype"),
+        *("_contiguous", "_low", "_high", "_kind", "_facts", "_native", "_flat", "_guard"),
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("make an array with accel.asarray(...) or a function of accel.xp")
+
+    _backend: Queue
+    _buffer: Buffer
+    # Where the buffer lies among the backend's others, and the bytes there that this view spans.
+    _address: int
+    _low: int
+    _high: int
+    _offset: int
+    _shape: Shape
+    _strides: Shape
+    _dtype: DType
+    _contiguous: bool
+    _kind: Kind
+    _facts: _Facts
+    # Kept once made: the array of the backend's library over this view, and the view as one row of real numbers.
+    _native: ForeignArray
+    _flat: Array | None
+    _guard: Guard | None
+
+    def _like(self, offset: int, shape: Shape, strides: Shape, dtype: DType | None = None) -> Array:
+        dtype = self._dtype if dtype is None else dtype
+        view = _assemble(self._backend, self._buffer, self._address, offset, shape, strides, dtype)
+        return view if self._guard is None else view._guarded(self._guard)
+
+    def _guarded(self, guard: Guard) -> Array:
+        """For an array that has just been made."""
+        self._guard, is_refused = guard, guard.refusal or self._kind.writes is Writes.REFUSED
+        self._kind = self._kind._replace(writes=Writes.REFUSED if is_refused else Writes.NOTIFIED).interned()
+        return self
+
+    def _refusal(self) -> str:
+        """Why an array of a kind whose writes are refused cannot be written."""
+        return (self._guard and self._guard.refusal) or _BROADCAST
+
+    def _view(self, items: tuple[Any, ...]) -> Array:
+        """For a basic index. It is a view even of one element."""
+        offset, shape, strides = layout.select(self._shape, self._strides, items)
+        return self._like(self._offset + offset, shape, strides)
+
+    @property
+    def backend(self) -> Queue:
+        """The backend that holds the array. `device` is the same, under the array API standard's name."""
+        return self._backend
+
+    device = backend
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return self._shape
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the elements, as a NumPy dtype."""
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self._shape)
+
+    @property
+    def T(self) -> Array:
+        """A view with the axes reversed."""
+        return self._like(self._offset, self._shape[::-1], self._strides[::-1])
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes swapped."""
+        if len(self._shape) < 2:
+            raise ValueError(f"a matrix has at least two axes, but this array has the shape {self._shape}")
+        shape, strides = ((*each[:-2], each[-1], each[-2]) for each in (self._shape, self._strides))
+        return self._like(self._offset, shape, strides)
+
+    @property
+    def native(self) -> ForeignArray:
+        """The backend's own array over the same memory. JAX's arrays cannot change, so that one is a snapshot."""
+        return self._backend.native(self._buffer, self._offset, self._shape, self._strides, self._dtype)
+
+    def view(self, dtype: Any) -> Array:
+        """The same bytes as another dtype. If the sizes differ, the last axis must be contiguous, and is rescaled."""
+        new = device_dtype(self._backend, dtype)
+        old_size, new_size = self._dtype.itemsize, new.itemsize
+        if old_size == new_size:
+            return self._like(self._offset, self._shape, self._strides, new)
+        if not self._shape or (self._shape[-1] > 1 and self._strides[-1] != 1):
+            raise ValueError(f"a view of {self._dtype} as {new} needs a contiguous last axis")
+        outer = [stride * (extent > 1) for extent, stride in zip(self._shape[:-1], self._strides, strict=False)]
+        counts = [count * old_size for count in (self._offset, self._shape[-1], *outer)]
+        if any(count % new_size for count in counts):
+            raise ValueError(f"the rows of this {self._dtype} array do not start and end on whole {new} elements")
+        offset, last, *strides = (count // new_size for count in counts)
+        return self._like(offset, (*self._shape[:-1], last), (*strides, 1), new)
+
+    def download(self) -> Download:
+        """Start copying to the host, without waiting. Later writes to the array do not show in the result."""
+        data = np.empty(self._shape, self._dtype)
+        if not data.size:
+            return Download(data, None, self._backend)
+        source = self if self._contiguous else self.__copy__()
+        event = self._backend.download(source._buffer, source._offset * data.itemsize, flat_parts(data))
+        return Download(data, event, self._backend)
+
+    def to_numpy(self) -> HostArray:
+        """Wait for queued work, and return a copy."""
+        return self.download().result()
+
+    def to_device(self, device: Any, /, *, stream: None = None) -> Array:
+        """This array on another backend; itself, if it is there already."""
+        if stream is not None:
+            raise ValueError("a backend has one queue: choose another with accel.get_backend(stream)")
+        moved: Array = self.__array_namespace__().asarray(self, device=device)
+        return self if moved._backend is self._backend else moved
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("a 0-d array has no length")
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def _item(self) -> Any:
+        if self.size != 1:
+            raise ValueError(
+                f"only an array of one element is a number or a truth value, and this one has the shape {self._shape}: "
+                "reduce it with xp.any or xp.all, or take .to_numpy()"
+            )
+        return self.to_numpy().item()
+
+    def __bool__(self) -> bool:
+        return bool(self._item())
+
+    def __int__(self) -> int:
+        return int(self._item())
+
+    def __float__(self) -> float:
+        return float(self._item())
+
+    def __complex__(self) -> complex:
+        return complex(self._item())
+
+    def __index__(self) -> int:
+        if self._dtype.kind not in "iu" or self._shape:
+            raise TypeError("only a 0-d integer array can be an index")
+        return int(self)
+
+    def __format__(self, specification: str) -> str:
+        return (
+            format(self._item(), specification)
+            if specification and not self._shape
+            else super().__format__(specification)
+        )
+
+    if TYPE_CHECKING:
+        # `accel.xp._methods` supplies these, and Python's other special methods.
+        def _unary(self, /) -> Any: ...
+        def _binary(self, other: Any, /) -> Any: ...
+        def __setitem__(self, key: Any, value: Any, /) -> None: ...
+        def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType: ...
+
+        __abs__ = __invert__ = __neg__ = __pos__ = __copy__ = __array__ = _unary
+        __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = __matmul__ = _binary
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _binary
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _binary
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = _binary
+        __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = _binary
+
+
+class _Facts:
+    """What a layout implies. Arrays that are alike share one, which is quicker to look up than to work out."""
+
+    __slots__ = ("values",)
+
+    def __init__(self, queue_id: int, shape: Shape, strides: Shape, dtype: DType) -> None:
+        contiguous, (low, high) = layout.is_contiguous(shape, strides), layout.reach(shape, strides)
+        size, long = dtype.itemsize, max(shape, default=0) >= WIDE
+        repeats = not contiguous and any(extent > 1 and not step for extent, step in zip(shape, strides, strict=True))
+        kind = Kind(queue_id, dtype, len(shape), False, False, Writes.REFUSED if repeats else Writes.FREE)
+        kinds = [
+            [kind._replace(is_dense=contiguous and aligned, is_wide=long or far).interned() for far in (False, True)]
+            for aligned in (False, True)
+        ]
+        self.values = contiguous, size, low * size, high * size, WIDE - high, kinds
+
+
+_facts_of = functools.lru_cache(4096)(_Facts)
+
+
+def _assemble(
+    backend: Queue, buffer: Buffer, address: int, offset: int, shape: Shape, strides: Shape, dtype: DType
+) -> Array:
+    array = object.__new__(Array)
+    array._backend, array._buffer, array._address = backend, buffer, address
+    array._shape, array._strides, array._dtype = shape, strides, dtype
+    array._facts = facts = _facts_of(id(backend), shape, strides, dtype)
+    array._contiguous, size, low, high, wide_offset, kinds = facts.values
+    start = address + offset * size
+    array._offset, array._low, array._high = offset, start + low, start + high
+    array._kind = kinds[not start & 15][offset >= wide_offset]
+    array._native = array._flat = array._guard = None
+    return array
+
+
+def maker_like(model: Array) -> Callable[[Buffer], Array]:
+    """A quick way to lay new buffers out as this array lies in its own, which must be one from `allocate`."""
+    backend, offset, shape, strides, dtype = model._backend, model._offset, model._shape, model._strides, model._dtype
+    contiguous, facts, kind = model._contiguous, model._facts, model._kind
+    low, high = model._low - model._address, model._high - model._address
+    address_of = backend.extensions.address
+
+    def make(buffer: Buffer) -> Array:
+        array = object.__new__(Array)
+        array._address = address = address_of(buffer)
+        array._backend, array._buffer, array._offset = backend, buffer, offset
+        array._shape, array._strides, array._dtype = shape, strides, dtype
+        array._contiguous, array._facts, array._kind = contiguous, facts, kind
+        array._low, array._high = address + low, address + high
+        array._native = array._flat = array._guard = None
+        return array
+
+    return make
+
+
+def flat_parts(data: HostArray) -> HostArray:
+    """Contiguous host data as a backend takes it."""
+    return data.reshape(-1).view(part_dtype(data.dtype)) if data.dtype.kind == "c" else data.reshape(-1)
+
+
+def over_buffer(backend: Queue, buffer: Buffer, offset: int, shape: Shape, strides: Shape, dtype: DType) -> Array:
+    address = backend.extensions.address(buffer)
+    return _assemble(backend, buffer, address, offset, shape, strides, dtype)
+
+
+def wrapped(backend: Queue, data: ForeignArray) -> Array | None:
+    """An array over the memory of another library's, if the backend can use that where it lies."""
+    if (found := backend.extensions.wrap(data)) is None:
+        return None
+    buffer, offset, shape, strides, dtype = found
+    return over_buffer(backend, buffer, offset, tuple(shape), tuple(strides), device_dtype(backend, dtype))
+
+
+def device_dtype(backend: Queue, dtype: Any) -> DType:
+    found = array_dtype(dtype)
+    if found.char in "dD" and not backend.device.supports("float64"):
+        single = np.dtype(found.char.replace("d", "f").replace("D", "F"))
+        raise TypeError(f"{backend.device.name} has no {found}, and nothing is narrowed unasked: pass dtype={single}")
+    return found
+
+
+def buffer_at_start(array: Array) -> Buffer:
+    """A buffer that begins with the array's first element."""
+    if not array._offset or not array.size:
+        return array._buffer
+    if not (offset_buffer := array._backend.extensions.offset_buffer):
+        raise LaunchError(f"On {array.backend.name}, C source takes only arrays that start where their buffer does.")
+    size = array.dtype.itemsize
+    return offset_buffer(array._buffer, array._offset * size, array.size * size)

@@ -1,0 +1,161 @@
+"""The C for one operation. Integer arithmetic is spelt so that it wraps, floors and never traps."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ..._base.dtypes import LIMITS, DType, unsigned
+from ..._base.programs import Dialect
+from .. import ir
+from ..passes.ranges import Ranges
+
+_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^"}
+# Not && and ||, which are branches to a compiler that might otherwise vectorise.
+_LOGICAL = {"and": "&", "or": "|", "xor": "^"}
+_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+
+_HELPERS = {
+    "min": "return b < a ? b : a;",
+    "max": "return b > a ? b : a;",
+    "floordiv": "if (b == 0 || b == -1) return ({T})(({U})0 - ({U})a);\n    {T} r = a % b;\n"
+    "    return a / b - (r != 0 && (r ^ b) < 0);",
+    "mod": "if (b == 0 || b == -1) return 0;\n    {T} r = a % b;\n    return r != 0 && (r ^ b) < 0 ? r + b : r;",
+    # For a divisor that is known to be positive.
+    "floordiv_positive": "{T} sign = a < 0 ? -1 : 0;\n    return sign ^ ({T})(({U})(a ^ sign) / ({U})b);",
+    "mod_positive": "{T} r = a % b;\n    return r < 0 ? r + b : r;",
+}
+
+
+def c_type(dtype: DType) -> str:
+    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+def storage_type(dtype: DType) -> str:
+    return "u8" if dtype.kind == "b" else c_type(dtype)
+
+
+def _casts(op: ir.Op, source_kinds: str, target_kinds: str) -> bool:
+    return op.name == "cast" and op.args[0].dtype.kind in source_kinds and op.dtype.kind in target_kinds
+
+
+def _may_be_a_sum(value: ir.Value) -> bool:
+    return isinstance(value, ir.Op) and value.name in ("add", "sub", "read", "select")
+
+
+class Speller:
+    """Every text that goes in or comes out can stand as an operand without more brackets."""
+
+    def __init__(self, kernel: ir.Kernel, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._ranges = Ranges(kernel)
+        self.helpers: dict[str, str] = {}
+        self._truncates = any(_casts(op, "f", "iu") for op in kernel.ops())
+
+    def literal(self, value: Any, dtype: DType) -> str:
+        if dtype.kind == "b":
+            return "true" if value else "false"
+        if dtype.kind == "f":
+            if not math.isfinite(value):
+                return self.call("bitcast", dtype, self.literal(value.view(unsigned(dtype)), unsigned(dtype)))
+            text = str(value) + "f" * (dtype.itemsize == 4)
+        else:
+            suffix = "u" * (dtype.kind == "u" and dtype.itemsize >= 4) + self._dialect.syntax["long"] * (
+                dtype.itemsize == 8
+            )
+            # C has no literal for the lowest integer, only for its negation, which overflows.
+            lowest = value < 0 and value == LIMITS[dtype][0]
+            text = f"{int(value) + 1}{suffix} - 1" if lowest else f"{int(value)}{suffix}"
+        return f"({text})" if text[0] == "-" else text
+
+    def call(self, name: str, dtype: DType, *args: str, **fields: Any) -> str:
+        pattern = self._dialect._template(name, dtype)
+        assert pattern, f"the {self._dialect.language} dialect lacks {name} on {dtype}"
+        text = pattern.format(*args, type=c_type(dtype), **fields)
+        if (function := text.partition("(")[0]) in self._dialect.helpers:
+            self.helpers[function] = self._dialect.helpers[function]
+        return text
+
+    def operation(self, op: ir.Op, *args: str) -> str:
+        name, type_ = op.name, c_type(op.dtype)
+        if name in _COMPARISONS:
+            return f"({args[0]} {_COMPARISONS[name]} {args[1]})"
+        if name == "select" and op.dtype.kind == "b":
+            return f"(({args[0]} & {args[1]}) | (!{args[0]} & {args[2]}))"
+        if name == "select":
+            return f"({args[0]} ? {args[1]} : {args[2]})"
+        if self._truncates and _casts(op, "iu", "f") and self._dialect._template("unsigned_zero", op.dtype):
+            return self.call("unsigned_zero", op.dtype, f"({type_}){args[0]}", f"{args[0]} != 0")
+        if name == "cast":
+            return self._narrowed(args[0], op.dtype) if op.args[0].dtype.kind != "f" else f"({type_}){args[0]}"
+        if name == "between":
+            return args[0]
+        if name == "item":
+            return f"{args[0]}.{'xyzw'[op.attribute]}"
+        if name in ("min", "max"):
+            return self._helper(name, op.dtype, *args)
+        if op.dtype.kind == "b" and name in ("not", *_LOGICAL):
+            return f"!{args[0]}" if name == "not" else f"({args[0]} {_LOGICAL[name]} {args[1]})"
+        if (
+            op.dtype.kind == "f"
+            and name == "neg"
+            and _may_be_a_sum(op.args[0])
+            and self._dialect._template("negate", op.dtype)
+        ):
+            return self.call("negate", op.dtype, args[0])
+        if op.dtype.kind == "f" and name in ("neg", *_INFIX):
+            return f"(-{args[0]})" if name == "neg" else f"({args[0]} {_INFIX[name]} {args[1]})"
+        if name in ("neg", "not", "shl", "shr", "floordiv", "mod", *_INFIX):
+            text = self._integer(op, *args)
+            # C does narrow arithmetic in int.
+            return self._narrowed(text, op.dtype) if op.dtype.itemsize < 4 else text
+        return self.call(name, op.dtype, *args, attribute=op.attribute)
+
+    def _narrowed(self, text: str, dtype: DType) -> str:
+        return self.call("wrap", dtype, text) if self._dialect._template("wrap", dtype) else f"({c_type(dtype)}){text}"
+
+    def _integer(self, op: ir.Op, a: str, b: str = "") -> str:
+        name, type_, bits = op.name, c_type(op.dtype), 8 * op.dtype.itemsize
+        wide = f"u{max(bits, 32)}"
+        if name in ("floordiv", "mod"):
+            return self._division(op, a, b, wide)
+        if name == "not":
+            return f"~{a}"
+        if name in ("shl", "shr"):
+            low, high = self._ranges.of(op.args[1])
+            count = b if low >= 0 and high < bits else f"({b} & {bits - 1})"
+            if name == "shr" or type_ == wide:
+                return f"({a} {'>>' if name == 'shr' else '<<'} {count})"
+            return f"({type_})(({wide}){a} << {count})"
+        constants = [getattr(arg, "value", None) for arg in op.args]
+        negates = name == "neg" or (name == "sub" and constants[0] == 0) or (name == "mul" and -1 in constants)
+        if negates and self._dialect._template("negate", op.dtype):
+            return self.call("negate", op.dtype, a if name == "neg" or (name == "mul" and constants[1] == -1) else b)
+        if name == "neg":
+            name, a, b = "sub", "0", a
+        if name in _LOGICAL or type_ == wide or self._ranges.cannot_overflow(op):
+            return f"({a} {_INFIX[name]} {b})"
+        # Signed overflow is undefined in C.
+        return f"({type_})(({wide}){a} {_INFIX[name]} ({wide}){b})"
+
+    def _division(self, op: ir.Op, a: str, b: str, wide: str) -> str:
+        (lowest_a, _), (lowest_b, highest_b) = map(self._ranges.of, op.args)
+        if lowest_b == highest_b > 0 and lowest_b.bit_count() == 1:
+            mask = self.literal(op.dtype.type(lowest_b - 1), op.dtype)
+            return f"({a} & {mask})" if op.name == "mod" else f"({a} >> {lowest_b.bit_length() - 1})"
+        if lowest_b < 0:
+            return self._helper(op.name, op.dtype, a, b)
+        if lowest_b == 0:
+            b = self._helper("max", op.dtype, b, "1")
+        if lowest_a < 0:
+            return self._helper(f"{op.name}_positive", op.dtype, a, b)
+        return f"({c_type(op.dtype)})(({wide}){a} {'%' if op.name == 'mod' else '/'} ({wide}){b})"
+
+    def _helper(self, name: str, dtype: DType, a: str, b: str) -> str:
+        type_ = c_type(dtype)
+        function = f"accel_{name}_{type_}"
+        body = _HELPERS[name].format(T=type_, U=c_type(unsigned(dtype)))
+        self.helpers[function] = (
+            f"{self._dialect.syntax['helper']}{type_} {function}({type_} a, {type_} b) {{\n    {body}\n}}"
+        )
+        return f"{function}({a}, {b})"

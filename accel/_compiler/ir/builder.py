@@ -1,0 +1,83 @@
+"""Building IR after the front end, for the passes that add some."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from ..._base.dtypes import BOOL, UINT32, DType, unsigned
+from .. import ir
+
+
+def constant(value: Any, dtype: DType) -> ir.Constant:
+    return ir.Constant(dtype, dtype.type(value))
+
+
+class Rewriter:
+    """Appends operations to `body`, as coming from the line `where`."""
+
+    def __init__(self) -> None:
+        self.body: ir.Body = []
+        self.where = ir.Location("", 0, "", "")
+
+    def op(self, name: str, dtype: DType, *args: Any, attribute: Any = None) -> ir.Op:
+        """A Python number among the operands takes the type of the last operand that is not one."""
+        like = next((arg.dtype for arg in reversed(args) if not isinstance(arg, int | float)), dtype)
+        like = dtype if name == "select" else like
+        values = tuple(constant(arg, like) if isinstance(arg, int | float) else arg for arg in args)
+        op = ir.Op(name, dtype, values, attribute, self.where, 0, pinned=name in ir.ACCESSES or name == "check")
+        self.body.append(op)
+        return op
+
+    def test(self, name: str, *args: Any) -> ir.Op:
+        return self.op(name, BOOL, *args)
+
+    def all(self, *conditions: ir.Value) -> ir.Value:
+        return conditions[0] if len(conditions) == 1 else self.test("and", self.all(*conditions[:-1]), conditions[-1])
+
+    def cast(self, value: ir.Value, dtype: DType) -> ir.Value:
+        if isinstance(value, ir.Constant) and value.dtype.kind in "iu":
+            return ir.Constant(dtype, value.value.astype(dtype))
+        return value if value.dtype == dtype else self.op("cast", dtype, value)
+
+    def bits(self, value: ir.Value) -> ir.Value:
+        return self.op("bitcast", unsigned(value.dtype), value) if value.dtype.kind == "f" else value
+
+    def words(self, value: ir.Value) -> list[ir.Value]:
+        """A number's bits as uint32, the low ones first."""
+        bits = self.bits(value)
+        halves = [bits, self.op("shr", bits.dtype, bits, 32)] if value.dtype.itemsize == 8 else [bits]
+        return [self.cast(half, UINT32) for half in halves]
+
+    def variable(self, dtype: DType, hint: str) -> ir.Variable:
+        """A new one, which holds zero."""
+        variable = ir.Variable(dtype, hint)
+        self.body += [ir.Declare(variable), ir.Assign(variable, constant(0, dtype))]
+        return variable
+
+    def read(self, variable: ir.Variable) -> ir.Op:
+        return self.op("read", variable.dtype, attribute=variable)
+
+    @contextlib.contextmanager
+    def into(self, body: ir.Body) -> Iterator[ir.Body]:
+        outer, self.body = self.body, body
+        yield body
+        self.body = outer
+
+    def when(self, condition: ir.Value) -> contextlib.AbstractContextManager[ir.Body]:
+        self.body.append(branch := ir.If(condition, [], []))
+        return self.into(branch.then)
+
+    def rewrite(self, body: ir.Body) -> None:
+        """Put in place of each statement what `statement` appends."""
+        old, body[:] = list(body), []
+        with self.into(body):
+            for node in old:
+                self.where = node.where if isinstance(node, ir.Op) else self.where
+                self.statement(node)
+
+    def statement(self, node: ir.Statement) -> None:
+        for inner in ir.bodies(node):
+            self.rewrite(inner)
+        self.body.append(node)

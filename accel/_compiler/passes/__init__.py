@@ -1,0 +1,1 @@
+"""Analyses and rewrites of the IR, which fit a kernel to one target."""

@@ -1,0 +1,109 @@
+"""Moves float64 arithmetic on arguments and constants to the host, which does it once and not in every thread.
+
+Most GPUs are slow at float64, and some have none.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._base.dtypes import FLOAT32, FLOAT64, DType
+from .. import ir
+from ..ir.arithmetic import numpy_function
+
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+# Python spells these as the kernel means them, for floats and bools. They are quick, and cannot raise.
+_FLOAT_TEXTS = {
+    **{name: f"{{0}} {sign} {{1}}" for name, sign in _SIGNS.items()},
+    "neg": "-{0}",
+    "fabs": "abs({0})",
+    "select": "{1} if {0} else {2}",
+}
+_NUMPY: dict[str, Any] = {
+    **dict.fromkeys(ir.FLOAT_FUNCTIONS),
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative},
+    **{"floordiv": np.floor_divide, "mod": np.remainder, "min": np.minimum, "max": np.maximum},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert},
+    **{"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater},
+    **{"ge": np.greater_equal, "select": np.where},
+    "shl": lambda a, count: a << a.dtype.type(count & (8 * a.itemsize - 1)),
+    "shr": lambda a, count: a >> a.dtype.type(count & (8 * a.itemsize - 1)),
+}
+HOST_OPERATIONS = frozenset({*_NUMPY, "cast", "bitcast"})
+# Each costs every launch some 50 ns, and perhaps a parameter.
+_MOST_HOISTED = 24
+
+
+def evaluate(name: str, dtype: DType, dtypes: tuple[DType, ...], *numbers: Any) -> Any:
+    """An operation on Python's numbers, with the result that a device would give."""
+    with np.errstate(all="ignore"):
+        args = [own.type(number) for own, number in zip(dtypes, numbers, strict=True)]
+        if name in ("cast", "bitcast"):
+            return (args[0].astype(dtype) if name == "cast" else args[0].view(dtype)).item()
+        return (_NUMPY[name] or numpy_function(name))(*args).item()
+
+
+def python_text(op: ir.Op, operands: list[str], keep: Callable[[Any], str]) -> str:
+    """The Python for an operation. `keep` names an object for it."""
+    dtypes = tuple(arg.dtype for arg in op.args)
+    general = f"{keep(evaluate)}({op.name!r}, {keep(op.dtype)}, {keep(dtypes)}, {', '.join(operands)})"
+    if op.name in _FLOAT_TEXTS and dtypes[-1] == FLOAT64:
+        return _FLOAT_TEXTS[op.name].format(*operands)
+    if op.name == "div" and op.dtype == FLOAT64:
+        return f"{operands[0]} / {operands[1]} if {operands[1]} else {general}"
+    if op.name == "sqrt" and op.dtype == FLOAT64:
+        return f"{keep(math.sqrt)}({operands[0]}) if {operands[0]} >= 0 else {general}"
+    if op.name == "cast" and op.dtype == FLOAT64 and dtypes[0] != FLOAT32:
+        return f"float({operands[0]})"
+    # A float is rounded to float32 when the launch is packed.
+    return operands[0] if op.name == "cast" and (dtypes[0], op.dtype) == (FLOAT64, FLOAT32) else general
+
+
+def _is_quick(op: ir.Op) -> bool:
+    dtypes = [value.dtype for value in (*op.args[-1:], op)]
+    if op.name == "cast":
+        return dtypes == [FLOAT64, FLOAT32] or (op.dtype == FLOAT64 and dtypes[0] != FLOAT32)
+    return dtypes[0] == FLOAT64 and op.name in (*_FLOAT_TEXTS, "div", "sqrt")
+
+
+def hoist(kernel: ir.Kernel, everything: bool) -> None:
+    """With `everything`, all that the host can do for a float64; else only a little, and only what is quick."""
+    inputs: dict[ir.Value, ir.Input] = {}
+    # An unrolled loop repeats a formula.
+    formulas: dict[Any, ir.Input] = {}
+
+    def known(value: ir.Value) -> bool:
+        if isinstance(value, ir.Input):
+            return not value.traced and value.role != "report"
+        return isinstance(value, ir.Constant) or value in inputs
+
+    for op in kernel.ops():
+        if op.name in HOST_OPERATIONS and all(map(known, op.args)) and (everything or _is_quick(op)):
+            args = tuple(inputs.get(arg, arg) for arg in op.args)
+            key = op.name, op.dtype, *((a.dtype, a.value.tobytes()) if isinstance(a, ir.Constant) else a for a in args)
+            if key in formulas or everything or len(formulas) < _MOST_HOISTED:
+                formula = dataclasses.replace(op, args=args)
+                inputs[op] = formulas.setdefault(key, ir.Input(op.dtype, "computed", name=op.hint, formula=formula))
+
+    # The device goes on doing what involves no float64.
+    involved: set[ir.Value] = set()
+    for value in inputs:
+        assert isinstance(value, ir.Op)
+        if any(arg.dtype == FLOAT64 or arg in involved for arg in (value, *value.args)):
+            involved.add(value)
+
+    def replaced(value: ir.Value) -> ir.Value:
+        return inputs[value] if value in involved else value
+
+    for node in ir.walk(kernel.body) if involved else ():
+        if isinstance(node, ir.Assign):
+            node.value = replaced(node.value)
+        elif isinstance(node, ir.If):
+            node.condition = replaced(node.condition)
+        elif user := node if isinstance(node, ir.Op) else getattr(node, "counter", None):
+            user.args = tuple(map(replaced, user.args))

@@ -1,0 +1,45 @@
+"""Turns a kernel for one thread into a kernel for one group, which a CPU core runs with vector instructions.
+
+The kernel is cut into regions, and each region becomes a loop over the group's threads, its lanes. Barriers, uniform
+code and every loop that is worth it stay outside those, so that the loop over lanes is innermost.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ...._base.dtypes import INT64
+from ... import ir
+from ...ir.verifier import verify
+from .. import cleanup
+from . import prepare
+from .lane_loops import expand
+from .regions import Splitter
+
+
+def natural_group(kernel: ir.Kernel) -> tuple[int, ...]:
+    """The group of a kernel that cannot tell: short if its threads may take long, or take unlike times."""
+    # Groups of one thread are asked for so that each long task can go to another core.
+    if max(kernel.group) == 1:
+        return kernel.group
+    nodes = list(ir.walk(kernel.body))
+    lanes = 64 if any(isinstance(node, ir.Loop) for node in nodes) else 512 if len(nodes) > 64 else 4096
+    # Along the rows of a grid, a launch may ask for more.
+    asked = kernel.group[-1] if len(kernel.group) > 1 else 0
+    return (*(1,) * (len(kernel.group) - 1), max(asked, lanes))
+
+
+def for_one_group(kernel: ir.Kernel) -> ir.Kernel:
+    """The kernel that is given is used up."""
+    prepare.settle_flat_axes(kernel)
+    prepare.widen_indices(kernel)
+    prepare.make_counters_uniform(kernel)
+    prepare.settle_bounds(kernel)
+    cleanup.remove_dead_code(kernel)
+    splitter = Splitter(kernel)
+    result = dataclasses.replace(kernel, index_dtype=INT64, memories=list(kernel.memories))
+    result.body = expand(result, splitter, splitter.split(), kernel.index_dtype)
+    cleanup.remove_unused_labels(result)
+    cleanup.remove_dead_code(result)
+    verify(result)
+    return result

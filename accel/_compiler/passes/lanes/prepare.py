@@ -1,0 +1,123 @@
+"""Rewrites that come before a kernel is cut into regions, and the test of what a C compiler can vectorise."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...._base.dtypes import BOOL, INT64, LIMITS, DType, unsigned
+from ... import ir
+from ..ranges import Ranges
+from ..variation import Level, Variation
+
+LINEAR = ("add", "sub", "mul", "neg")
+_ONE_INSTRUCTION = ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign")
+_NOWHERE = ir.Location("", 0, "", "")
+
+
+def add_op(body: ir.Body, name: str, dtype: DType, *args: Any, attribute: Any = None) -> ir.Op:
+    """A Python integer among the operands takes the type of the last one that is not."""
+    like = next((arg.dtype for arg in reversed(args) if not isinstance(arg, int)), dtype)
+    values = tuple(ir.Constant(like, like.type(arg)) if isinstance(arg, int) else arg for arg in args)
+    body.append(op := ir.Op(name, dtype, values, attribute, _NOWHERE, 0, pinned=name == "store"))
+    return op
+
+
+def cast(body: ir.Body, value: ir.Value, dtype: DType) -> ir.Value:
+    return value if value.dtype == dtype else add_op(body, "cast", dtype, value)
+
+
+def vectorises(body: ir.Body, variation: Variation) -> bool:
+    for op in ir.walk(body):
+        if isinstance(op, ir.Op) and variation.of(op) > Level.GROUP_UNIFORM:
+            if op.name == "atomic" or (op.name in ir.FLOAT_FUNCTIONS and op.name not in _ONE_INSTRUCTION):
+                return False
+            if op.name in ("floordiv", "mod") and not isinstance(op.args[1], ir.Constant):
+                return False
+            if op.name == "store" and Level.VARYING in map(variation.of, ir.split_access(op)[0]):
+                return False
+    return True
+
+
+def settle_flat_axes(kernel: ir.Kernel) -> None:
+    """Along an axis on which a group has one thread, the ids are uniform."""
+    for op in kernel.ops():
+        if op.name == "global_id" and kernel.group[op.attribute] == 1:
+            op.name = "group_id"
+        elif op.name == "local_id" and kernel.group[op.attribute] == 1:
+            op.name, op.args, op.attribute = "add", (ir.Constant(op.dtype, op.dtype.type(0)),) * 2, None
+
+
+def widen_indices(kernel: ir.Kernel) -> None:
+    """Work out affine indices in 64 bits. A 32-bit one might wrap, so a compiler cannot take it for consecutive."""
+    variation = Variation(kernel)
+    loops = {op: loop for loop in ir.walk(kernel.body) if isinstance(loop, ir.Loop) for op in loop.body}
+
+    def widened(body: ir.Body, value: ir.Value, known: dict[ir.Value, ir.Value]) -> ir.Value:
+        if value in known:
+            return known[value]
+        if not isinstance(value, ir.Op) or variation.of(value) != Level.AFFINE:
+            known[value] = cast(body, value, INT64)
+        elif value.name in ir.THREAD_IDS or (value.name in LINEAR and value.weak):
+            args = [widened(body, arg, known) for arg in value.args]
+            known[value] = op = add_op(body, value.name, INT64, *args, attribute=value.attribute)
+            op.weak = True
+        elif value.name == "cast" and value.dtype == INT64:
+            known[value] = widened(body, value.args[0], known)
+        elif value.name == "between" and isinstance(inner := value.args[0], ir.Op) and inner.name == "cast":
+            # The variable of a range with a step, which fits its type.
+            known[value] = widened(body, inner.args[0], known)
+            loops[value].strided = True
+        else:
+            known[value] = cast(body, value, INT64)
+        return known[value]
+
+    def rewrite(body: ir.Body, known: dict[ir.Value, ir.Value]) -> None:
+        old, body[:] = list(body), []
+        for node in old:
+            if isinstance(node, ir.Op) and node.name in ir.ACCESSES and node.attribute.memory.space != "private":
+                indices, values = ir.split_access(node)
+                node.args = (*(widened(body, index, known) for index in indices), *values)
+            for inner in ir.bodies(node):
+                rewrite(inner, dict(known))
+            body.append(node)
+
+    # The others may wrap in a lane that is not active, which works them out all the same.
+    others = [op for op in kernel.ops() if op.dtype.kind != "f"]
+    rewrite(kernel.body, {})
+    for op in others:
+        op.weak = False
+
+
+def make_counters_uniform(kernel: ir.Kernel) -> None:
+    """A loop whose bounds differ between threads counts trips instead, and each thread leaves it by a break."""
+    variation = Variation(kernel)
+    for loop in list(ir.walk(kernel.body)):
+        if not (isinstance(loop, ir.Loop) and (old := loop.counter)):
+            continue
+        if max(map(variation.of, old.args)) > Level.GROUP_UNIFORM and leaves_lanes(loop, variation):
+            (start, stop), dtype, head = old.args, unsigned(old.dtype), list[ir.Statement]()
+            loop.counter = add_op([], "counter", dtype, 0, LIMITS[dtype][1])
+            value = add_op(head, "add", old.dtype, start, cast(head, loop.counter, old.dtype))
+            head.append(ir.If(add_op(head, "ge", BOOL, value, stop), [ir.Jump(loop.label)], []))
+            old.name, old.args = "between", (value, start, stop)
+            loop.body[:0] = [*head, old]
+            # Its counter may have become uniform, and with it other loops worth the same.
+            return make_counters_uniform(kernel)
+
+
+def settle_bounds(kernel: ir.Kernel) -> None:
+    """A uniform value may lie between varying bounds. As constants, these do not tie it to a lane."""
+    ranges = Ranges(kernel)
+    for op in kernel.ops():
+        if op.name == "between":
+            op.args = (op.args[0], *(ir.Constant(op.dtype, op.dtype.type(bound)) for bound in ranges.of(op)))
+
+
+def leaves_lanes(node: ir.Statement, variation: Variation) -> bool:
+    """Whether a construct that the threads go through differently should still run outside the loop over lanes."""
+    if ir.has_collectives([node]):
+        return True
+    if isinstance(node, ir.Loop):
+        # A lane that ran a strided loop alone would use one element of each cache line.
+        return node.strided or vectorises(node.body, variation)
+    return any(leaves_lanes(inner, variation) for body in ir.bodies(node) for inner in body if ir.bodies(inner))

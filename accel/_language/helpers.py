@@ -1,0 +1,86 @@
+"""Helpers, and what kernels and helpers keep of their Python source."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import sys
+import time
+import types
+from collections.abc import Callable
+from typing import Any
+
+from .._base.errors import CompileError
+
+# Less a margin, for file systems whose clocks are coarse.
+STARTED = time.time() - 2
+# Every text that each file has had when a definition was taken from it.
+_versions: dict[str, list[list[str]]] = {}
+
+
+class Definition:
+    """A Python function that the compiler will read."""
+
+    def __init__(self, python: Callable[..., Any]) -> None:
+        if not isinstance(python, types.FunctionType):
+            raise CompileError(f"Only a function written with def can be compiled, not a {type(python).__name__}.")
+        self.python = python
+        # Taken now, because the file may have been edited by the time of the first launch.
+        file = python.__code__.co_filename
+        linecache.checkcache(file)
+        self.lines = linecache.getlines(file, python.__globals__)
+        # A factory can run long after its module was read, so even now the text may not be the one that Python ran.
+        seen = _versions.setdefault(file, [])
+        if self.lines not in seen:
+            seen.append(self.lines)
+        self.versions = seen[::-1] if "<locals>" in python.__qualname__ and _was_edited(python) else []
+        self.enclosing = _enclosing_names(python)
+        self.parsed: Any = None
+
+
+def _was_edited(python: types.FunctionType) -> bool:
+    file = python.__code__.co_filename
+    try:
+        return python.__globals__.get("__file__") == file and os.stat(file).st_mtime >= STARTED
+    except OSError:
+        return False
+
+
+def _enclosing_names(python: types.FunctionType) -> dict[str, Any]:
+    """The locals of a factory or a class that postponed annotations mention. Python keeps them nowhere."""
+    if "." not in python.__qualname__:
+        return {}
+    frame: types.FrameType | None = sys._getframe()
+    while frame and not any(constant is python.__code__ for constant in frame.f_code.co_consts):
+        frame = frame.f_back
+    text = " ".join(note for note in python.__annotations__.values() if isinstance(note, str))
+    return {name: value for name, value in frame.f_locals.items() if name in text} if frame else {}
+
+
+class Function:
+    """A helper for kernels. Called from Python, it runs as the plain function."""
+
+    def __init__(self, python: Callable[..., Any]) -> None:
+        self._definition = Definition(python)
+        functools.update_wrapper(self, python)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._definition.python(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<accel.function {self._definition.python.__qualname__}>"
+
+
+def function(python: Callable[..., Any], /) -> Function:
+    """Mark a helper that kernels and other helpers can call. It is inlined, and takes arrays by reference."""
+    return Function(python)
+
+
+@functools.cache
+def as_helper(getter: Callable[..., Any]) -> Function:
+    """A property needs no mark."""
+    return getter if isinstance(getter, Function) else Function(getter)

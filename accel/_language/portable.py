@@ -1,0 +1,330 @@
+"""Definitions in the kernel language itself, for operations that the IR or a target lacks."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from . import intrinsics as language
+from .helpers import function
+from .vectors import vec
+
+uint32: Any = np.uint32
+uint64: Any = np.uint64
+int32: Any = np.int32
+int64: Any = np.int64
+
+
+# Intrinsics for these definitions alone.
+def product_words(a: Any, b: Any) -> Any:
+    """The low and the high word of a product of two uint32."""
+
+
+def local_index() -> Any:
+    """This thread's place in its group, counted along all axes."""
+
+
+def atomic_bits(operation: str, array: Any, index: Any, *values: Any) -> Any:
+    """An atomic on a float element's bits."""
+
+
+def truncated(value: Any, dtype: Any) -> Any:
+    """A float as an integer that is known to hold it, with no check."""
+
+
+def whole(operation: str, value: Any) -> Any:
+    """Round a float to a whole float, by `floor`, `ceil`, `trunc` or `rint`."""
+
+
+@function
+def float_divmod(a: Any, b: Any) -> Any:
+    """CPython's algorithm, which is exact where floor(a / b) is not."""
+    remainder = math.fmod(a, b)
+    quotient = (a - remainder) / b
+    if remainder == 0:
+        remainder = math.copysign(0, b)
+    elif (b < 0) != (remainder < 0):
+        remainder += b
+        quotient -= 1
+    floored = whole("floor", quotient)
+    if quotient - floored > 0.5:
+        floored += 1
+    if quotient == 0:
+        floored = math.copysign(0, a / b)
+    return (a / b if b == 0 else floored), remainder
+
+
+@function
+def integer_power(base: Any, exponent: Any) -> Any:
+    result = 1
+    while exponent > 0:
+        if exponent & 1:
+            result *= base
+        exponent >>= 1
+        if exponent > 0:
+            base *= base
+    return result
+
+
+@function
+def comparable(integer: Any, number: Any, small: Any, integer_dtype: Any, float_dtype: Any, past_the_top: float) -> Any:
+    """Two floats that compare as an integer and a float do, although the integer may round unless it is small."""
+    rounded = float_dtype(integer)
+    if not small:
+        tie = rounded == number
+        too_large = number >= past_the_top
+        other = truncated(number if tie and not too_large else 0, integer_dtype)
+        sign = -1 if too_large else (integer > other) - (integer < other)
+        rounded, number = (sign if tie else rounded), (0 if tie else number)
+    return rounded, number
+
+
+@function
+def leading_zeros(x: Any, bits: int) -> Any:
+    for shift in (1, 2, 4, 8, 16, 32):
+        if shift < bits:
+            x |= x >> shift
+    return language.popcount(~x)
+
+
+@function
+def trailing_zeros(x: Any, bits: int) -> Any:
+    return language.popcount(~x & (x - 1))
+
+
+@function
+def multiply_high(a: Any, b: Any, dtype: Any, signed: bool, bits: int) -> Any:
+    if bits == 32:
+        wide = int64 if signed else uint64
+        return dtype(wide(a) * wide(b) >> 32)
+    a0, a1 = uint64(a) & 0xFFFFFFFF, uint64(a) >> 32
+    b0, b1 = uint64(b) & 0xFFFFFFFF, uint64(b) >> 32
+    middle = a1 * b0 + (a0 * b0 >> 32)
+    high = dtype(a1 * b1 + (middle >> 32) + ((middle & 0xFFFFFFFF) + a0 * b1 >> 32))
+    if signed:
+        high -= (b if a < 0 else 0) + (a if b < 0 else 0)
+    return high
+
+
+@function
+def funnel_shift_left(low: Any, high: Any, count: Any) -> Any:
+    return high << (count & 31) | low >> 1 >> (~count & 31)
+
+
+@function
+def funnel_shift_right(low: Any, high: Any, count: Any) -> Any:
+    return low >> (count & 31) | high << 1 << (~count & 31)
+
+
+@function
+def split_product(a: Any, b: Any, wide: Any) -> Any:
+    return (a * b, language.multiply_high(a, b)) if wide is None else (uint32(wide), uint32(wide >> 32))
+
+
+@function
+def philox(counter: Any, key: Any) -> Any:
+    a, b, c, d = uint32(counter[0]), uint32(counter[1]), uint32(counter[2]), uint32(counter[3])
+    for k in language.unroll(range(10)):
+        if len(key) == 2:
+            key0, key1 = uint32(key[0]) + k * 0x9E3779B9 % 2**32, uint32(key[1]) + k * 0xBB67AE85 % 2**32
+        else:
+            key0, key1 = uint32(key[2 * k]), uint32(key[2 * k + 1])
+        first, second = product_words(a, 0xD2511F53), product_words(c, 0xCD9E8D57)
+        a, b, c, d = second[1] ^ b ^ key0, second[0], first[1] ^ d ^ key1, first[0]
+    return vec(a, b, c, d)
+
+
+@function
+def shuffle(slots: Any, value: Any, lane: Any) -> Any:
+    me = local_index()
+    slots[me] = value
+    language.barrier()
+    result = slots[(me & ~31) + (lane & 31)]
+    language.barrier()
+    return result
+
+
+@function
+def ballot(slots: Any, flag: Any) -> Any:
+    me = local_index()
+    slots[me] = flag
+    language.barrier()
+    bits = uint32(0)
+    for lane in range(32):
+        bits |= slots[(me & ~31) + lane] << lane
+    language.barrier()
+    return bits
+
+
+@function
+def subgroup_reduce(value: Any, operation: str, is_float: bool) -> Any:
+    lane = local_index()
+    for distance in (16, 8, 4, 2, 1):
+        other = language.shuffle(value, lane ^ distance)
+        if operation == "sum":
+            value += other
+        else:
+            # Partners must agree even on NaN and signed zeros, so both put the lower lane's value first.
+            first, second = (other, value) if is_float and lane & distance else (value, other)
+            value = min(first, second) if operation == "min" else max(first, second)
+    return value
+
+
+@function
+def bit_matmul(a: Any, b: Any, counts: Any) -> Any:
+    lane = local_index()
+    # A kernel makes dozens of these calls, and compiles slowly if each is unrolled.
+    for q in language.unroll(range(4), by=1):
+        rows = language.shuffle(a, lane & 28 | q)
+        columns = [language.shuffle(b, (lane & 3) << 3 | odd << 2 | q) for odd in range(2)]
+        counts += vec(
+            int32(language.popcount(rows[i] & column[0]) + language.popcount(rows[i + 2] & column[1]))
+            for i in range(2)
+            for column in columns
+        )
+    return counts
+
+
+@function
+def atomic_by_retry(operation: str, array: Any, index: Any, value: Any, bits_dtype: Any) -> Any:
+    seen = atomic_bits("load", array, index)
+    while True:
+        old = language.bitcast(seen, array.dtype)
+        if operation == "add":
+            new = old + value
+        elif operation == "min":
+            new = min(old, value)
+        elif operation == "max":
+            new = max(old, value)
+        elif operation == "and":
+            new = old & value
+        elif operation == "or":
+            new = old | value
+        elif operation == "xor":
+            new = old ^ value
+        else:
+            new = value
+        expected = seen
+        seen = atomic_bits("compare_exchange", array, index, expected, language.bitcast(new, bits_dtype))
+        if seen == expected:
+            return old
+
+
+@function
+def isnan(x: Any) -> Any:
+    return x != x
+
+
+@function
+def isinf(x: Any) -> Any:
+    return abs(x) == math.inf
+
+
+@function
+def isfinite(x: Any) -> Any:
+    return abs(x) < math.inf
+
+
+@function
+def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    return a == b or (isfinite(a - b) and abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
+
+
+@function
+def degrees(x: Any) -> Any:
+    return x * (180 / math.pi)
+
+
+@function
+def radians(x: Any) -> Any:
+    return x * (math.pi / 180)
+
+
+@function
+def modf(x: Any) -> Any:
+    integral = whole("trunc", x)
+    return math.copysign(0 if isinf(x) else x - integral, x), integral
+
+
+@function
+def remainder(x: Any, y: Any) -> Any:
+    size = abs(y)
+    below = math.fmod(abs(x), size)
+    above = size - below
+    result = below if below < above else -above
+    if below == above:
+        result = below - 2 * math.fmod(0.5 * (abs(x) - below), size)
+    return math.copysign(1, x) * result
+
+
+@function
+def ulp(x: Any) -> Any:
+    size = abs(x * 1.0)
+    above = math.nextafter(size, math.inf)
+    return size if not isfinite(size) else size - math.nextafter(size, 0) if isinf(above) else above - size
+
+
+@function
+def ldexp(x: Any, exponent: Any, dtype: Any, bits_dtype: Any, fraction_bits: int, bias: int) -> Any:
+    """Scale by three powers of two, each in range. The last is the largest, so that a subnormal rounds once."""
+    left = int32(max(-3 * (bias - 1), min(int64(exponent), 3 * bias)))
+    last = max(1 - bias, min(left, bias))
+    middle = max(1 - bias, min(left - last, bias))
+    for step in (left - last - middle, middle, last):
+        x *= language.bitcast(bits_dtype(step + bias) << fraction_bits, dtype)
+    return x
+
+
+@function
+def frexp(x: Any, dtype: Any, bits_dtype: Any, fraction_bits: int, bias: int) -> Any:
+    if x == 0 or not isfinite(x):
+        return x, 0
+    subnormal = abs(x) < 2.0 ** (1 - bias)
+    bits = language.bitcast(x * 2.0**fraction_bits if subnormal else x, bits_dtype)
+    field = bits >> fraction_bits & (2 * bias + 1)
+    fraction = language.bitcast(bits ^ (field ^ (bias - 1)) << fraction_bits, dtype)
+    return fraction, int32(field) - (bias - 1) - (fraction_bits if subnormal else 0)
+
+
+@function
+def gcd(a: Any, b: Any) -> Any:
+    while b != 0:
+        a, b = b, a % b
+    return abs(a)
+
+
+@function
+def lcm(a: Any, b: Any) -> Any:
+    return 0 if a == 0 or b == 0 else abs(a // gcd(a, b) * b)
+
+
+@function
+def isqrt(n: Any, bits: int) -> Any:
+    root = n - n
+    for place in range(bits // 2 - 1, -1, -1):
+        trial = root | (root - root + 1) << place
+        if trial <= n // trial:
+            root = trial
+    return root
+
+
+@function
+def comb(n: Any, k: Any) -> Any:
+    if k > n:
+        return 0
+    result = 1
+    for taken in range(min(k, n - k)):
+        # Cancelling first keeps every step within the size of the result.
+        common = gcd(result, taken + 1)
+        result = result // common * ((n - taken) // ((taken + 1) // common))
+    return result
+
+
+@function
+def perm(n: Any, k: Any) -> Any:
+    result = 1
+    for taken in range(k):
+        result *= n - taken
+    return result

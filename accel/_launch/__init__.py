@@ -1,0 +1,1 @@
+"""From `kernel.over(grid)(arguments)` to work in a queue."""

@@ -1,0 +1,215 @@
+"""The queue that stands between arrays and a backend, and the observers that see a thread's work pass through it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from .._base.dtypes import DType, HostArray
+from .._base.errors import BackendUnavailableError, LaunchError
+from .._base.layout import Shape
+from .._base.programs import Program
+from .backend import Backend, Buffer, Compiled, Event, Extensions, ForeignArray, Groups, Step
+from .faults import Faults
+
+AFTER_FORK = (
+    "Its driver was loaded before this process was forked, and does not survive that. "
+    "Start processes with spawn: multiprocessing.get_context('spawn')."
+)
+
+
+class Observer(ABC):
+    """Is given each step of one thread, on any queue, before the backend is."""
+
+    # Whether it keeps the work for later, so that nothing can be waited for.
+    records = False
+
+    @abstractmethod
+    def observe(self, queue: Queue, step: Step) -> object:
+        """Gives the step's result. `queue.submit(step)` passes it on, to the observers outside this one."""
+
+
+class Label(NamedTuple):
+    """What a profile says of a compiled kernel."""
+
+    name: str
+    is_slowed_by_float64: bool = False
+
+
+class Queue:
+    """A backend, as `accel.get_backend` gives it. It raises kernels' faults at a wait, and can be observed."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.extensions = backend, Extensions.of(backend)
+        self.name, self.device, self.dialect = backend.name, backend.device, backend.dialect
+        self.native_queue = backend.native_queue
+        self.faults = Faults(backend, self.extensions)
+        # Where hot paths send allocations, copies and launches: straight to the backend while no thread is observed.
+        self.route: Backend = self if observers else backend
+        # By the id of what `compile` gave.
+        self.labels: dict[int, Label] = {}
+        self.is_lost = False
+
+    def require_usable(self) -> None:
+        if self.is_lost:
+            raise BackendUnavailableError(f"This backend cannot be used. {AFTER_FORK}")
+
+    def submit(self, step: Step) -> Any:
+        """Hand a step to this thread's innermost observer, or carry it out if there is none."""
+        self.require_usable()
+        if observers and (stack := observers.get(threading.get_ident())):
+            observer = stack.pop()
+            try:
+                return observer.observe(self, step)
+            finally:
+                stack.append(observer)
+        match step:
+            case "download" | "event" | "synchronize" as method, arguments:
+                return getattr(self.faults, method)(*arguments)
+            case "native", (buffer, *layout):
+                self.faults.hand_over()
+                return self.extensions.native(buffer, *layout) if self.extensions.native else buffer
+            case "call" | "on_host" | "notify", (work, *_):
+                return work()
+            case "compiled", _:
+                return None
+        return getattr(self.backend, step.method)(*step.arguments)
+
+    def allocate(self, count: int, dtype: DType) -> Buffer:
+        return self.submit(Step("allocate", (count, dtype)))
+
+    def upload(self, buffer: Buffer, offset: int, data: HostArray) -> None:
+        self.submit(Step("upload", (buffer, offset, data)))
+
+    def download(self, buffer: Buffer, offset: int, out: HostArray) -> Event:
+        event: Event = self.submit(Step("download", (buffer, offset, out)))
+        return event
+
+    def copy(self, target: Buffer, target_offset: int, source: Buffer, source_offset: int, size: int) -> None:
+        self.submit(Step("copy", (target, target_offset, source, source_offset, size)))
+
+    def compile(self, program: Program) -> Compiled:
+        self.require_usable()
+        return self.backend.compile(program)
+
+    def launch(self, compiled: Compiled, groups: Groups, arguments: Sequence[Buffer | float]) -> None:
+        self.submit(Step("launch", (compiled, groups, tuple(arguments))))
+
+    def event(self) -> Event:
+        event: Event = self.submit(Step("event", ()))
+        return event
+
+    def synchronize(self) -> None:
+        self.submit(Step("synchronize", ()))
+
+    def native(self, buffer: Buffer, offset: int, shape: Shape, strides: Shape, dtype: DType) -> ForeignArray:
+        return self.submit(Step("native", (buffer, offset, shape, strides, dtype)))
+
+    def note_compilation(self, compiled: Compiled, label: Label, seconds: float) -> None:
+        self.labels[id(compiled)] = label
+        self.submit(Step("compiled", (seconds,)))
+
+    def on_host(self, work: Callable[[], None]) -> None:
+        """Run a function that queues work and waits for it: now, or at its place in each replay."""
+        self.submit(Step("on_host", (work,))) if is_recording() else work()
+
+    def notify(self, notice: Callable[[], None]) -> None:
+        """Call a function that goes with the work being queued: now, or before each replay."""
+        self.submit(Step("notify", (notice,))) if is_recording() else notice()
+
+    def __getattr__(self, name: str) -> Any:
+        """A backend's own members stay within reach."""
+        if name == "backend":
+            raise AttributeError(name)
+        return getattr(self.backend, name)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self.backend
+
+    def __hash__(self) -> int:
+        return object.__hash__(self.backend)
+
+    def __repr__(self) -> str:
+        return f"<the {self.name} backend, on {self.device.name}>"
+
+
+# By thread, the innermost last. Nearly always this is empty, which is the quick test.
+observers: dict[int, list[Observer]] = {}
+# By the id of the backend, which its queue keeps alive.
+_queues: weakref.WeakValueDictionary[int, Queue] = weakref.WeakValueDictionary()
+_lock = threading.RLock()
+
+
+def queue_of(backend: Backend) -> Queue:
+    with _lock:
+        return _queues.get(id(backend)) or _queues.setdefault(id(backend), Queue(backend))
+
+
+def _reroute() -> None:
+    for queue in list(_queues.values()):
+        queue.route = queue if observers or queue.is_lost else queue.backend
+
+
+@contextlib.contextmanager
+def observed_by(*stack: Observer) -> Iterator[None]:
+    """Give this thread these observers for the block, the innermost last. With none, its work goes unseen."""
+
+    def install(new: list[Observer] | None) -> None:
+        with _lock:
+            if new is None:
+                observers.pop(thread, None)
+            else:
+                observers[thread] = new
+            _reroute()
+
+    thread = threading.get_ident()
+    outer = observers.get(thread)
+    install(list(stack) or None)
+    try:
+        yield
+    finally:
+        install(outer)
+
+
+def own_observers() -> list[Observer]:
+    return observers.get(threading.get_ident(), [])
+
+
+def observing(observer: Observer) -> contextlib.AbstractContextManager[None]:
+    return observed_by(*own_observers(), observer)
+
+
+def is_recording() -> bool:
+    return bool(observers) and any(observer.records for observer in own_observers())
+
+
+def unrecordable(action: str) -> LaunchError:
+    """`action` is the subject of a sentence, such as "Waiting for the device"."""
+    return LaunchError(
+        f"{action} cannot be recorded: accel.record runs nothing yet, so it takes only work that needs no wait. "
+        "Do this before or after the recording, or write it as a kernel."
+    )
+
+
+def refuse_while_recording(action: str) -> None:
+    if is_recording():
+        raise unrecordable(action)
+
+
+def _after_fork() -> None:
+    """A driver's threads do not survive a fork, and waiting for them would hang."""
+    global _lock
+    _lock = threading.RLock()
+    for queue in _queues.values():
+        queue.is_lost = not queue.extensions.survives_fork
+        queue.faults.lock = threading.RLock()
+    _reroute()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

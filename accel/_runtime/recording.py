@@ -1,0 +1,88 @@
+"""`accel.record`: capture what a function queues, and run it again at the least cost."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+from .._base.errors import LaunchError
+from . import queues
+from .backend import Step
+from .queues import Observer, Queue
+from .steps import Steps
+
+_WAITS = {
+    "download": "Reading an array's values, as indexing by an array and functions such as xp.nonzero do too,",
+    "native": "Handing an array to another library",
+    **dict.fromkeys(("event", "synchronize"), "Waiting for the device"),
+}
+
+
+class _Recorder(Observer):
+    records = True
+
+    def __init__(self) -> None:
+        self.steps: Steps | None = None
+        self.notices: list[Callable[[], None]] = []
+
+    def observe(self, queue: Queue, step: Step) -> object:
+        match step:
+            case "allocate" | "compiled", _:
+                return queue.submit(step)
+            case "notify", (notice,):
+                self.notices.append(notice)
+            case "upload", (buffer, offset, data):
+                # The data is frozen, as scalars are, and waits on the device.
+                frozen = queue.allocate(data.size, data.dtype)
+                queue.upload(frozen, 0, data)
+                self._add(queue, Step("copy", (buffer, offset, frozen, 0, data.nbytes)))
+            case method, _ if method in _WAITS:
+                raise queues.unrecordable(_WAITS[method])
+            case _:
+                self._add(queue, step)
+        return None
+
+    def _add(self, queue: Queue, step: Step) -> None:
+        self.steps = self.steps or Steps(queue)
+        if queue is not (first := self.steps.queue):
+            raise LaunchError(
+                f"A recording runs on one backend, but this one has work on {first.name} and on {queue.name}."
+            )
+        self.steps.list.append(step)
+
+
+class Recording:
+    """Work that `accel.record` captured. It keeps alive every buffer that it touches."""
+
+    def __init__(self, steps: Steps | None, notices: list[Callable[[], None]]) -> None:
+        self._steps, self._notices = steps, notices
+        self._combined = steps.combined() if steps else None
+
+    def replay(self, times: int = 1) -> None:
+        """Queue the work so many times over."""
+        if (times := operator.index(times)) < 0:
+            raise ValueError(f"a recording cannot be replayed {times} times")
+        if not ((steps := self._steps) and self._combined and times):
+            return
+        steps.queue.require_usable()
+        for notice in self._notices:
+            steps.queue.notify(notice)
+        # A profile, or an outer recording, must see each step.
+        (steps.submit if queues.own_observers() else self._combined)(times)
+        if steps.has_checks:
+            steps.queue.faults.launched()
+
+    def __repr__(self) -> str:
+        return f"<accel recording of {len(self._steps.list) if self._steps else 0} steps>"
+
+
+def record(function: Callable[[], object]) -> Recording:
+    """Capture the launches, copies, primitives and `xp` functions that `function()` queues in this thread.
+
+    None of them runs yet. Scalars, grids and host data are frozen, so keep counters in arrays. Reading a value and
+    waiting are errors meanwhile.
+    """
+    queues.refuse_while_recording("Another recording")
+    with queues.observing(recorder := _Recorder()):
+        function()
+    return Recording(recorder.steps, recorder.notices)

@@ -1,0 +1,110 @@
+"""Exchanging arrays with other libraries by DLPack."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from .._arrays import tensors
+from .._arrays.array import Array
+from .._copying import duplicate
+from .._creation import _wrapped, asarray
+from .._runtime.selection import get_backend
+
+# From dlpack.h.
+_CPU, _CUDA, _OPENCL, _OTHER = 1, 2, 4, 12
+_VERSIONED_HEADER_BYTES = 32
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("dtype", ctypes.c_uint32),
+        ("shape", ctypes.c_void_p),
+        ("strides", ctypes.c_void_p),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _Phantom:
+    """Describes an OpenCL array to NumPy, which never reads it, and keeps it alive."""
+
+    def __init__(self, x: Array) -> None:
+        self._array = x
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (x._buffer.int_ptr, False),
+            "typestr": x.dtype.str,
+            "shape": x.shape,
+            "strides": tuple(step * x.dtype.itemsize for step in x._strides),
+        }
+
+
+def _opencl_capsule(x: Array, max_version: Any) -> Any:
+    """NumPy makes the capsule and its deleter. For OpenCL the pointer is a cl_mem, and the offset stands apart."""
+    # DLPack has no way to name the consumer's queue.
+    x.backend.synchronize()
+    capsule = np.asarray(_Phantom(x)).__dlpack__(max_version=max_version)
+    versioned = max_version is not None and max_version[0] >= 1
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    address = pointer_of(capsule, b"dltensor_versioned" if versioned else b"dltensor")
+    tensor = _Tensor.from_address(address + versioned * _VERSIONED_HEADER_BYTES)
+    tensor.device_type, tensor.device_id = device_of(x)
+    tensor.byte_offset = x._offset * x.dtype.itemsize
+    return capsule
+
+
+def device_of(x: Array) -> tuple[int, int]:
+    # The type is the same for every view, and an empty one costs no copy on JAX.
+    native = x._like(0, (0,), (1,)).native
+    if hasattr(native, "__dlpack_device__") and x.backend.extensions.native:
+        kind, number = native.__dlpack_device__()
+        return int(kind), int(number)
+    number = x.backend.name.partition(":")[2]
+    return _OPENCL if hasattr(x._buffer, "int_ptr") else _OTHER, int(number) if number.isdecimal() else 0
+
+
+def export(
+    x: Array, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+) -> Any:
+    own = device_of(x)
+    if dl_device is not None and tuple(dl_device) != own:
+        if tuple(dl_device) != (_CPU, 0) or copy is False:
+            raise BufferError(f"an array on {x.backend.name} reaches another device only as a copy on the CPU")
+        return x.to_numpy().__dlpack__(max_version=max_version)
+    if own[0] == _OTHER:
+        raise BufferError(f"{x.backend.name} arrays cannot be shared by DLPack; ask for a copy on the CPU")
+    if copy:
+        x = duplicate(x, x.dtype)
+    if own[0] == _OPENCL:
+        return _opencl_capsule(x, max_version)
+    return x.native.__dlpack__(stream=stream, max_version=max_version)
+
+
+def adopt(data: Any, device: Any, copy: bool | None) -> Array:
+    """Without a device, the array goes to the default backend if that is where the data is, or may be copied to."""
+    if isinstance(data, Array):
+        if copy is False and device is not None and get_backend(device) is not data.backend:
+            raise BufferError(f"an array on {data.backend.name} reaches another backend only as a copy, but copy=False")
+        return asarray(data, backend=device, copy=copy)
+    if not hasattr(data, "__dlpack__"):
+        raise AttributeError(f"a {type(data).__name__} has no __dlpack__: use xp.asarray")
+    backend, (kind, number) = get_backend(device), data.__dlpack_device__()
+    # A tensor stays one, so that its autograd hears of writes.
+    if kind == _CPU and not tensors.is_tensor(data):
+        data = np.from_dlpack(data)
+    shared = _wrapped(data, backend)
+    if shared is None and device is None and copy is False and kind in (_CPU, _CUDA):
+        shared = _wrapped(data, get_backend("numpy" if kind == _CPU else f"cupy:{number}"))
+    if shared is not None:
+        return asarray(shared, copy=copy)
+    if copy is False:
+        raise BufferError(f"this data cannot be shared with {backend.name}, but copy=False")
+    return asarray(data if hasattr(data, "__array__") else np.from_dlpack(data, device="cpu"), backend=backend)

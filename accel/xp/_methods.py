@@ -1,0 +1,149 @@
+"""Gives `Array` its operators and special methods, and advice in place of the methods that NumPy's arrays have."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._arrays.array import VALUE, Array
+from .._base.dtypes import HostArray
+from .._copying import duplicate
+from .._creation import unpickle
+from . import _dlpack, _elementwise, _indexing, _printing, _statistics
+from ._applying import check_in_place, update
+from ._linear_algebra import matmul
+
+_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_SAME_NAME = "all any argmax argmin argsort clip conj max mean min nonzero prod round sort std sum var imag real"
+_ADVICE = {
+    **{name: f"xp.{name}(x)" for name in _SAME_NAME.split()},
+    **dict.fromkeys(("cpu", "get", "numpy"), "x.to_numpy()"),
+    "astype": "xp.astype(x, dtype)",
+    "conjugate": "xp.conj(x)",
+    "copy": "xp.asarray(x, copy=True)",
+    "cumprod": "xp.cumulative_prod(x)",
+    "cumsum": "xp.cumulative_sum(x)",
+    "dot": "xp.matmul(x, y) or xp.vecdot(x, y)",
+    "fill": "x[...] = value",
+    "flatten": "xp.reshape(x, (-1,), copy=True)",
+    "item": "int(x) or float(x)",
+    "ravel": "xp.reshape(x, (-1,))",
+    "repeat": "xp.repeat(x, repeats)",
+    "reshape": "xp.reshape(x, shape)",
+    "searchsorted": "xp.searchsorted(x, values)",
+    "squeeze": "xp.squeeze(x, axis)",
+    "swapaxes": "xp.moveaxis(x, source, destination)",
+    "take": "xp.take(x, indices)",
+    "tolist": "x.to_numpy().tolist()",
+    "transpose": "xp.permute_dims(x, axes)",
+}
+
+
+_ARITHMETIC = {
+    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
+    **{"mod": "remainder", "pow": "pow", "lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift"},
+    **{name: f"bitwise_{name}" for name in ("and", "or", "xor")},
+}
+_COMPARISONS = {
+    "eq": "equal",
+    "ne": "not_equal",
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+}
+_UNARY = {"abs": "abs", "invert": "bitwise_invert", "neg": "negative", "pos": "positive"}
+_Operator = Callable[[Array, object], object]
+
+
+def _is_foreign(other: object) -> bool:
+    """Whether to leave the operator to the other side. Host data is not left: it gets an error that says what to do."""
+    return not isinstance(other, int | float | complex | list | tuple) and not hasattr(other, "shape")
+
+
+def _forward(function: Callable[..., Array]) -> _Operator:
+    def operator(self: Array, other: object, /) -> object:
+        return NotImplemented if type(other) is not Array and _is_foreign(other) else function(self, other)
+
+    return operator
+
+
+def _reflected(function: Callable[..., Array]) -> _Operator:
+    return lambda self, other, /: NotImplemented if _is_foreign(other) else function(other, self)
+
+
+def _in_place(name: str) -> _Operator:
+    def operator(self: Array, other: object, /) -> object:
+        if type(other) is not Array and _is_foreign(other):
+            return NotImplemented
+        if (guard := self._guard) is not None:
+            if guard.refusal:
+                # A value is replaced, as a number would be.
+                result = getattr(_elementwise, name)(self, other)
+                return result if result._shape else result._guarded(guard)
+            guard.notify()
+        return update(name, self, other)
+
+    return operator
+
+
+def _multiply_in_place(self: Array, other: Array, /) -> Array:
+    product = matmul(self, other)
+    check_in_place("matmul", self, product.shape, product.dtype)
+    self[...] = product
+    return self
+
+
+def _namespace(self: Array, /, *, api_version: str | None = None) -> ModuleType:
+    if api_version is not None and api_version not in _VERSIONS:
+        raise ValueError(f"accel.xp has the versions {', '.join(_VERSIONS)} of the standard, not {api_version!r}")
+    return sys.modules[__package__]
+
+
+def _as_numpy(self: Array, dtype: Any = None, copy: bool | None = None) -> HostArray:
+    if copy is False:
+        raise ValueError("an accel array reaches NumPy as a copy; .native shares its memory")
+    data = np.asarray(self.to_numpy(), dtype)
+    # Whoever did not ask for a copy may count on a write reaching this array, as `output=` does in SciPy.
+    data.flags.writeable = bool(copy) or data.dtype != self._dtype
+    return data
+
+
+def _copy(self: Array) -> Array:
+    return self if self._guard is VALUE else duplicate(self, self._dtype)
+
+
+class _Advice:
+    """Stands for a missing attribute. A `__getattr__` would slow down every other one."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
+        raise AttributeError(f"an accel array has no '{self._name}': write {_ADVICE[self._name]}")
+
+
+_SPECIAL: dict[str, object] = {
+    **{name: getattr(_elementwise, function) for name, function in _UNARY.items()},
+    **{name: _forward(getattr(_elementwise, function)) for name, function in (_ARITHMETIC | _COMPARISONS).items()},
+    **{f"r{name}": _reflected(getattr(_elementwise, function)) for name, function in _ARITHMETIC.items()},
+    **{f"i{name}": _in_place(function) for name, function in _ARITHMETIC.items()},
+    **{"matmul": _forward(matmul), "rmatmul": _reflected(matmul), "imatmul": _multiply_in_place, "hash": None},
+    **{"getitem": _indexing.read, "setitem": _indexing.write, "repr": _printing.describe},
+    **{"array": _as_numpy, "array_namespace": _namespace, "dlpack": _dlpack.export, "dlpack_device": _dlpack.device_of},
+    "contains": lambda self, value: bool(_statistics.any(self == value)),
+    "copy": _copy,
+    "deepcopy": lambda self, memo: _copy(self),
+    "reduce": lambda self: (unpickle, (self.to_numpy(), self._backend.name)),
+    "dir": lambda self: [name for name in object.__dir__(self) if name not in _ADVICE],
+    # So that NumPy's numbers and arrays leave `number * x` to us, rather than bring x to the host.
+    "array_priority": 1000,
+}
+for _name, _member in _SPECIAL.items():
+    setattr(Array, f"__{_name}__", _member)
+for _name in _ADVICE:
+    setattr(Array, _name, _Advice(_name))

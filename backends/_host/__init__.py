@@ -1,0 +1,153 @@
+"""What the backends that run on the host have in common."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from accel._base.layout import Shape, reach
+from accel._runtime.queues import Queue
+from accel.protocol import Device
+
+from .library import Library
+
+_PROCESS_GROUPS, _GROUPS = "/proc/self/cgroup", "/sys/fs/cgroup"
+
+
+class Finished:
+    """The event of work that was done at once."""
+
+    def wait(self) -> None:
+        pass
+
+    def done(self) -> bool:
+        return True
+
+
+def _container_limits(*names: str) -> Iterator[str]:
+    """The text of these files, in this process's control groups and in every group above them."""
+    with contextlib.suppress(OSError):
+        for line in Path(_PROCESS_GROUPS).read_text().splitlines():
+            _, controllers, place = line.split(":", 2)
+            for folder in (Path(place), *Path(place).parents):
+                with contextlib.suppress(OSError):
+                    yield " ".join(
+                        Path(_GROUPS, controllers, folder.relative_to("/"), name).read_text() for name in names
+                    )
+
+
+def memory() -> int:
+    """The bytes that this process can have: the machine's, its container's, or what `ulimit -v` leaves."""
+    texts = [*_container_limits("memory.max"), *_container_limits("memory.limit_in_bytes")]
+    limits = [int(text) for text in texts if text.strip().isdecimal()]
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with contextlib.suppress(ImportError, OSError):
+        import resource
+
+        if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            limits.append(cap - int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize())
+    return min(limits, default=2**40)
+
+
+def cores() -> int:
+    """How many this process may use, by its affinity and its container's quota."""
+    quotas = map(
+        str.split, [*_container_limits("cpu.max"), *_container_limits("cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    )
+    limits = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdecimal()]
+    return min([*limits, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1])
+
+
+def processor(field: str = "model name") -> str:
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            if line.startswith(field):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def device_index(text: str, count: int) -> int:
+    if not (text.isdecimal() and int(text) < count):
+        raise LookupError(f"there is no device '{text}', only {', '.join(map(str, range(count))) or 'none'}")
+    return int(text)
+
+
+def device(platform: str, *capabilities: str) -> Device:
+    size = memory()
+    return Device(
+        name=processor(),
+        platform=platform,
+        vendor=processor("vendor_id"),
+        memory=size,
+        max_allocation=size,
+        max_group_size=1024,
+        shared_memory=256 * 1024,
+        compute_units=1,
+        capabilities=frozenset({"float64", "int64_atomics", *capabilities}),
+    )
+
+
+class HostMemory:
+    """A buffer is a flat NumPy array of bytes. All work is done by the time that a call returns."""
+
+    native_queue = None
+    memory_kind = "host"
+    survives_fork = True
+    is_immediate = True
+
+    def allocate(self, count: int, dtype: np.dtype[Any]) -> Any:
+        return np.empty(count * dtype.itemsize, np.uint8)
+
+    def upload(self, buffer: Any, offset: int, data: NDArray[Any]) -> None:
+        buffer[offset : offset + data.nbytes] = data.view(np.uint8)
+
+    def download(self, buffer: Any, offset: int, out: NDArray[Any]) -> Finished:
+        out.view(np.uint8)[:] = buffer[offset : offset + out.nbytes]
+        return Finished()
+
+    def copy(self, target: Any, target_offset: int, source: Any, source_offset: int, size: int) -> None:
+        target[target_offset : target_offset + size] = source[source_offset : source_offset + size]
+
+    def event(self) -> Finished:
+        return Finished()
+
+    def synchronize(self) -> None:
+        pass
+
+    def array_library(self, queue: Queue) -> Library:
+        return Library(self, queue)
+
+    def address(self, buffer: Any) -> int:
+        return int(buffer.__array_interface__["data"][0])
+
+    def native(self, buffer: Any, offset: int, shape: Shape, strides: Shape, dtype: np.dtype[Any]) -> Any:
+        size = dtype.itemsize
+        return np.ndarray(shape, dtype, buffer, offset * size * (0 not in shape), [stride * size for stride in strides])
+
+    def wrap(self, data: Any) -> Any:
+        if not (isinstance(data, np.ndarray) and data.flags.writeable and data.flags.aligned and data.dtype.isnative):
+            return None
+        if not data.size:
+            return self.allocate(1, data.dtype), 0, data.shape, (1,) * data.ndim, data.dtype
+        strides = tuple(stride // data.itemsize for stride in data.strides)
+        if data.flags.c_contiguous:
+            return np.ndarray(data.nbytes, np.uint8, data), 0, data.shape, strides, data.dtype
+        low, high = reach(data.shape, strides)
+        forwards: Any = (..., *(slice(None, None, -1 if stride < 0 else 1) for stride in strides))
+        return (
+            as_strided(data[forwards], (high - low,), (data.itemsize,)).view(np.uint8),
+            -low,
+            data.shape,
+            strides,
+            data.dtype,
+        )

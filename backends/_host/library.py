@@ -1,0 +1,154 @@
+"""NumPy, for the backends whose memory is the host's."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from accel._arrays.array import Array, over_buffer
+from accel._base.dtypes import LONGEST_SINGLE_SCAN
+from accel._base.layout import Shape, row_strides
+from accel._runtime.queues import Queue
+
+from .. import _operations
+from .._operations import Function
+
+# How many floats may be added one after another. In a long run, the total grows until it absorbs each new term.
+_LONGEST_RUN, _FOLD = 1024, 256
+_PIECE = 1 << 15
+
+
+def _assign(_: Any, target: Any, source: Any) -> Any:
+    target[...] = source
+    return target
+
+
+def _scatter(_: Any, target: Any, values: Any, *indices: Any, axis: int) -> Any:
+    target[_operations.selection(indices, axis)] = values
+    return target
+
+
+def _sort(_: Any, x: Any) -> Any:
+    # The unstable sort is many times faster, and differs only in the order of the two zeros.
+    return np.sort(x, stable=x.dtype.kind == "f" and bool(np.signbit(x[x == 0]).any()))
+
+
+def _sum(_: Any, x: Any, *, axes: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    """NumPy adds in pairs only along the axis of the smallest stride. Any other is folded until it is short."""
+    if x.size <= _LONGEST_RUN or dtype.kind not in "fc" or (x.flags.c_contiguous and min(axes) == x.ndim - len(axes)):
+        return x.sum(axes, dtype)
+    while math.prod([x.shape[axis] for axis in axes]) > _LONGEST_RUN:
+        axis = max(axes, key=x.shape.__getitem__)
+        steps = [abs(step) for step, extent in zip(x.strides, x.shape, strict=True) if extent > 1]
+        if steps.count(least := min(steps)) == 1 and abs(x.strides[axis]) == least > 0:
+            x = x.sum(axis, dtype, keepdims=True)
+            continue
+        lines = x.swapaxes(0, axis)
+        run = min(len(lines), _FOLD)
+        count, rest = divmod(len(lines), run)
+        folded = lines[rest:].reshape(run, count, *lines.shape[1:]).sum(0, dtype)
+        if rest:
+            folded[0] += lines[:rest].sum(0, dtype)
+        x = folded.swapaxes(0, axis)
+    return x.sum(axes, dtype)
+
+
+def _cumulative_sum(_: Any, x: Any, *, axis: int) -> Any:
+    if x.dtype.char not in "fF" or x.shape[axis] <= LONGEST_SINGLE_SCAN:
+        return x.cumsum(axis, x.dtype)
+    result, total = np.empty(x.shape, x.dtype), 0
+    lines, results = x.swapaxes(0, axis), result.swapaxes(0, axis)
+    # In pieces whose wide copies stay in the cache.
+    step = max(_PIECE * len(lines) // x.size, _FOLD)
+    for start in range(0, len(lines), step):
+        wide = lines[start : start + step].astype(np.promote_types(x.dtype, np.float64))
+        if start:
+            wide[0] += total
+        results[start : start + step] = wide.cumsum(0, out=wide)
+        total = wide[-1]
+    return result
+
+
+def _float_power(a: Any, b: Any) -> Any:
+    # NumPy may take a square root for an exponent of 0.5, which differs at -0.0 and at minus infinity.
+    if (halves := b == 0.5).any():
+        a = np.where(halves & ((a == 0) | (a == -np.inf)), abs(a), a)
+    return np.power(a, b)
+
+
+def _integer_power(a: Any, b: Any) -> Any:
+    return np.power(a, b) if b.min() >= 0 else _operations.elementwise(np, "pow", "i")(a, b)
+
+
+_POWERS: dict[str, Function] = {"f": _float_power, "i": _integer_power, "u": _integer_power, "c": np.power}
+_OPERATIONS: dict[str, Function] = _operations.OPERATIONS | {
+    "assign": _assign,
+    "scatter": _scatter,
+    "copy": lambda _, x, *, dtype: np.array(x, dtype, order="C"),
+    "sort": _sort,
+    "sum": _sum,
+    "cumulative_sum": _cumulative_sum,
+    # With one index array, this is quicker than indexing, and gives a contiguous result.
+    "gather": lambda _, x, *indices, axis: (
+        x[_operations.selection(indices, axis)] if indices[1:] or not x.flags.c_contiguous else x.take(indices[0], axis)
+    ),
+}
+# These have other special values than the standard's, at least with some C libraries, or lose all digits near 0.
+_DECLINED = {("expm1", "c"), ("log1p", "c"), ("tanh", "c"), ("tan", "c"), ("sign", "c")}
+
+
+class Library:
+    def __init__(self, backend: Any, queue: Queue) -> None:
+        self._backend, self._queue = backend, queue
+
+    def _native(self, x: Any) -> Any:
+        if type(x) is not Array:
+            return x
+        if x._native is None:
+            x._native = self._backend.native(x._buffer, x._offset, x._shape, x._strides, x._dtype)
+        return x._native
+
+    def _adopt(self, result: Any) -> Array:
+        data = np.asarray(result, order="C")
+        array = over_buffer(
+            self._queue, self._backend.wrap(data)[0], 0, data.shape, row_strides(data.shape), data.dtype
+        )
+        array._native = data
+        return array
+
+    def _apply(self, function: Function, options: object, sources: Sequence[Array], targets: Sequence[Array]) -> None:
+        with np.errstate(all="ignore"):
+            results = function(np, options, *map(self._native, sources))
+        for target, result in zip(targets, results, strict=True):
+            self._native(target)[...] = result
+
+    def _call(self, function: Function, *args: Any, **options: Any) -> Array:
+        natives = [*map(self._native, args)]
+        # No backend warns of an overflow or a division by zero.
+        with np.errstate(all="ignore"):
+            result = function(*natives, **options)
+        return args[0] if result is natives[0] and type(args[0]) is Array else self._adopt(result)
+
+    def elementwise(self, name: str, dtype: np.dtype[Any]) -> Function | None:
+        if (name, dtype.kind) in _DECLINED:
+            return None
+        function = _POWERS[dtype.kind] if name == "pow" else _operations.elementwise(np, name, dtype.kind)
+
+        def run(shape: Shape, operands: Sequence[Any], out: Array | None) -> Array:
+            if not isinstance(function, np.ufunc):
+                return self._call(function, *operands)
+            return self._call(function, *operands, out=self._native(out), order="C")
+
+        return run
+
+    def find(self, name: str, dtype: np.dtype[Any]) -> Function | None:
+        if name == "apply":
+            return None if self._backend.dialect else self._apply
+        # These make most of the arrays that kernels get, and vector code needs the backend to place them.
+        if name in ("full", "copy") and self._backend.device.supports("simd"):
+            return None
+        return functools.partial(self._call, functools.partial(_OPERATIONS[name], np))

@@ -1,0 +1,82 @@
+"""The operations behind xp, in the spelling that NumPy and JAX share. `np` is either.
+
+Arrays and NumPy scalars come first, and constants by keyword. Indices are int64 and in range, but may be negative.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+Function = Callable[..., Any]
+
+_RENAMED = {
+    **{f"a{name}": f"arc{name}" for name in ("cos", "cosh", "sin", "sinh", "tan", "tan2", "tanh")},
+    **{"abs": "absolute", "conj": "conjugate", "divide": "true_divide", "pow": "power", "round": "rint"},
+    **{"bitwise_invert": "invert", "bitwise_left_shift": "left_shift", "bitwise_right_shift": "right_shift"},
+}
+
+
+def _integer_power(np: Any, a: Any, b: Any) -> Any:
+    """NumPy refuses a negative power, and JAX reads only six bits of one."""
+    result = np.ones(np.broadcast_shapes(a.shape, b.shape), a.dtype)
+    base = a
+    for bit in range(8 * a.dtype.itemsize):
+        result, base = np.where((b >> bit) & 1 != 0, result * base, result), base * base
+    return np.where((b < 0) & (abs(a) != 1), np.zeros_like(result), result)
+
+
+def elementwise(np: Any, name: str, kind: str) -> Function:
+    if name == "replace":
+        return lambda x, condition, value: np.where(condition, value, x)
+    if name == "clip":
+        return lambda x, low, high: np.minimum(np.maximum(x, low), high)
+    if name == "pow" and kind in "iu":
+        return lambda a, b: _integer_power(np, a, b)
+    function: Function = getattr(np, _RENAMED.get(name, name))
+    return function
+
+
+def selection(indices: tuple[Any, ...], axis: int) -> tuple[Any, ...]:
+    return *(slice(None),) * axis, *indices
+
+
+def _total(name: str) -> Function:
+    return lambda np, x, *, axes, dtype: getattr(x, name)(axis=axes, dtype=dtype)
+
+
+def _reduction(name: str) -> Function:
+    return lambda np, x, *, axes, dtype: getattr(x, name)(axis=axes)
+
+
+def _place(name: str) -> Function:
+    return lambda np, x, *, axes, dtype: getattr(x, name)(axis=axes[0]).astype(dtype, copy=False)
+
+
+def _ramp(np: Any, start: Any, step: Any, *, count: int, dtype: Any) -> Any:
+    return (start + step * np.arange(count, dtype=step.dtype)).astype(dtype, copy=False)
+
+
+# Two more write to their first argument, and each library has its own way: `assign(target, source)`, where the source
+# broadcasts and is cast, and `scatter(target, values, *indices, axis)`, which is the inverse of `gather`.
+# Where kernels would be slow, `apply(function, options, sources, targets)` stores `function(np, options, *sources)`.
+OPERATIONS: dict[str, Function] = {
+    "copy": lambda np, x, *, dtype: np.array(x, dtype),
+    "full": lambda np, value, *, shape: np.full(shape, value, value.dtype),
+    "ramp": _ramp,
+    **{name: _total(name) for name in ("sum", "prod")},
+    **{name: _reduction(name) for name in ("min", "max", "all", "any")},
+    **{name: _place(name) for name in ("argmin", "argmax")},
+    "cumulative_sum": lambda np, x, *, axis: x.cumsum(axis, x.dtype),
+    "cumulative_prod": lambda np, x, *, axis: x.cumprod(axis, x.dtype),
+    # Along the last axis, stable, and with NaN last.
+    "sort": lambda np, x: np.sort(x, stable=True),
+    "argsort": lambda np, x: np.argsort(x, stable=True).astype("int64", copy=False),
+    "searchsorted": lambda np, x, values, *, side: np.searchsorted(x, values, side).astype("int64", copy=False),
+    # Of one row of bools.
+    "nonzero": lambda np, flags: np.nonzero(flags)[0].astype("int64", copy=False),
+    "gather": lambda np, x, *indices, axis: x[selection(indices, axis)],
+    "take_along_axis": lambda np, x, indices, *, axis: np.take_along_axis(x, indices, axis),
+    # Of one dtype, and with at least two axes each.
+    "matmul": lambda np, a, b: np.matmul(a, b),
+}

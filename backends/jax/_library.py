@@ -1,0 +1,213 @@
+"""JAX. Each operation is one compiled function, from buffers to a buffer, with the views taken inside it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from accel._arrays.allocation import allocate
+from accel._arrays.array import Array, over_buffer
+from accel._base.layout import is_contiguous, row_strides
+from accel._runtime.queues import Queue
+
+from .. import _operations
+from .._operations import Function
+from ._buffers import Buffer, positions, restored, selected, viewed
+from ._compiling import jit
+
+# JAX's other complex functions have other special values than the standard's.
+_COMPLEX = "abs add conj equal isfinite isinf isnan multiply negative not_equal replace square subtract where"
+# On a CPU, XLA adds up a product with a vector term by term, until the total absorbs them. Its sums are trees.
+_LONGEST_VECTOR = 1 << 16
+
+
+def _correctly_rounded(function: Function, growth: int, *args: Any) -> Any:
+    """On CUDA, XLA's float32 division and square root are approximate. By way of float64 they round as IEEE's do.
+
+    LLVM would see through that, so the operands are multiplied by 4, which multiplies the result by `growth`.
+    """
+
+    def widened(*args: Any) -> Any:
+        return (function(*(4 * x.astype(np.float64) for x in args)) / growth).astype(np.float32)
+
+    return (
+        lax.platform_dependent(*args, cuda=widened, default=function)
+        if args[0].dtype == np.float32
+        else function(*args)
+    )
+
+
+def _divide(a: Any, b: Any) -> Any:
+    # XLA would multiply by the reciprocal of a divisor that is broadcast, and 49 / 49 would not be 1.
+    return _correctly_rounded(jnp.divide, 1, a, jnp.where(a != a, a, b))
+
+
+def _extreme(name: str, _: Any, x: Any, *, axes: tuple[int, ...], dtype: Any) -> Any:
+    # On a CPU, XLA passes over the NaNs of a long array.
+    found = getattr(x, name)(axes)
+    return jnp.where((x != x).any(axes), np.nan, found) if dtype.kind == "f" else found
+
+
+def _place(name: str, _: Any, x: Any, *, axes: tuple[int], dtype: Any) -> Any:
+    # On a GPU, JAX finds any of several NaNs, and not the first.
+    missing = x != x
+    return jnp.where(missing.any(axes), missing.argmax(axes[0]), getattr(x, name)(axes[0])).astype(dtype)
+
+
+def _matmul(_: Any, a: Any, b: Any) -> Any:
+    if a.dtype.char in "fF" and a.shape[-1] > _LONGEST_VECTOR and 1 in (a.shape[-2], b.shape[-1]):
+        return (a[..., None] * b[..., None, :, :]).sum(-2)
+    # On a GPU the default keeps only ten bits of a float32.
+    return jnp.matmul(a, b, precision="highest")
+
+
+def _float_divmod(a: Any, b: Any) -> tuple[Any, Any]:
+    """Python's, with NumPy's results for a divisor of zero. JAX's own lose the signs of zeros."""
+    remainder = lax.rem(*jnp.broadcast_arrays(a, b))
+    crossed = (remainder != 0) & ((b < 0) != (remainder < 0))
+    quotient, ratio = jnp.round(_divide(a - remainder, b) - crossed), _divide(a, b)
+    return (
+        jnp.where(b == 0, ratio, jnp.where(quotient == 0, jnp.copysign(quotient, ratio), quotient)),
+        jnp.where(remainder == 0, jnp.copysign(remainder, b), jnp.where(crossed, remainder + b, remainder)),
+    )
+
+
+_ELEMENTWISE: dict[tuple[str, str], Function] = {
+    ("abs", "c"): lambda z: jnp.hypot(z.real, z.imag),
+    ("divide", "f"): _divide,
+    ("floor_divide", "f"): lambda a, b: _float_divmod(a, b)[0],
+    ("remainder", "f"): lambda a, b: _float_divmod(a, b)[1],
+    ("reciprocal", "f"): lambda x: _divide(jnp.ones_like(x), x),
+    ("sqrt", "f"): lambda x: _correctly_rounded(jnp.sqrt, 2, x),
+    ("sign", "f"): lambda x: jnp.where(x == 0, 0, jnp.sign(x)),
+    **{("floor_divide", kind): lambda a, b: jnp.where(b == 0, b, a // b) for kind in "iu"},
+}
+_OPERATIONS: dict[str, Function] = _operations.OPERATIONS | {
+    "all": lambda _, x, *, axes, dtype: x.astype(bool).all(axes),
+    "any": lambda _, x, *, axes, dtype: x.astype(bool).any(axes),
+    **{name: functools.partial(_place, name) for name in ("argmin", "argmax")},
+    **{name: functools.partial(_extreme, name) for name in ("min", "max")},
+    "nonzero": lambda _, flags, *, size: jnp.nonzero(flags, size=size)[0].astype(np.int64),
+    "matmul": _matmul,
+}
+_UPDATES: dict[str, Function] = {
+    "assign": lambda old, source: jnp.broadcast_to(source.astype(old.dtype), old.shape),
+    "scatter": lambda old, values, *indices, axis: old.at[_operations.selection(indices, axis)].set(values),
+}
+
+
+def _taken(layouts: Any, values: Any, offsets: Any) -> list[Any]:
+    return [x if form is None else selected(x, at, *form) for form, x, at in zip(layouts, values, offsets, strict=True)]
+
+
+@functools.partial(jit, static_argnums=(0, 1, 2))
+def _compute(function: Function, options: Any, layouts: Any, values: Any, offsets: Any, token: Any) -> Any:
+    return function(*_taken(layouts, values, offsets), **dict(options)), token + 1
+
+
+@functools.partial(jit, static_argnums=(0, 1, 2), donate_argnums=3)
+def _update(function: Function, options: Any, layouts: Any, old: Any, values: Any, offsets: Any, token: Any) -> Any:
+    new = function(*_taken(layouts, [old, *values], offsets), **dict(options))
+    shape, strides, dtype = layouts[0]
+    if is_contiguous(shape, strides):
+        flat = lax.dynamic_update_slice(viewed(old, dtype), new.reshape(-1), offsets[:1])
+    else:
+        flat = viewed(old, dtype).at[positions(offsets[0], shape, strides)].set(new, unique_indices=True)
+    return restored(flat, old), token + 1
+
+
+def _apart(args: Sequence[Any]) -> tuple[Any, list[Any], list[int]]:
+    """The layouts, which are compiled in, and the buffers' values and the offsets, which are not."""
+    layouts = tuple((x._shape, x._strides, x._dtype) if type(x) is Array else None for x in args)
+    values = [x._buffer.value if type(x) is Array else x for x in args]
+    return layouts, values, [x._offset if type(x) is Array else 0 for x in args]
+
+
+@functools.cache
+def _elementwise(name: str, kind: str) -> Function:
+    return _ELEMENTWISE.get((name, kind)) or _operations.elementwise(jnp, name, kind)
+
+
+@functools.cache
+def _operation(name: str) -> Function:
+    return functools.partial(_OPERATIONS[name], jnp)
+
+
+@functools.cache
+def _applied(function: Function) -> Function:
+    return lambda *arrays, options: function(jnp, options, *arrays)
+
+
+class Library:
+    def __init__(self, backend: Any, queue: Queue) -> None:
+        self._backend, self._queue = backend, queue
+
+    def _compute(self, function: Function, *args: Any, **options: Any) -> Array:
+        backend = self._backend
+        with backend._working():
+            value, token = _compute(function, tuple(options.items()), *_apart(args), backend._token)
+            # A failed allocation shows only when it is waited for.
+            if value.nbytes >= 1 << 28 and not backend._tracing:
+                value.block_until_ready()
+            backend._token = token
+        return over_buffer(self._queue, Buffer(value), 0, value.shape, row_strides(value.shape), value.dtype)
+
+    def _update(self, function: Function, target: Array, *args: Any, **options: Any) -> Array:
+        backend, buffer = self._backend, target._buffer
+        # XLA cannot be given an array that it is also being donated.
+        args = tuple(self._compute(jnp.copy, x) if type(x) is Array and x._buffer is buffer else x for x in args)
+        with backend._working():
+            layouts, (_, *values), offsets = _apart([target, *args])
+            old = buffer.for_donating()
+            buffer.value, backend._token = _update(
+                function, tuple(options.items()), layouts, old, values, offsets, backend._token
+            )
+        return target
+
+    def _apply(self, function: Function, options: object, sources: Sequence[Array], targets: Sequence[Array]) -> None:
+        with (backend := self._backend)._working():
+            results, backend._token = _compute(
+                _applied(function), (("options", options),), *_apart(sources), backend._token
+            )
+            for target, result in zip(targets, results, strict=True):
+                self._update(_UPDATES["assign"], target, result)
+
+    def _nonzero(self, flags: Array) -> Array:
+        size = int(self._compute(_operation("sum"), flags, axes=(0,), dtype=np.int64))
+        return (
+            self._compute(_operation("nonzero"), flags, size=size)
+            if size
+            else allocate(flags.backend, (0,), np.dtype(np.int64))
+        )
+
+    def elementwise(self, name: str, dtype: np.dtype[Any]) -> Function | None:
+        if dtype.kind == "c" and name not in _COMPLEX.split():
+            return None
+        return lambda shape, operands, out: self._compute(_elementwise(name, dtype.kind), *operands)
+
+    def find(self, name: str, dtype: np.dtype[Any]) -> Function | None:
+        if name in _UPDATES:
+            return functools.partial(self._update, _UPDATES[name])
+        own: dict[str, Function] = {"nonzero": self._nonzero, "apply": self._apply}
+        return own.get(name) or functools.partial(self._compute, _operation(name))
+
+
+class ProductsOnly(Library):
+    """On an NVIDIA GPU the core's kernels start ten times sooner than XLA's, and compile nothing for a new shape."""
+
+    def _product(self, a: Array, b: Array) -> Array:
+        with self._backend._lock:
+            result = self._compute(_operation("matmul"), a, b)
+            self._backend._adopt_result(result._buffer)
+        return result
+
+    def elementwise(self, name: str, dtype: np.dtype[Any]) -> None:
+        return None
+
+    def find(self, name: str, dtype: np.dtype[Any]) -> Function | None:
+        return self._product if name == "matmul" and dtype.kind in "fc" else None
