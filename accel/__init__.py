@@ -172,7 +172,7 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
-    from . import dialects
+    from . import dialects, distributed, primitives
 else:
 
     def __getattr__(name):

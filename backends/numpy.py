@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from accel._compiler.ir.arithmetic import numpy_function
 from accel._compiler.lockstep import Checker, Compactor, Machine, Past, Schedule
 from accel._compiler.lockstep.machine import Mask
 from accel.protocol import Program
@@ -25,14 +24,7 @@ _COMBINE = {"add": np.add, "min": np.minimum, "max": np.maximum}
 
 
 class _Machine(Machine):
-    xp = np
     eager = True
-
-    def function(self, name: str, *args: Any) -> Any:
-        return numpy_function(name)(*args)
-
-    def bitcast(self, value: Any, dtype: np.dtype[Any]) -> Any:
-        return value.view(dtype)
 
     def scratch(self, size: int, dtype: np.dtype[Any]) -> Any:
         # Not zeros: a kernel that counted on them would fail only on a GPU.

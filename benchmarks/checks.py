@@ -39,7 +39,7 @@ _SECONDS_A_TURN = 0.03
 
 def twins(module: ModuleType) -> dict[str, Kernel]:
     return {
-        name: Kernel(each._definition.python, each._math, each._float, False, each._registers, unchecked=True)
+        name: Kernel(each._definition.python, each._options._replace(unchecked=True))
         for name, each in vars(module).items()
         if isinstance(each, Kernel)
     }

@@ -11,7 +11,8 @@ from pathlib import Path
 from unittest import mock
 
 import accel
-from accel._launch import compiling
+from accel._compiler.variants import Target
+from accel._launch import compiling, translating
 
 ROOT = Path(__file__).resolve().parents[1]
 WORKLOADS = sorted(path.stem for path in (ROOT / "tests" / "workloads").glob("*.py"))
@@ -29,14 +30,21 @@ def example(name):
 @contextlib.contextmanager
 def recording():
     """Collects the kernel's compiler, the grid and arguments of each compilation."""
-    launches, make_plan = [], compiling.Compiler.plan
+    launches, find = [], compiling.Compiler._artifact
 
     def record(*launch):
-        launches.append(launch)
-        return make_plan(*launch)
+        launches.append(launch[:3])
+        return find(*launch)
 
-    with mock.patch.object(compiling.Compiler, "plan", record):
+    with mock.patch.object(compiling.Compiler, "_artifact", record):
         yield launches
+
+
+def specialised(launch, dialect):
+    """One of those, as it would be for another dialect."""
+    compiler, grid, arguments = launch
+    variant, witnesses = compiler._variant(grid, arguments), [arguments.integers(grid)]
+    return translating._translate(compiler.definition, variant, Target(dialect), arguments, witnesses)[0]
 
 
 def workload(name):

@@ -5,9 +5,8 @@ import pytest
 
 import accel
 from accel import xp
-from accel._launch import compiling
-from accel._launch.arguments import Arguments
 from accel._launch.grid import Grid
+from tests.shipped_kernels import specialised
 
 
 @accel.kernel
@@ -214,8 +213,11 @@ def test_only_a_kernel_that_streams_along_rows_gets_long_ones():
         target[i, j] = source[row, j]
 
     arrays = [accel.asarray(np.zeros((2, 2)), backend="numpy") for _ in range(2)]
-    launches = [(move, Grid((2, 2), None, None), Arguments(move, (*arrays, each), {})) for each in (False, True)]
-    assert [compiling._translate(*launch, accel.dialects.cuda(90))[0].kernel.widest_group for launch in launches] == [
+    launches = [
+        (move._compiler, Grid((2, 2), None, None), move.over(1)._arguments((*arrays, each), {}))
+        for each in (False, True)
+    ]
+    assert [specialised(launch, accel.dialects.cuda(90)).kernel.widest_group for launch in launches] == [
         256,
         32,
     ]

@@ -5,7 +5,6 @@ import pytest
 
 import accel
 from accel import xp
-from accel._launch import compiling
 from tests import shipped_kernels
 
 pytestmark = pytest.mark.usefixtures("quick_backend")
@@ -18,7 +17,7 @@ def unchecked_mode():
 
 
 def for_cuda(launch):
-    return compiling._translate(*launch, accel.dialects.cuda(90))[0]
+    return shipped_kernels.specialised(launch, accel.dialects.cuda(90))
 
 
 def test_no_example_has_a_check_a_64_bit_index_or_asks_to_go_without():
@@ -31,7 +30,7 @@ def test_no_example_has_a_check_a_64_bit_index_or_asks_to_go_without():
     assert len(launches) >= 7
     for launch in launches:
         specialised = for_cuda(launch)
-        assert not launch[0]._unchecked and specialised.report is None
+        assert not launch[0]._options.unchecked and specialised.report is None
         assert not any(op.dtype == np.int64 for op in specialised.kernel.ops())
 
 

@@ -171,6 +171,7 @@ def test_outside_backends_register_by_entry_point_and_must_prove_themselves(tmp_
         "    name = 'idle'\n"
         "    def launch(self, *args): pass\n"
     )
-    code = f"sys.path.append({str(tmp_path)!r}); print(accel.available_backends(), accel._runtime.selection.attempt('idle'))"
+    shown = "accel.available_backends(), accel._runtime.selection.attempt('idle')"
+    code = f"sys.path.append({str(tmp_path)!r}); print({shown})"
     found = python(without("jax", "cupy", "pyopencl", "ziglang") + code, CC="", PATH="")
     assert found == "['numpy', 'sound'] A test kernel ran, but gave a wrong answer."

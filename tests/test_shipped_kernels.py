@@ -15,10 +15,10 @@ import pytest
 import accel
 from accel import dialects
 from accel._compiler import ir
-from accel._launch import compiling
+from accel._launch import translating
 from accel._launch.kernel import Kernel
 from accel.backends import numpy as numpy_backend
-from tests.shipped_kernels import ROOT, WORKLOADS, example, recording, run, workload
+from tests.shipped_kernels import ROOT, WORKLOADS, example, recording, run, specialised, workload
 
 RACY = """
 import accel
@@ -37,7 +37,7 @@ print("finished on", values.backend.device.name)
 
 
 def identity(kernel):
-    code = kernel._definition.python.__code__
+    code = (kernel._definition if isinstance(kernel, Kernel) else kernel.definition).python.__code__
     return Path(code.co_filename).resolve(), code.co_name
 
 
@@ -97,7 +97,7 @@ def test_each_is_launched_and_runs_clean_in_checked_mode(name, checked_launches)
 def test_their_cuda_compiles(launches, capability, nvrtc):
     dialect = dataclasses.replace(dialects.cuda(capability), offset_buffers=True)
     for launch in launches:
-        program, _ = compiling._program(compiling._translate(*launch, dialect)[0].kernel, dialect)
+        program, _ = translating._program(specialised(launch, dialect).kernel, dialect)
         symbol, image = nvrtc.build(program, capability)
         assert symbol.decode() == program.name and image.startswith(b"\x7fELF")
 
@@ -132,8 +132,8 @@ def is_relaxed(kernel):
 def test_oclgrind_finds_no_race(oclgrind, name, launches):
     # Relaxed loads and stores are volatile accesses in C, which Oclgrind takes for races.
     dialect = dialects.opencl(["cl_khr_fp64", "cl_khr_int64_base_atomics"])
-    kernels = [compiling._translate(*launch, dialect)[0].kernel for launch in launches]
-    exempt = [compiling._program(kernel, dialect)[0].name for kernel in kernels if is_relaxed(kernel)]
+    kernels = [specialised(launch, dialect).kernel for launch in launches]
+    exempt = [translating._program(kernel, dialect)[0].name for kernel in kernels if is_relaxed(kernel)]
     reports = oclgrind("-m", "tests.shipped_kernels", name)
     assert [r for r in reports if not ("data race" in r and any(f"Kernel: {each}\n" in r for each in exempt))][:5] == []
 

@@ -44,7 +44,7 @@ def test_out_of_memory_gives_the_sizes_and_the_backend_goes_on(backend, monkeypa
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(accel.OutOfMemoryError) as caught:
-        patch.setattr(backend, "allocate", full)
+        patch.setattr(backend.backend, "allocate", full)
         xp.empty((3, MIB), dtype=xp.int32)
     assert re.search(r"12\.0 MiB \(int32, shape \(3, 1048576\)\) on .* has [\d.,]+ .iB in all", str(caught.value))
     assert kept.to_numpy().tolist() == [1, 2, 3]
@@ -66,8 +66,8 @@ def test_garbage_and_queued_work_give_up_their_memory_before_the_retry(backend, 
         garbage = weakref.ref(cycle[0])
         del cycle
         with monkeypatch.context() as patch:
-            patch.setattr(backend, "allocate", room_for_one)
-            patch.setattr(backend, "synchronize", lambda: waits.append(synchronize()))
+            patch.setattr(backend.backend, "allocate", room_for_one)
+            patch.setattr(backend.backend, "synchronize", lambda: waits.append(synchronize()))
             assert accel.asarray([4, 5]).to_numpy().tolist() == [4, 5]
     finally:
         gc.enable()

@@ -55,6 +55,8 @@ class Dialect:
     offset_buffers: bool = False
     # Whether the code runs a whole group, in loops over its threads, rather than one thread.
     lanes: bool = False
+    # The compiler's passes, by name, that work round faults of this C's own compiler.
+    passes: tuple[str, ...] = ()
 
     def _template(self, name: str, dtype: DType) -> str | None:
         return self.operations.get(f"{name}.{dtype.name}") or self.operations.get(name)

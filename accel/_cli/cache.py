@@ -16,8 +16,7 @@ def command(clear: Annotated[bool, typer.Option("--clear", help="Remove every co
     if clear:
         disk_cache.trim(0)
     sizes = [size for _, size, _ in disk_cache.entries()]
-    print(
-        f"{disk_cache.folder()}: {len(sizes)} kernels, {size_text(sum(sizes))} of at most {size_text(disk_cache.limit())}"
-    )
+    taken, most = size_text(sum(sizes)), size_text(disk_cache.limit())
+    print(f"{disk_cache.folder()}: {len(sizes)} kernels, {taken} of at most {most}")
     if clear and sizes:
         raise AccelError("some entries could not be removed; check the folder's permissions")

@@ -28,7 +28,7 @@ class ScalarLeaf:
     number: int
     name: str
     # Python's int, float or bool for a weak value, or a dtype.
-    kind: type | DType
+    kind: Any
     traced: bool = False
 
 
@@ -68,10 +68,3 @@ class Target(NamedTuple):
     def lanes(self) -> bool:
         """Whether one core runs a whole group, with its threads as the lanes of vectors."""
         return bool(self.dialect and self.dialect.lanes)
-
-    @property
-    def subgroups(self) -> bool:
-        return self.dialect is None or "shuffle" in self.dialect.operations
-
-    def has(self, name: str, dtype: DType) -> bool:
-        return bool(self.dialect._template(name, dtype)) if self.dialect else name.startswith("atomic_")

@@ -26,7 +26,11 @@ def local_index() -> Any:
     """This thread's place in its group, counted along all axes."""
 
 
-def atomic_bits(operation: str, array: Any, index: Any, *values: Any) -> Any:
+def exchange_slots() -> Any:
+    """A word of shared memory for each thread, through which a device without subgroups passes values."""
+
+
+def atomic_bits(operation: str, element: Any, *values: Any) -> Any:
     """An atomic on a float element's bits."""
 
 
@@ -82,21 +86,22 @@ def comparable(integer: Any, number: Any, small: Any, integer_dtype: Any, float_
 
 
 @function
-def leading_zeros(x: Any, bits: int) -> Any:
+def leading_zeros(x: Any) -> Any:
     for shift in (1, 2, 4, 8, 16, 32):
-        if shift < bits:
+        if shift < 8 * x.dtype.itemsize:
             x |= x >> shift
     return language.popcount(~x)
 
 
 @function
-def trailing_zeros(x: Any, bits: int) -> Any:
+def trailing_zeros(x: Any) -> Any:
     return language.popcount(~x & (x - 1))
 
 
 @function
-def multiply_high(a: Any, b: Any, dtype: Any, signed: bool, bits: int) -> Any:
-    if bits == 32:
+def multiply_high(a: Any, b: Any) -> Any:
+    dtype, signed = a.dtype.type, a.dtype.kind == "i"
+    if a.dtype.itemsize == 4:
         wide = int64 if signed else uint64
         return dtype(wide(a) * wide(b) >> 32)
     a0, a1 = uint64(a) & 0xFFFFFFFF, uint64(a) >> 32
@@ -119,8 +124,8 @@ def funnel_shift_right(low: Any, high: Any, count: Any) -> Any:
 
 
 @function
-def split_product(a: Any, b: Any, wide: Any) -> Any:
-    return (a * b, language.multiply_high(a, b)) if wide is None else (uint32(wide), uint32(wide >> 32))
+def multiply_words(a: Any, b: Any) -> Any:
+    return a * b, language.multiply_high(a, b)
 
 
 @function
@@ -137,18 +142,32 @@ def philox(counter: Any, key: Any) -> Any:
 
 
 @function
-def shuffle(slots: Any, value: Any, lane: Any) -> Any:
-    me = local_index()
+def subgroup_barrier() -> None:
+    language.barrier()
+
+
+@function
+def shuffle(value: Any, lane: Any) -> Any:
+    dtype = value.dtype
+    if dtype.itemsize == 8:
+        bits = language.bitcast(value, uint64)
+        low, high = language.shuffle((uint32(bits), uint32(bits >> 32)), lane)
+        return language.bitcast(uint64(low) | uint64(high) << 32, dtype)
+    if dtype.itemsize < 4:
+        return dtype.type(language.shuffle(uint32(value), lane))
+    if dtype.kind != "u":
+        return language.bitcast(language.shuffle(language.bitcast(value, uint32), lane), dtype)
+    me, slots = local_index(), exchange_slots()
     slots[me] = value
     language.barrier()
-    result = slots[(me & ~31) + (lane & 31)]
+    result = slots[(me & ~31) + (int(lane) & 31)]
     language.barrier()
     return result
 
 
 @function
-def ballot(slots: Any, flag: Any) -> Any:
-    me = local_index()
+def ballot(flag: Any) -> Any:
+    me, slots = local_index(), exchange_slots()
     slots[me] = flag
     language.barrier()
     bits = uint32(0)
@@ -159,8 +178,8 @@ def ballot(slots: Any, flag: Any) -> Any:
 
 
 @function
-def subgroup_reduce(value: Any, operation: str, is_float: bool) -> Any:
-    lane = local_index()
+def _reduced(value: Any, operation: str) -> Any:
+    lane, is_float = local_index(), value.dtype.kind == "f"
     for distance in (16, 8, 4, 2, 1):
         other = language.shuffle(value, lane ^ distance)
         if operation == "sum":
@@ -173,8 +192,23 @@ def subgroup_reduce(value: Any, operation: str, is_float: bool) -> Any:
 
 
 @function
-def bit_matmul(a: Any, b: Any, counts: Any) -> Any:
-    lane = local_index()
+def subgroup_sum(value: Any) -> Any:
+    return _reduced(value, "sum")
+
+
+@function
+def subgroup_min(value: Any) -> Any:
+    return _reduced(value, "min")
+
+
+@function
+def subgroup_max(value: Any) -> Any:
+    return _reduced(value, "max")
+
+
+@function
+def bit_matmul(*words: Any) -> Any:
+    lane, a, b, counts = local_index(), words[:4], words[4:6], vec(words[6:])
     # A kernel makes dozens of these calls, and compiles slowly if each is unrolled.
     for q in language.unroll(range(4), by=1):
         rows = language.shuffle(a, lane & 28 | q)
@@ -188,10 +222,11 @@ def bit_matmul(a: Any, b: Any, counts: Any) -> Any:
 
 
 @function
-def atomic_by_retry(operation: str, array: Any, index: Any, value: Any, bits_dtype: Any) -> Any:
-    seen = atomic_bits("load", array, index)
+def atomic(element: Any, operation: str, value: Any) -> Any:
+    """Any atomic, by repeating a compare-and-exchange."""
+    seen = atomic_bits("load", element)
     while True:
-        old = language.bitcast(seen, array.dtype)
+        old = language.bitcast(seen, element.dtype)
         if operation == "add":
             new = old + value
         elif operation == "min":
@@ -207,7 +242,7 @@ def atomic_by_retry(operation: str, array: Any, index: Any, value: Any, bits_dty
         else:
             new = value
         expected = seen
-        seen = atomic_bits("compare_exchange", array, index, expected, language.bitcast(new, bits_dtype))
+        seen = atomic_bits("compare_exchange", element, expected, language.bitcast(new, seen.dtype))
         if seen == expected:
             return old
 

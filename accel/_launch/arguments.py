@@ -135,7 +135,7 @@ class Arguments:
         self.values = tuple(value for value, _, _ in given)
         self.nodes: list[Node] = []
         self.arrays: dict[str, Array] = {}
-        self._key: list[Hashable] = []
+        self._key: list[object] = []
         self.trees = tuple(self._visit(*each, None, f"args[{position}]") for position, each in enumerate(given))
         self.queue = common_backend(self.arrays, kernel)
         self.checks = checking.current()

@@ -58,8 +58,8 @@ class Describer:
             return ("missing",) if value is MISSING else (cls.__name__, value.hex() if cls is float else hex(value))
         if cls in (tuple, frozenset):
             return cls.__name__, *map(self._describe, value if cls is tuple else sorted(value, key=repr))
-        if isinstance(value, np.dtype | np.generic | np.iinfo | np.finfo) and is_fixed(cls.__module__):
-            return cls.__name__, getattr(value, "dtype", value).str, isinstance(value, np.generic) and value.tobytes()
+        if issubclass(cls, np.dtype | np.generic | np.iinfo | np.finfo) and is_fixed(cls.__module__):
+            return cls.__name__, getattr(value, "dtype", value).str, issubclass(cls, np.generic) and value.tobytes()
         if id(value) in self.places:
             return "the same as", self.places[id(value)]
         self._place(value)
@@ -93,8 +93,8 @@ class Describer:
             case property(fget=Function() as helper):
                 return "property", self._describe(helper)
             case type() | types.BuiltinFunctionType() if is_fixed(module := value.__module__ or ""):
-                if getattr(sys.modules.get(module), value.__qualname__, None) is value:
-                    return module, value.__qualname__
+                if getattr(sys.modules.get(module), name := value.__qualname__, None) is value:
+                    return module, name
             case type():
                 return self._class(value)
             case enum.Enum():
@@ -112,7 +112,7 @@ class Describer:
                 return self._describe(type(value)), self._describe(records.items(value)), own
         raise UnstableError(value)
 
-    def _class(self, cls: type) -> object:
+    def _class(self, cls: Any) -> object:
         """Which members it has, and all that makes an instance. A member that a kernel uses is a read of its own."""
         bases = [(base.__module__, base.__qualname__, base.__name__) for base in cls.__mro__]
         # The names that a constructor sets are among its constants.
@@ -128,7 +128,7 @@ class Describer:
         if not records.is_record_class(cls) or (names := records.field_names(cls)) is None:
             return bases, members
         parts: list[object] = [names, tuple(class_annotations(cls).items())]
-        factories = {}
+        factories: dict[str, object] = {}
         for base in filter(dataclasses.is_dataclass, cls.__mro__):
             parts += [(field.name, field.init, field.compare, field.repr) for field in dataclasses.fields(base)]
             factories |= {

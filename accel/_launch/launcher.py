@@ -134,9 +134,9 @@ class _Writer:
             self.require(f"a{leaf}._shape[-1] == {length}")
         for leaf, (width, divides) in artifact.row_widths.items():
             self.require(f"a{leaf}._shape[-1] % {width} {'==' if divides else '!='} 0")
-        for leaf in artifact.parameters if artifact.takes_pointers else ():
-            if isinstance(leaf, int):
-                self.require(f"a{leaf}._contiguous")
+        for parameter in artifact.parameters if artifact.takes_pointers else ():
+            if isinstance(parameter, int):
+                self.require(f"a{parameter}._contiguous")
 
     def match_reads(self) -> None:
         for how, source, name, value, _ in (each for each in self._reads if each.is_live):

@@ -10,18 +10,18 @@ from typing import Any
 from .._base import records
 from .._base.dtypes import FLOAT32, FLOAT64
 from .._base.errors import LaunchError
-from .._base.locations import Location, error_at
+from .._base.locations import error_at
 from .._base.programs import Argument, Device, Dialect, Program
 from .._compiler import ir
 from .._compiler.emit import c_emitter, dialects
 from .._compiler.emit.listing import listing
+from .._compiler.frontend.entry import translate
 from .._compiler.frontend.memory import MOST_TABLE_BYTES
 from .._compiler.lockstep import Schedule
+from .._compiler.passes.pipeline import Specialised, specialise
 from .._compiler.reads import Read
-from .._compiler.specialise import Specialised, specialise
 from .._compiler.variants import ArrayLeaf, ConstLeaf, ScalarLeaf, Target, Variant, Witness
 from .._language.helpers import Definition
-from .._language.source import source_of
 from .arguments import Arguments
 from .artifact import Artifact
 from .grid import check_group
@@ -48,24 +48,26 @@ def _as_strided(tree: Any, leaves: set[int]) -> Any:
 
 def _translate(
     definition: Definition, variant: Variant, target: Target, arguments: Arguments, witnesses: Sequence[Witness]
-) -> tuple[Specialised, dict[int, tuple[int, bool]]]:
-    """The second result is an artifact's `row_widths`."""
-    result = specialise(definition, variant, target, witnesses)
+) -> tuple[Specialised, list[Read], dict[int, tuple[int, bool]]]:
+    """The last result is an artifact's `row_widths`."""
+    kernel, reads = translate(definition, variant)
+    result = specialise(kernel, variant, target, witnesses)
     widths = {
         leaf: (n, arguments.nodes[leaf].value.shape[-1] % n == 0) for leaf, n in _row_multiples(result.kernel).items()
     }
     # Rows of another length do not all start on a boundary, so such an array counts as strided.
     if ragged := {leaf for leaf, (_, divides) in widths.items() if not divides}:
         variant = dataclasses.replace(variant, arguments=_as_strided(variant.arguments, ragged))
-        result = specialise(definition, variant, target, witnesses)
+        kernel, reads = translate(definition, variant)
+        result = specialise(kernel, variant, target, witnesses)
     # The kernel has said how long these rows are. As constants, they spare a product in every address.
     for memory, length in result.kernel.row_lengths.items() if target.dialect else ():
         if arguments.nodes[memory.leaf].value.shape[-1] == length:
             memory.shape = (*memory.shape[:-1], ir.Constant(variant.index_dtype, variant.index_dtype.type(length)))
-    return result, widths
+    return result, reads, widths
 
 
-def _check_limits(kernel: ir.Kernel, variant: Variant, device: Device, head: Location) -> None:
+def _check_limits(kernel: ir.Kernel, variant: Variant, device: Device) -> None:
     name, threads = kernel.name, math.prod(variant.group)
     if kernel.cooperation and not variant.explicit_group:
         raise LaunchError(
@@ -84,14 +86,16 @@ def _check_limits(kernel: ir.Kernel, variant: Variant, device: Device, head: Loc
             f"{device.shared_memory}. Use smaller shared arrays."
         )
     if sum(memory.padded_bytes for memory in kernel.memories if memory.space == "constant") > MOST_TABLE_BYTES:
-        raise error_at(head, f"The constant tables hold over {MOST_TABLE_BYTES} bytes in all. Pass some as arrays.")
+        raise error_at(
+            kernel.head, f"The constant tables hold over {MOST_TABLE_BYTES} bytes in all. Pass some as arrays."
+        )
     if (
         kernel.math == "strict"
         and not device.supports("strict_math")
         and any(op.dtype.kind == "f" for op in kernel.ops())
     ):
         raise error_at(
-            head,
+            kernel.head,
             f'{device.platform} on {device.name} cannot promise math="strict": it may fuse operations, flush '
             "subnormals or round inexactly. Use another backend, or drop the option.",
         )
@@ -136,10 +140,10 @@ def _is_slowed_by_float64(kernel: ir.Kernel) -> bool:
 def artifact(
     definition: Definition, variant: Variant, target: Target, arguments: Arguments, witnesses: Sequence[Witness]
 ) -> tuple[Artifact, list[Read]]:
-    (kernel, reads, assumptions, report, printout), widths = _translate(
+    (kernel, assumptions, report, printout), reads, widths = _translate(
         definition, variant, target, arguments, witnesses
     )
-    _check_limits(kernel, variant, arguments.queue.device, source_of(definition).head)
+    _check_limits(kernel, variant, arguments.queue.device)
     rows = {memory.leaf: memory.shape[-1] for memory in kernel.row_lengths}
     program, parameters = _program(kernel, target.dialect)
     return Artifact(

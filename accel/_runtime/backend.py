@@ -118,4 +118,4 @@ class Extensions:
     @classmethod
     def of(cls, backend: Backend) -> Extensions:
         """Those that a backend has, and the defaults of the rest."""
-        return cls(**{field.name: getattr(backend, field.name, field.default) for field in fields(cls)})
+        return cls(**{each.name: getattr(backend, each.name) for each in fields(cls) if hasattr(backend, each.name)})

@@ -56,12 +56,12 @@ class _Compiled(NamedTuple):
 def _for_pocl(dialect: Dialect, version: str) -> Dialect:
     # PoCL 3.1 may vectorise across threads while it leaves them one private array between them.
     # And if LLVM joins a thread's own branch to one that holds a barrier, all threads go the first one's way.
-    syntax = {**dialect.syntax, "indexed_private": "volatile ", "fenced_branches": ""}
+    passes = ["volatile_private_arrays", "fence_branches"]
     # Rather than keep a loaded value across a barrier, PoCL 7.1 loads it again, by when it may have been overwritten.
     # It does not repeat a volatile load.
     if not re.search(r"PoCL [1-6]\.", version, re.IGNORECASE):
-        syntax["volatile_loads"] = ""
-    return dataclasses.replace(dialect, syntax=syntax)
+        passes.append("volatile_loads")
+    return dataclasses.replace(dialect, passes=tuple(passes))
 
 
 class OpenCLBackend:
@@ -81,8 +81,8 @@ class OpenCLBackend:
             "gpu": gpu,
             "float64": "cl_khr_fp64" in extensions,
             "int64_atomics": "cl_khr_int64_base_atomics" in extensions,
-            "subgroups": "shuffle" in self.dialect.operations,
-            "independent_subgroups": "shuffle" in self.dialect.operations,
+            "subgroups": "ballot" in self.dialect.operations,
+            "independent_subgroups": "ballot" in self.dialect.operations,
             "bit_matmul": "bit_matmul" in self.dialect.operations,
             "strict_math": exact and device.single_fp_config & cl.device_fp_config.DENORM,
         }

@@ -6,6 +6,7 @@ import pytest
 import accel
 from accel._compiler import ir
 from accel._compiler.ir.verifier import InvalidIR, verify
+from accel._compiler.lockstep import Schedule
 from accel._compiler.passes.variation import Level, Variation
 
 INT32, FLOAT32, BOOL = map(np.dtype, (np.int32, np.float32, bool))
@@ -68,9 +69,9 @@ def test_variation_tells_uniform_from_affine_from_varying(monkeypatch):
         out[i] = doubled + base + line + square + first + own + steady + parted
 
     x, programs = on_numpy(np.int32), []
-    monkeypatch.setattr(x.backend, "compile", lambda program: programs.append(program) or program._lockstep)
+    monkeypatch.setattr(x.backend, "compile", lambda program: programs.append(program) or Schedule.of(program))
     levels.over(64)(2, x, on_numpy(np.int32))
-    kernel = programs[0]._lockstep.kernel
+    kernel = programs[0]._ir
     variation = Variation(kernel)
     assert {op.hint: variation.of(op) for op in kernel.ops() if op.hint not in ("", "_")} == {
         **dict.fromkeys(("doubled", "first", "steady"), Level.UNIFORM),

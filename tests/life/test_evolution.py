@@ -223,7 +223,7 @@ def test_bad_input_names_its_cause(cells, generations, options, message):
 
 
 def test_a_board_that_cannot_fit_is_refused_before_allocating(backend, monkeypatch):
-    monkeypatch.setattr(backend, "allocate", lambda *args: pytest.fail("allocated"))
+    monkeypatch.setattr(backend.backend, "allocate", lambda *args: pytest.fail("allocated"))
     with pytest.raises(accel.OutOfMemoryError, match=r"10000000x10000000 cells needs .* GiB"):
         life.Simulation.random(10**7, 10**7)
 

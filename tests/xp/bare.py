@@ -15,7 +15,8 @@ class Bare:
     """A backend without its library. With `gpu`, the kernels that are meant for GPUs are chosen."""
 
     def __init__(self, backend, gpu=False, without=()):
-        for name in (*_PROTOCOL, "address", "offset_buffer", "_finds_faults"):
+        backend = getattr(backend, "backend", backend)
+        for name in (*_PROTOCOL, "address", "offset_buffer", "finds_faults"):
             if hasattr(backend, name):
                 setattr(self, name, getattr(backend, name))
         capabilities = (backend.device.capabilities | ({"gpu"} if gpu else set())) - set(without)

@@ -58,8 +58,11 @@ def test_the_shortcut_is_taken_but_not_by_a_recording(kernels):
         x + x
     with mock.patch.object(_applying, "_plans", None):
         assert (x + x).to_numpy().tolist() == [2, 2, 2]
-    with pytest.raises(accel.LaunchError, match="cannot be recorded"):
-        accel.record(lambda: x + x)
+    sums = []
+    recording = accel.record(lambda: sums.append(x + x))
+    x[...] = 5
+    recording.replay()
+    assert sums[0].to_numpy().tolist() == [10, 10, 10]
 
 
 def test_numbers_that_are_equal_are_told_apart(kernels):

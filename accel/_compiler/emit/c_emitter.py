@@ -16,7 +16,8 @@ import numpy as np
 from ..._base.dtypes import INT32, unsigned
 from ..._base.programs import Dialect
 from .. import ir
-from ..passes import cleanup, lanes
+from ..passes import lanes
+from ..passes.workarounds import WORKAROUNDS
 from . import hazards
 from .c_expressions import Speller, c_type, storage_type
 
@@ -58,7 +59,6 @@ class _Emitter:
         self._uses = Counter(value for node in ir.walk(kernel.body) for value in ir.operands(node))
         self._tables_of_bits: set[ir.Memory] = set()
         self._wrappers = hazards.wrappers(kernel)
-        self._volatile = hazards.written_beside_barriers(kernel) if "volatile_loads" in dialect.syntax else set()
         self._lines: list[str] = []
         self._depth = 1
 
@@ -123,12 +123,7 @@ class _Emitter:
         dynamic = ir.shared_bytes(self._kernel) > _MOST_STATIC_SHARED and "dynamic_shared" in self._syntax
         if dynamic:
             self._line(self._syntax["dynamic_shared"].format(name="accel_shared"))
-        used, accesses = 0, (op for op in self._kernel.ops() if op.name in ir.ACCESSES)
-        indexed = {
-            op.attribute.memory
-            for op in accesses
-            if any(not isinstance(i, ir.Constant) for i in ir.split_access(op)[0])
-        }
+        used = 0
         for memory in self._kernel.memories:
             if memory.space == "constant":
                 continue
@@ -136,8 +131,7 @@ class _Emitter:
             if memory.space == "global":
                 continue
             if memory.space == "private":
-                qualifier = self._syntax.get("indexed_private", "") if memory in indexed else ""
-                self._line(f"{qualifier}{type_} {name}[{memory.size}];")
+                self._line(f"{'volatile ' * memory.is_volatile}{type_} {name}[{memory.size}];")
             elif dynamic:
                 self._line(f"{type_}* {name} = ({type_}*)(accel_shared + {used});")
                 used += memory.padded_bytes
@@ -206,9 +200,9 @@ class _Emitter:
             return
         if op.name in ir.ACCESSES:
             text, type_ = self._access(op)
-        elif op.name == "bit_matmul":
+        elif op.name in ("bit_matmul", "multiply_words"):
             text = self._spell.operation(op, *map(self._text, op.args))
-            type_ = self._syntax["vector.int32"].format(width=4)
+            type_ = self._syntax["vector.int32"].format(width=4) if op.name == "bit_matmul" else "u64"
         elif op.name == "read":
             text = self._texts[op.attribute]
         elif op.name in ir.THREAD_IDS or op.name == "group_id":
@@ -277,7 +271,7 @@ class _Emitter:
         element = f"{self._texts[memory]}[{_bare(position)}]"
         values, type_ = [self._text(value) for value in operands], c_type(op.dtype)
         space = self._syntax.get(memory.space, "")
-        volatile = op.name == "load" and memory in self._volatile
+        volatile = op.name == "load" and memory.has_volatile_loads
         if width > 1:
             type_ = self._syntax[f"vector.{op.dtype.name}"].format(width=width)
             element = f"*({'volatile ' * volatile}{space}{'const ' * (not values)}{type_}*)&{element}"
@@ -293,6 +287,6 @@ class _Emitter:
 
 
 def emit(kernel: ir.Kernel, dialect: Dialect) -> Emitted:
-    if "fenced_branches" in dialect.syntax:
-        cleanup.fence_branches(kernel)
+    for name in dialect.passes:
+        WORKAROUNDS[name](kernel)
     return _Emitter(lanes.for_one_group(kernel) if dialect.lanes else kernel, dialect).emit()

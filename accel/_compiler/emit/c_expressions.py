@@ -90,6 +90,8 @@ class Speller:
             return self._narrowed(args[0], op.dtype) if op.args[0].dtype.kind != "f" else f"({type_}){args[0]}"
         if name == "between":
             return args[0]
+        if name == "item" and getattr(op.args[0], "name", "") == "multiply_words":
+            return f"(u32)({args[0]} >> 32)" if op.attribute else f"(u32){args[0]}"
         if name == "item":
             return f"{args[0]}.{'xyzw'[op.attribute]}"
         if name in ("min", "max"):
@@ -109,7 +111,7 @@ class Speller:
             text = self._integer(op, *args)
             # C does narrow arithmetic in int.
             return self._narrowed(text, op.dtype) if op.dtype.itemsize < 4 else text
-        return self.call(name, op.dtype, *args, attribute=op.attribute)
+        return self.call(name, op.dtype, *args, attribute=op.attribute.table if name == "gate" else None)
 
     def _narrowed(self, text: str, dtype: DType) -> str:
         return self.call("wrap", dtype, text) if self._dialect._template("wrap", dtype) else f"({c_type(dtype)}){text}"

@@ -60,7 +60,7 @@ def _ptx_operations(capability: int) -> dict[str, str]:
     """For CUDA and NVIDIA's OpenCL alike."""
     operations = {
         "gate": "accel_gate{attribute}({0}, {1}, {2})",
-        "multiply_words.uint64": "accel_multiply_words((u32){0}, (u32){1})",
+        "multiply_words": "accel_multiply_words({0}, {1})",
         "wrap.int8": "accel_wrap_i8((u32){0})",
         "wrap.int16": "accel_wrap_i16((u32){0})",
         "negate.int32": "accel_negate_i32({0})",
@@ -115,7 +115,7 @@ def cuda(capability: int) -> Dialect:
         "group_id.2": "blockIdx.z",
         "barrier": "__syncthreads()",
         "subgroup_barrier": "__syncwarp()",
-        "shuffle": f"__shfl_sync({_EVERY_LANE}, {{0}}, {{1}})",
+        "shuffle.uint32": f"__shfl_sync({_EVERY_LANE}, {{0}}, {{1}})",
         "ballot": f"__ballot_sync({_EVERY_LANE}, {{0}})",
         "bitcast.float32": "__uint_as_float({0})",
         "bitcast.uint32": "__float_as_uint({0})",
@@ -185,7 +185,7 @@ def _nvidia_opencl(capability: int) -> tuple[dict[str, str], dict[str, str]]:
     }
     operations = {
         "subgroup_barrier": 'asm volatile("bar.warp.sync -1;" ::: "memory")',
-        "shuffle": "accel_shuffle({0}, {1})",
+        "shuffle.uint32": "accel_shuffle({0}, {1})",
         "ballot": "accel_ballot({0})",
         **_ptx_operations(capability),
     }

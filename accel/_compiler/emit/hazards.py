@@ -44,11 +44,6 @@ def _tested_gates(kernel: ir.Kernel) -> Iterator[ir.Op]:
             pending += sources[op.attribute] if op.name == "read" else op.args
 
 
-def written_beside_barriers(kernel: ir.Kernel) -> set[ir.Memory]:
-    """The memories from which a load, if it were repeated after a barrier, could give another value."""
-    return set(ir.written(kernel.body)) if any(op.name == "barrier" for op in kernel.ops()) else set()
-
-
 def wrappers(kernel: ir.Kernel) -> dict[ir.Op, str]:
     """For each such value, the operation that hides it in a dialect that has one. It gives its operand back."""
     loads = dict.fromkeys(_loads_of_written_arguments(kernel), "written_load")

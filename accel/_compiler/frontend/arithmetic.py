@@ -13,7 +13,7 @@ import numpy as np
 from ..._base.dtypes import BOOL, FLOAT64, LIMITS, UINT64, fits, wrap
 from ..._language import portable
 from .. import ir
-from .builder import Builder
+from .conversions import Converter
 from .values import BOOLEAN, Refusal, Scalar, Type, is_constant_number
 
 _PYTHON: dict[str, Callable[[Any, Any], Any]] = {
@@ -29,7 +29,7 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "
 _MOST_CONSTANT_BITS = 1 << 16
 
 
-def _result_type(cx: Builder, name: str, a: Any, b: Any) -> Type:
+def _result_type(cx: Converter, name: str, a: Any, b: Any) -> Type:
     if name == "div":
         return cx.float_type(a, b)
     if name in (*_BITWISE, "shl", "shr") and "f" in (cx.type_of(a).kind, cx.type_of(b).kind):
@@ -48,7 +48,7 @@ def _plain(value: Any) -> Any:
     return dataclasses.replace(value, either_sign=False) if type(value) is Scalar and value.either_sign else value
 
 
-def _fold(cx: Builder, name: str, a: Any, b: Any, type_: Type) -> Any:
+def _fold(cx: Converter, name: str, a: Any, b: Any, type_: Type) -> Any:
     """The result for two constants, or None where it is a fault that must wait until the line runs."""
     if type_.kind == "f":
         dtype = FLOAT64 if type_.weak else type_.dtype
@@ -64,7 +64,7 @@ def _fold(cx: Builder, name: str, a: Any, b: Any, type_: Type) -> Any:
     return cx.cast(_PYTHON[name](a, b), type_)
 
 
-def binary(cx: Builder, name: str, a: Any, b: Any) -> Any:
+def binary(cx: Converter, name: str, a: Any, b: Any) -> Any:
     type_ = _result_type(cx, name, a, b)
     if is_constant_number(a) and is_constant_number(b) and (folded := _fold(cx, name, a, b, type_)) is not None:
         return folded
@@ -90,29 +90,29 @@ def binary(cx: Builder, name: str, a: Any, b: Any) -> Any:
     return _signed(cx, result) if is_short_mask else result
 
 
-def _wrapped(cx: Builder, value: Any, type_: Type) -> Any:
+def _wrapped(cx: Converter, value: Any, type_: Type) -> Any:
     """An operand beside an unsigned one: `bits & ~3` and `count + -1` give Python's result, wrapped."""
     if type(value) is int:
         return wrap(value, type_.dtype) if value < 0 and fits(~value, type_.dtype) else value
     if not (type_.weak and type(value) is Scalar and value.type.kind == "i"):
         return cx.cast(value, type_) if type(value) is Scalar and not type_.weak else value
-    return type_.of(cx.emit("cast", type_.dtype, value.value, attribute=ir.TO_MASK))
+    return type_.of(cx.emit("cast", type_.dtype, value.value, attribute=ir.Mode.TO_MASK))
 
 
-def _signed(cx: Builder, value: Scalar) -> Scalar:
+def _signed(cx: Converter, value: Scalar) -> Scalar:
     """A weak integer is unsigned only while it may reach 2**63, as after a mask of 64 bits. This one cannot."""
     return cx.convert(value, cx.weak_int) if value.type.weak and value.type.kind == "u" else value
 
 
-def _shift(cx: Builder, name: str, value: Any, count: Any, type_: Type) -> Scalar:
+def _shift(cx: Converter, name: str, value: Any, count: Any, type_: Type) -> Scalar:
     safe = is_constant_number(count) and 0 <= count < 8 * type_.dtype.itemsize
     operands = cx.operand(value, type_), cx.operand(count, cx.numeric_type(count))
-    op = cx.emit(name, type_.dtype, *operands, attribute=ir.ANY_COUNT if type_.weak else None, pinned=not safe)
+    op = cx.emit(name, type_.dtype, *operands, attribute=ir.Mode.ANY_COUNT if type_.weak else None, pinned=not safe)
     op.weak = type_.weak
     return _signed(cx, type_.of(op)) if name == "shr" and safe and count else type_.of(op)
 
 
-def _power(cx: Builder, base: Any, exponent: Any, type_: Type) -> Any:
+def _power(cx: Converter, base: Any, exponent: Any, type_: Type) -> Any:
     base = cx.convert(base, type_)
     if is_constant_number(exponent) and exponent in range(-2, 5 if type_.kind == "f" else 65):
         # Small whole powers are products: faster than pow, and the same bits everywhere.
@@ -129,7 +129,7 @@ def _power(cx: Builder, base: Any, exponent: Any, type_: Type) -> Any:
     return cx.call(portable.integer_power, base, exponent)
 
 
-def _with_sign(cx: Builder, name: str, type_: Type, value: Scalar) -> Scalar:
+def _with_sign(cx: Converter, name: str, type_: Type, value: Scalar) -> Scalar:
     """Change a sign, which costs a weak float none of its precision."""
     result = cx.apply(name, type_, value)
     if value.exact is not None and result.exact is None and type_.kind == "f":
@@ -137,7 +137,7 @@ def _with_sign(cx: Builder, name: str, type_: Type, value: Scalar) -> Scalar:
     return result
 
 
-def negate(cx: Builder, value: Any) -> Any:
+def negate(cx: Converter, value: Any) -> Any:
     type_ = cx.numeric_type(value)
     if isinstance(value, Scalar):
         value = _signed(cx, value)
@@ -145,7 +145,7 @@ def negate(cx: Builder, value: Any) -> Any:
     return -value if type_.kind == "f" else cx.cast(-int(value), type_)
 
 
-def invert(cx: Builder, value: Any) -> Any:
+def invert(cx: Converter, value: Any) -> Any:
     type_ = _result_type(cx, "shl", value, 0)
     if isinstance(value, Scalar):
         value = _signed(cx, value)
@@ -153,19 +153,19 @@ def invert(cx: Builder, value: Any) -> Any:
     return cx.cast(~int(value), type_)
 
 
-def logical_not(cx: Builder, value: Any) -> Any:
+def logical_not(cx: Converter, value: Any) -> Any:
     value = cx.truth(value)
     return cx.apply("not", BOOLEAN, value) if isinstance(value, Scalar) else not value
 
 
-def absolute(cx: Builder, value: Any) -> Any:
+def absolute(cx: Converter, value: Any) -> Any:
     type_ = cx.numeric_type(value)
     if type_.kind == "f":
         return _with_sign(cx, "fabs", type_, value) if isinstance(value, Scalar) else abs(value)
     return value if type_.kind == "u" else extreme(cx, "max", value, negate(cx, value))
 
 
-def extreme(cx: Builder, name: str, a: Any, b: Any) -> Any:
+def extreme(cx: Converter, name: str, a: Any, b: Any) -> Any:
     """Python's `min` or `max`, which keeps the first of two values that do not compare."""
     type_ = cx.choice_type(a, b)
     if type_.kind in "iu" and (isinstance(a, Scalar) or isinstance(b, Scalar)):
@@ -175,7 +175,7 @@ def extreme(cx: Builder, name: str, a: Any, b: Any) -> Any:
     return cx.select(compare(cx, "lt" if name == "min" else "gt", b, a), b, a)
 
 
-def compare(cx: Builder, name: str, a: Any, b: Any) -> Any:
+def compare(cx: Converter, name: str, a: Any, b: Any) -> Any:
     """Compare by value. Only a weak float is first rounded, to the float that it meets."""
     first, second = cx.type_of(a), cx.type_of(b)
     if first.kind == "f" and second.kind == "f":
@@ -201,13 +201,13 @@ def compare(cx: Builder, name: str, a: Any, b: Any) -> Any:
     return cx.select(compare(cx, "lt", a, 0), name in ("lt", "le", "ne"), unsigned)
 
 
-def _compare_as(cx: Builder, name: str, a: Any, b: Any, type_: Type) -> Any:
+def _compare_as(cx: Converter, name: str, a: Any, b: Any, type_: Type) -> Any:
     if is_constant_number(a) and is_constant_number(b):
         return bool(getattr(operator, name)(a, b))
     return Scalar(cx.emit(name, BOOL, cx.operand(a, type_), cx.operand(b, type_)))
 
 
-def _compare_with_constant(cx: Builder, name: str, integer: Scalar, constant: Any) -> Any:
+def _compare_with_constant(cx: Converter, name: str, integer: Scalar, constant: Any) -> Any:
     type_ = cx.numeric_type(integer)
     constant = constant.item() if isinstance(constant, np.generic) else constant
     low, high = LIMITS[type_.dtype]
@@ -216,7 +216,7 @@ def _compare_with_constant(cx: Builder, name: str, integer: Scalar, constant: An
     return _compare_as(cx, name, integer, math.ceil(constant) if name in ("lt", "ge") else math.floor(constant), type_)
 
 
-def _compare_with_float(cx: Builder, name: str, integer: Any, number: Scalar) -> Any:
+def _compare_with_float(cx: Converter, name: str, integer: Any, number: Scalar) -> Any:
     type_, own = number.type, cx.type_of(integer)
     if number.exact is not None and (cx.on_host(integer, number) or (type(integer) is Scalar and cx.has_float64)):
         type_ = Type(number.exact.dtype)

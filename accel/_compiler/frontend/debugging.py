@@ -6,7 +6,7 @@ import ast
 import dataclasses
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +14,15 @@ from ..._base import records
 from ..._base.dtypes import BOOL
 from ..._language.vectors import Vector
 from . import overloads
+from .context import Context
 from .flow import branch
 from .values import ArrayRef, Refusal, Scalar, describe, is_constant, is_record
-
-if TYPE_CHECKING:
-    from .translator import Translator
 
 
 class _Text:
     """A format string, and the run-time numbers that fill its braces."""
 
-    def __init__(self, cx: Translator) -> None:
+    def __init__(self, cx: Context) -> None:
         self._cx = cx
         self.template = ""
         self.values: list[Scalar] = []
@@ -101,7 +99,7 @@ class _Text:
             raise Refusal(f"A kernel cannot show {describe(value)}. Show its numbers.")
 
 
-def print_call(cx: Translator, node: ast.Call) -> None:
+def print_call(cx: Context, node: ast.Call) -> None:
     options = {"sep": " ", "end": "\n"}
     for keyword in node.keywords:
         if keyword.arg != "flush":
@@ -118,10 +116,10 @@ def print_call(cx: Translator, node: ast.Call) -> None:
             else:
                 line.add_value(item)
     line.add(options["end"])
-    cx.emit("print", BOOL, *map(cx.operand, line.values), attribute=line.template, pinned=True)
+    cx.emit("print", BOOL, *map(cx.operand, line.values), attribute=line.template)
 
 
-def assert_statement(cx: Translator, node: ast.Assert) -> None:
+def assert_statement(cx: Context, node: ast.Assert) -> None:
     """As under `python -O`, an assert outside checked mode is not even evaluated."""
     if not cx.kernel.checks:
         return

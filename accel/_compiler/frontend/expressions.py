@@ -11,7 +11,7 @@ import operator
 import types
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +20,9 @@ from ..._language.helpers import Function, as_helper
 from ..._language.source import assigned_names
 from ..._language.vectors import Vector
 from . import arithmetic, debugging, memory, overloads, standard
+from .context import Context
 from .flow import UNSET, branch
 from .values import ArrayRef, Method, Range, Refusal, Scalar, describe, is_constant, is_number, is_record
-
-if TYPE_CHECKING:
-    from .translator import Translator
 
 OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -54,13 +52,13 @@ _BUILT_IN_METHOD = types.MethodDescriptorType | types.WrapperDescriptorType
 Thunk = Callable[[], Any]
 
 
-def _constant(cx: Translator, node: ast.Constant) -> Any:
+def _constant(cx: Context, node: ast.Constant) -> Any:
     if isinstance(node.value, complex):
         raise Refusal("A kernel has no complex numbers. Keep the real and imaginary parts in two variables.")
     return node.value
 
 
-def _name(cx: Translator, node: ast.Name) -> Any:
+def _name(cx: Context, node: ast.Name) -> Any:
     frame = cx.frame
     if node.id in frame.names or node.id in frame.source.assigned:
         return frame.read(node.id)
@@ -76,7 +74,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _attribute(cx: Translator, node: ast.Attribute) -> Any:
+def _attribute(cx: Context, node: ast.Attribute) -> Any:
     owner, name = cx.evaluate(node.value), node.attr
     if name.startswith("__"):
         # Within a class, Python has put the class's name in front.
@@ -99,7 +97,7 @@ def _attribute(cx: Translator, node: ast.Attribute) -> Any:
     return _plain(cx.captures.attribute(owner, name))
 
 
-def _field(cx: Translator, record: Any, name: str) -> Any:
+def _field(cx: Context, record: Any, name: str) -> Any:
     cls = type(record)
     names = records.field_names(cls) or ()
     if name in names:
@@ -125,7 +123,7 @@ def _field(cx: Translator, record: Any, name: str) -> Any:
     return _plain(cx.captures.attribute(cls, name))
 
 
-def _computed_field(cx: Translator, record: Any, name: str, descriptor: Any) -> Any:
+def _computed_field(cx: Context, record: Any, name: str, descriptor: Any) -> Any:
     cx.captures.member(type(record), name)
     if is_constant(record):
         return _plain(cx.captures.computed_attribute(record, name))
@@ -143,15 +141,15 @@ def _set_by_constructor(cls: type, name: str) -> bool:
     return any(name in code.co_consts for code in codes if code)
 
 
-def _subscript(cx: Translator, node: ast.Subscript) -> Any:
+def _subscript(cx: Context, node: ast.Subscript) -> Any:
     return overloads.subscript(cx, cx.evaluate(node.value), cx.evaluate(node.slice))
 
 
-def _slice(cx: Translator, node: ast.Slice) -> slice:
+def _slice(cx: Context, node: ast.Slice) -> slice:
     return slice(*(part and cx.evaluate(part) for part in (node.lower, node.upper, node.step)))
 
 
-def spread(cx: Translator, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
+def spread(cx: Context, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
     items: list[Any] = []
     for node in nodes:
         items += cx.items(cx.evaluate(node.value)) if isinstance(node, ast.Starred) else [cx.evaluate(node)]
@@ -162,11 +160,11 @@ def operator_name(node: ast.operator) -> str:
     return OPERATORS[type(node)]
 
 
-def _binary(cx: Translator, node: ast.BinOp) -> Any:
+def _binary(cx: Context, node: ast.BinOp) -> Any:
     return overloads.operate(cx, operator_name(node.op), cx.evaluate(node.left), cx.evaluate(node.right))
 
 
-def _unary(cx: Translator, node: ast.UnaryOp) -> Any:
+def _unary(cx: Context, node: ast.UnaryOp) -> Any:
     if isinstance(node.op, ast.Not):
         return arithmetic.logical_not(cx, condition(cx, node.operand))
     value = cx.evaluate(node.operand)
@@ -182,7 +180,7 @@ def _unary(cx: Translator, node: ast.UnaryOp) -> Any:
     return standard.elementwise(partial(function, cx), value)
 
 
-def short_circuit(cx: Translator, is_and: bool, operands: Sequence[Thunk]) -> Any:
+def short_circuit(cx: Context, is_and: bool, operands: Sequence[Thunk]) -> Any:
     """`a and b and ...` or `a or b or ...`, whose value is the operand that settled it."""
     for position, operand in enumerate(operands[:-1]):
         value = operand()
@@ -200,18 +198,18 @@ def _same(value: Any) -> Any:
     return value
 
 
-def condition(cx: Translator, node: ast.expr) -> Any:
+def condition(cx: Context, node: ast.expr) -> Any:
     """The truth of an expression. Here the operands of `and` and `or` need no common type."""
     if isinstance(node, ast.BoolOp):
         return short_circuit(cx, isinstance(node.op, ast.And), [partial(condition, cx, item) for item in node.values])
     return cx.truth(cx.evaluate(node))
 
 
-def _boolean(cx: Translator, node: ast.BoolOp) -> Any:
+def _boolean(cx: Context, node: ast.BoolOp) -> Any:
     return short_circuit(cx, isinstance(node.op, ast.And), [partial(cx.evaluate, item) for item in node.values])
 
 
-def _compare(cx: Translator, node: ast.Compare) -> Any:
+def _compare(cx: Context, node: ast.Compare) -> Any:
     operands = [cx.evaluate(node.left)]
 
     def link(operation: ast.cmpop, right: ast.expr) -> Any:
@@ -221,7 +219,7 @@ def _compare(cx: Translator, node: ast.Compare) -> Any:
     return short_circuit(cx, True, [partial(link, *pair) for pair in zip(node.ops, node.comparators, strict=True)])
 
 
-def _equal(cx: Translator, a: Any, b: Any) -> Any:
+def _equal(cx: Context, a: Any, b: Any) -> Any:
     """The truth of `a == b`."""
     return cx.truth(_compare_pair(cx, ast.Eq(), a, b))
 
@@ -239,7 +237,7 @@ def _compared_fields(record: Any) -> tuple[Any, ...]:
     return tuple(getattr(record, field.name) for field in dataclasses.fields(base) if field.compare)
 
 
-def _built_in_equal(cx: Translator, a: Any, b: Any) -> Any:
+def _built_in_equal(cx: Context, a: Any, b: Any) -> Any:
     if any(isinstance(side, ArrayRef | np.ndarray) for side in (a, b)):
         raise Refusal("A kernel compares elements, not whole arrays. Give one index for each axis.")
     if (isinstance(a, tuple) and isinstance(b, tuple)) or (is_record(a) and type(a) is type(b)):
@@ -249,7 +247,7 @@ def _built_in_equal(cx: Translator, a: Any, b: Any) -> Any:
     return not is_record(a) and not is_record(b) and is_constant(a) and is_constant(b) and bool(a == b)
 
 
-def _contains(cx: Translator, container: Any, item: Any) -> Any:
+def _contains(cx: Context, container: Any, item: Any) -> Any:
     if overloads.defines(container, "__contains__"):
         return cx.truth(overloads.invoke(cx, container, "__contains__", item))
     if isinstance(container, str) and isinstance(item, str):
@@ -266,7 +264,7 @@ def _contains(cx: Translator, container: Any, item: Any) -> Any:
     return found
 
 
-def _overloaded_comparison(cx: Translator, name: str, a: Any, b: Any) -> Any:
+def _overloaded_comparison(cx: Context, name: str, a: Any, b: Any) -> Any:
     if not (is_record(a) or is_record(b)) and is_constant((a, b)):
         # Such as two fractions or paths, which Python can compare for us.
         methods = f"__{name}__", f"__{overloads.MIRRORED[name]}__", "__eq__"
@@ -280,7 +278,7 @@ def _overloaded_comparison(cx: Translator, name: str, a: Any, b: Any) -> Any:
     return NotImplemented
 
 
-def _compare_pair(cx: Translator, operation: ast.cmpop, a: Any, b: Any) -> Any:
+def _compare_pair(cx: Context, operation: ast.cmpop, a: Any, b: Any) -> Any:
     name = _COMPARISONS.get(type(operation))
     if name and is_number(a) and is_number(b):
         return arithmetic.compare(cx, name, a, b)
@@ -305,17 +303,17 @@ def _compare_pair(cx: Translator, operation: ast.cmpop, a: Any, b: Any) -> Any:
     return arithmetic.logical_not(cx, result) if isinstance(operation, ast.NotEq | ast.NotIn | ast.IsNot) else result
 
 
-def _conditional(cx: Translator, node: ast.IfExp) -> Any:
+def _conditional(cx: Context, node: ast.IfExp) -> Any:
     test = condition(cx, node.test)
     return branch(cx.frame, test, partial(cx.evaluate, node.body), partial(cx.evaluate, node.orelse))
 
 
-def _walrus(cx: Translator, node: ast.NamedExpr) -> Any:
+def _walrus(cx: Context, node: ast.NamedExpr) -> Any:
     cx.frame.assign(node.target.id, cx.evaluate(node.value))
     return cx.frame.read(node.target.id)
 
 
-def _comprehension_items(cx: Translator, node: ast.ListComp | ast.GeneratorExp) -> Iterator[Thunk]:
+def _comprehension_items(cx: Context, node: ast.ListComp | ast.GeneratorExp) -> Iterator[Thunk]:
     """One function for each item, which evaluates it with the loop names bound."""
 
     def within(names: dict[str, Any], work: Thunk) -> Any:
@@ -345,15 +343,15 @@ def _comprehension_items(cx: Translator, node: ast.ListComp | ast.GeneratorExp) 
     return expand(node.generators, {})
 
 
-def _comprehension(cx: Translator, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
+def _comprehension(cx: Context, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
     return tuple(item() for item in _comprehension_items(cx, node))
 
 
-def _truth_of(cx: Translator, item: Thunk) -> Any:
+def _truth_of(cx: Context, item: Thunk) -> Any:
     return cx.truth(item())
 
 
-def _call(cx: Translator, node: ast.Call) -> Any:
+def _call(cx: Context, node: ast.Call) -> Any:
     function = cx.evaluate(node.func)
     if function is print:
         return debugging.print_call(cx, node)
@@ -374,7 +372,7 @@ def _call(cx: Translator, node: ast.Call) -> Any:
     return cx.call(function, *args, **keywords)
 
 
-HANDLERS: dict[type, Callable[[Translator, Any], Any]] = {
+HANDLERS: dict[type, Callable[[Context, Any], Any]] = {
     ast.Constant: _constant,
     ast.Name: _name,
     ast.Attribute: _attribute,

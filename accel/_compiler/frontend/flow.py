@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..._base.dtypes import FLOAT64
+from ..._base.locations import Location
 from ..._language.source import Source
 from .. import ir
 from ..reads import is_library
-from .builder import Builder
+from .conversions import Converter
 from .values import (
     Path,
     Refusal,
@@ -49,25 +50,25 @@ class Knowledge:
 class Frame:
     """One inlined call."""
 
-    def __init__(self, cx: Builder, source: Source, known: Knowledge, outer: Frame | None) -> None:
-        self.cx, self.source, self.known, self.outer = cx, source, known, outer
+    def __init__(self, cx: Converter, source: Source, known: Knowledge, is_kernel: bool) -> None:
+        self.cx, self.source, self.known, self.is_kernel = cx, source, known, is_kernel
         self.names: dict[str, Any] = {}
         self.reachable = True
         # What `break` and `continue` do in each enclosing loop.
         self.loops: list[tuple[Callable[[], None], Callable[[], None]]] = []
         self.loops_seen: Counter[int] = Counter()
-        self.returns = Join(self, ir.Label("block") if outer else cx.kernel.label, merges_names=False)
-        self._caller = cx.where if outer else None
+        self.returns = Join(self, cx.kernel.label if is_kernel else ir.Label("block"), merges_names=False)
+        self._caller = None if is_kernel else cx.where
         module = source.definition.python.__module__ or ""
-        self._built_in = outer is not None and is_library(module) and not module.startswith("accel.algorithms")
-        self._locations: dict[int, ir.Location] = {}
+        self._built_in = not is_kernel and is_library(module) and not module.startswith("accel.algorithms")
+        self._locations: dict[int, Location] = {}
 
-    def at(self, line: int) -> ir.Location:
+    def at(self, line: int) -> Location:
         """A line of this function; but for one of accel's own, the user's line that called it."""
         if self._built_in and self._caller:
             return self._caller
         if line not in self._locations:
-            self._locations[line] = self.source.location(line, "helper" if self.outer else "kernel", self._caller)
+            self._locations[line] = self.source.location(line, "kernel" if self.is_kernel else "helper", self._caller)
         return self._locations[line]
 
     def read(self, name: str) -> Any:
@@ -112,7 +113,7 @@ def _no_common_type(refusal: Refusal) -> Unusable:
 class _Slot:
     """The variables that take one number from where it is assigned to where it is read."""
 
-    def __init__(self, cx: Builder, type_: Type, hint: str, precise: bool) -> None:
+    def __init__(self, cx: Converter, type_: Type, hint: str, precise: bool) -> None:
         self._cx, self.type, self.precise = cx, type_, precise
         self._variables = [ir.Variable(dtype, hint) for dtype in (type_.dtype, FLOAT64)[: 1 + precise]]
         cx.body += map(ir.Declare, self._variables)
@@ -258,7 +259,7 @@ def _harmless(body: ir.Body) -> bool:
         isinstance(op, ir.Op)
         and (op.name in _CHEAP or (op.name == "cast" and (op.dtype.kind == "f" or op.args[0].dtype.kind != "f")))
         and not (op.weak and op.dtype.kind in "iu" and op.name in ("add", "sub", "mul", "neg", "cast"))
-        and op.attribute != ir.MUST_FIT
+        and op.attribute != ir.Mode.MUST_FIT
         for op in work
     )
 
@@ -315,7 +316,7 @@ class Carried:
         """The type that holds this number, and all others that come to the loop's head under its name."""
         cx, known, key = self._frame.cx, self._frame.known, (self._loop, name, path)
         old = known.types.setdefault(key, cx.type_of(number))
-        sample = old.of(ir.Constant(old.dtype, old.dtype.type(0)))
+        sample = old.of(ir.constant(0, old.dtype))
         known.types[key] = cx.choice_type(sample, number, self._first[name][path])
         if known.types[key] != old:
             known.retyped.discard((self._loop, name))

@@ -10,11 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from ..._base.dtypes import FLOAT64, INT32, INT64, UINT64, DType, fits, unsigned
-from ..._language import portable
 from ..._language.vectors import Vector
 from .. import ir
 from . import arithmetic
-from .builder import Builder, checked_dtype
+from .conversions import Converter, checked_dtype
 from .values import (
     ArrayRef,
     Path,
@@ -43,7 +42,7 @@ def constant_integer(value: Any, what: str) -> int:
     return int(value)
 
 
-def as_array(cx: Builder, value: Any) -> ArrayRef:
+def as_array(cx: Converter, value: Any) -> ArrayRef:
     if isinstance(value, np.ndarray):
         return _table(cx, value)
     if not isinstance(value, ArrayRef):
@@ -57,7 +56,7 @@ def shape_of(array: ArrayRef) -> tuple[Any, ...]:
 
 
 def new_memory(
-    cx: Builder, space: Literal["shared", "private", "constant"], shape: Any, dtype: Any, data: Any = None
+    cx: Converter, space: Literal["shared", "private", "constant"], shape: Any, dtype: Any, data: Any = None
 ) -> ArrayRef:
     extents = [constant_integer(e, f"The shape of a {space} array") for e in _as_tuple(shape)]
     if min(extents, default=1) < 1 or math.prod(extents) >= 2**31:
@@ -67,7 +66,7 @@ def new_memory(
     return ArrayRef(memory)
 
 
-def _table(cx: Builder, data: Any) -> ArrayRef:
+def _table(cx: Converter, data: Any) -> ArrayRef:
     if data.nbytes > MOST_TABLE_BYTES:
         raise Refusal(f"A constant table holds at most {MOST_TABLE_BYTES} bytes. Pass this one as an array.")
     key = data.dtype, data.shape, data.tobytes()
@@ -82,7 +81,7 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple) else (value,)
 
 
-def _integer(cx: Builder, index: Any) -> Any:
+def _integer(cx: Converter, index: Any) -> Any:
     if isinstance(index, slice) or index is ... or index is None:
         raise Refusal("A kernel cannot slice an array. Index it in a loop, take a row a[i], or use accel.load.")
     if not is_number(index) or cx.type_of(index).kind == "f":
@@ -90,11 +89,11 @@ def _integer(cx: Builder, index: Any) -> Any:
     if not isinstance(index, Scalar):
         return int(index)
     if index.type == Type(UINT64):
-        return cx.weak_int.of(cx.emit("cast", INT64, index.value, attribute=ir.TO_INDEX))
+        return cx.weak_int.of(cx.emit("cast", INT64, index.value, attribute=ir.Mode.TO_INDEX))
     return cx.convert(index, cx.weak_int)
 
 
-def _descend(cx: Builder, array: ArrayRef, index: Any) -> ArrayRef:
+def _descend(cx: Converter, array: ArrayRef, index: Any) -> ArrayRef:
     indices = [_integer(cx, item) for item in _as_tuple(index)]
     if len(indices) > array.ndim:
         raise Refusal(f"This gives {len(indices)} indices to {describe(array)}. Give one index for each axis.")
@@ -104,7 +103,7 @@ def _descend(cx: Builder, array: ArrayRef, index: Any) -> ArrayRef:
     return ArrayRef(array.memory, (*array.indices, *indices))
 
 
-def _element(cx: Builder, array: Any, index: Any) -> ArrayRef:
+def _element(cx: Converter, array: Any, index: Any) -> ArrayRef:
     element = _descend(cx, as_array(cx, array), index)
     if element.ndim:
         raise Refusal(f"One element of {describe(as_array(cx, array))} is needed here. Give one index for each axis.")
@@ -112,7 +111,7 @@ def _element(cx: Builder, array: Any, index: Any) -> ArrayRef:
 
 
 def _access(
-    cx: Builder,
+    cx: Converter,
     name: str,
     element: ArrayRef,
     *values: ir.Value,
@@ -128,12 +127,12 @@ def _access(
     return cx.emit(name, memory.dtype if dtype is None else dtype, *args, attribute=access, pinned=True)
 
 
-def _loaded(cx: Builder, value: ir.Value) -> Any:
+def _loaded(cx: Converter, value: ir.Value) -> Any:
     narrow = value.dtype.kind in "iu" and value.dtype.itemsize < 4
     return cx.convert(Scalar(value), Type(INT64, True, value.dtype.itemsize)) if narrow else Scalar(value)
 
 
-def for_storing(cx: Builder, value: Any, dtype: DType, target: str, wraps: bool = False) -> Any:
+def for_storing(cx: Converter, value: Any, dtype: DType, target: str, wraps: bool = False) -> Any:
     """Cast within a kind, or up to a wider kind. A weak integer must fit, unless it `wraps` or was loaded so narrow."""
     type_ = cx.type_of(value)
     is_flag = isinstance(value, int) and value in (0, 1)
@@ -149,11 +148,11 @@ def for_storing(cx: Builder, value: Any, dtype: DType, target: str, wraps: bool 
     return cx.convert(value if type(value) is Scalar or fits(value, dtype) else cx.at_run_time(value), Type(dtype))
 
 
-def _stored(cx: Builder, element: ArrayRef, value: Any, wraps: bool = False) -> ir.Value:
+def _stored(cx: Converter, element: ArrayRef, value: Any, wraps: bool = False) -> ir.Value:
     return cx.operand(for_storing(cx, value, element.memory.dtype, f"'{element.memory.name}'", wraps))
 
 
-def subscript(cx: Builder, container: Any, index: Any) -> Any:
+def subscript(cx: Converter, container: Any, index: Any) -> Any:
     if isinstance(container, tuple):
         return _tuple_item(cx, container, index)
     if isinstance(container, np.ndarray):
@@ -170,7 +169,7 @@ def subscript(cx: Builder, container: Any, index: Any) -> Any:
     return part if part.ndim else _loaded(cx, _access(cx, "load", part))
 
 
-def assign_subscript(cx: Builder, container: Any, index: Any, value: Any) -> None:
+def assign_subscript(cx: Converter, container: Any, index: Any, value: Any) -> None:
     if isinstance(container, tuple):
         raise Refusal("Tuples and vectors cannot be changed. Build a new one, or use accel.private(shape, dtype).")
     part = _descend(cx, as_array(cx, container), index)
@@ -186,7 +185,7 @@ def assign_subscript(cx: Builder, container: Any, index: Any, value: Any) -> Non
         _access(cx, "store", element, _stored(cx, element, value))
 
 
-def unpacked_row(cx: Builder, row: ArrayRef, length: int) -> tuple[Any, ...]:
+def unpacked_row(cx: Converter, row: ArrayRef, length: int) -> tuple[Any, ...]:
     _require_length(cx, row, length)
     if _is_one_access(row, length):
         return tuple(load(cx, row, 0, length))
@@ -197,7 +196,7 @@ def _is_one_access(row: ArrayRef, length: int) -> bool:
     return row.ndim == 1 and length in (2, 4) and row.memory.space == "global"
 
 
-def _require_length(cx: Builder, row: ArrayRef, length: int) -> None:
+def _require_length(cx: Converter, row: ArrayRef, length: int) -> None:
     actual = shape_of(row)[0]
     if is_constant_number(actual) and actual != length:
         raise Refusal(f"This row of '{row.memory.name}' has {actual} elements, not {length}.")
@@ -206,7 +205,7 @@ def _require_length(cx: Builder, row: ArrayRef, length: int) -> None:
     cx.check(arithmetic.compare(cx, "eq", actual, length), f"a row of {{}} elements meets {length} values", actual)
 
 
-def _tuple_item(cx: Builder, items: tuple[Any, ...], index: Any) -> Any:
+def _tuple_item(cx: Converter, items: tuple[Any, ...], index: Any) -> Any:
     if isinstance(index, slice):
         parts = (index.start, index.stop, index.step)
         bounds = [None if part is None else constant_integer(part, "A slice's bound") for part in parts]
@@ -238,7 +237,7 @@ def _tuple_item(cx: Builder, items: tuple[Any, ...], index: Any) -> Any:
     return map_numbers(pick, items[0])
 
 
-def _pick(cx: Builder, options: Sequence[Any], index: Scalar) -> Any:
+def _pick(cx: Converter, options: Sequence[Any], index: Scalar) -> Any:
     if all(same_number(options[0], option) for option in options):
         return options[0]
     type_ = cx.choice_type(*options)
@@ -260,7 +259,7 @@ def _pick(cx: Builder, options: Sequence[Any], index: Scalar) -> Any:
     return type_.of(look_up(type_.dtype), look_up(FLOAT64) if cx.loses_precision(type_) else None)
 
 
-def _chunks(cx: Builder, array: Any, index: Any, count: int) -> list[tuple[ArrayRef, int]]:
+def _chunks(cx: Converter, array: Any, index: Any, count: int) -> list[tuple[ArrayRef, int]]:
     """The first element and the width of each access that moves `count` adjacent elements."""
     first = _element(cx, array, index)
     memory = first.memory
@@ -271,9 +270,7 @@ def _chunks(cx: Builder, array: Any, index: Any, count: int) -> list[tuple[Array
     if count in (2, 4):
         aligned = arithmetic.compare(cx, "eq", arithmetic.binary(cx, "and", last, count - 1), 0)
         cx.check(aligned, f"the last index, {{}}, of {count} adjacent elements is not a multiple of {count}", last)
-        whole = memory.strides is None and memory.space in ("global", "shared") and memory.dtype.kind != "b"
-        # Checks go element by element, and so do lanes, whose vectors lie across the threads.
-        if whole and not (cx.kernel.checks or cx.target.lanes):
+        if memory.strides is None and memory.space in ("global", "shared") and memory.dtype.kind != "b":
             width = min(count, _VECTOR_BYTES // memory.dtype.itemsize)
             row = memory.shape[-1]
             if leading and isinstance(row, ir.Constant) and row.value % width:
@@ -282,7 +279,7 @@ def _chunks(cx: Builder, array: Any, index: Any, count: int) -> list[tuple[Array
     return [(ArrayRef(memory, (*leading, start)), width) for start in starts]
 
 
-def load(cx: Builder, array: Any, index: Any, n: Any) -> Vector:
+def load(cx: Converter, array: Any, index: Any, n: Any) -> Vector:
     items = []
     for element, width in _chunks(cx, array, index, constant_integer(n, "The number of elements")):
         op = _access(cx, "load", element, width=width)
@@ -290,7 +287,7 @@ def load(cx: Builder, array: Any, index: Any, n: Any) -> Vector:
     return Vector(_loaded(cx, item) for item in items)
 
 
-def store(cx: Builder, array: Any, index: Any, values: Any) -> None:
+def store(cx: Converter, array: Any, index: Any, values: Any) -> None:
     if not isinstance(values, tuple):
         raise Refusal(f"accel.store takes a tuple or a vector, but this is {describe(values)}.")
     remaining = iter(values)
@@ -298,7 +295,7 @@ def store(cx: Builder, array: Any, index: Any, values: Any) -> None:
         _access(cx, "store", element, *[_stored(cx, element, next(remaining)) for _ in range(width)], width=width)
 
 
-def atomic(cx: Builder, operation: str, array: Any, index: Any, *values: Any) -> Any:
+def atomic(cx: Converter, operation: str, array: Any, index: Any, *values: Any) -> Any:
     element = _element(cx, array, index)
     memory, dtype = element.memory, element.memory.dtype
     if memory.space not in ("global", "shared"):
@@ -313,15 +310,10 @@ def atomic(cx: Builder, operation: str, array: Any, index: Any, *values: Any) ->
         raise Refusal(f"atomic_{operation} needs an array of {allowed}, but '{memory.name}' holds {dtype}.")
     wraps = dtype.kind == "u" and operation in ("add", "and", "or", "xor")
     operands = [_stored(cx, element, value, wraps) for value in values]
-    if operation in ("load", "store") or cx.target.has(f"atomic_{operation}", dtype):
-        op = _access(cx, "atomic", element, *operands, operation=operation)
-        return None if operation == "store" else _loaded(cx, op)
-    if not cx.target.has("atomic_compare_exchange", unsigned(dtype)):
-        raise Refusal("This device has no 64-bit atomics. Use a 32-bit array.")
-    return cx.call(portable.atomic_by_retry, operation, element, (), Scalar(operands[0]), unsigned(dtype))
+    op = _access(cx, "atomic", element, *operands, operation=operation)
+    return None if operation == "store" else _loaded(cx, op)
 
 
-def atomic_bits(cx: Builder, operation: str, array: Any, index: Any, *values: Any) -> Scalar:
-    element = _element(cx, array, index)
+def atomic_bits(cx: Converter, operation: str, element: ArrayRef, *values: Any) -> Scalar:
     dtype = unsigned(element.memory.dtype)
     return Scalar(_access(cx, "atomic", element, *map(cx.operand, values), operation=operation, dtype=dtype))

@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +19,8 @@ from ..._language import intrinsics as language
 from ..._language.helpers import Function
 from ..._language.vectors import Vector
 from . import memory, standard
+from .context import Context
 from .values import ArrayRef, Method, Range, Refusal, Scalar, describe, is_number
-
-if TYPE_CHECKING:
-    from .translator import Translator
 
 # The operators that the IR and Python name differently.
 _PYTHON_NAMES = {"div": "truediv", "shl": "lshift", "shr": "rshift"}
@@ -41,7 +39,7 @@ def defines(value: Any, *names: str) -> bool:
     return any(records.overrides(type(value), name) for name in names)
 
 
-def invoke(cx: Translator, value: Any, name: str, *args: Any, **keywords: Any) -> Any:
+def invoke(cx: Context, value: Any, name: str, *args: Any, **keywords: Any) -> Any:
     """Call a special method that the value's class defines."""
     cls = type(value)
     if not isinstance(records.member(cls, name), Function):
@@ -52,7 +50,7 @@ def invoke(cx: Translator, value: Any, name: str, *args: Any, **keywords: Any) -
     return cx.call(cx.captures.attribute(cls, name), value, *args, **keywords)
 
 
-def _either_side(cx: Translator, a: Any, forward: str, b: Any, reflected: str, comparing: bool = False) -> Any:
+def _either_side(cx: Context, a: Any, forward: str, b: Any, reflected: str, comparing: bool = False) -> Any:
     """Python's protocol for two operands. NotImplemented leaves the result to the built-in behaviour."""
     attempts = [(a, forward, b)] if type(a) is type(b) and not comparing else [(a, forward, b), (b, reflected, a)]
     more_specific = type(a) is not type(b) and isinstance(b, type(a))
@@ -82,7 +80,7 @@ def _has_built_in(owner: Any, name: str, other: Any, comparing: bool) -> bool:
     return type(owner) is type(other) and records.member(type(owner), name) is not records.member(object, name)
 
 
-def compare(cx: Translator, name: str, a: Any, b: Any) -> Any:
+def compare(cx: Context, name: str, a: Any, b: Any) -> Any:
     """The result of a comparison that either class defines, or else NotImplemented."""
     forward, reflected = f"__{name}__", f"__{MIRRORED[name]}__"
     if not (defines(a, forward) or defines(b, reflected)):
@@ -90,14 +88,14 @@ def compare(cx: Translator, name: str, a: Any, b: Any) -> Any:
     return _either_side(cx, a, forward, b, reflected, comparing=True)
 
 
-def _operator(cx: Translator, name: str, a: Any, b: Any) -> Any:
+def _operator(cx: Context, name: str, a: Any, b: Any) -> Any:
     forward, reflected = f"__{name}__", f"__r{name}__"
     if not (defines(a, forward) or defines(b, reflected)):
         return NotImplemented
     return _either_side(cx, a, forward, b, reflected)
 
 
-def operate(cx: Translator, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
+def operate(cx: Context, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     """A binary operator, on anything."""
     python_name = _PYTHON_NAMES.get(name, name)
     augmented = f"__i{python_name}__"
@@ -119,14 +117,14 @@ def _stored(value: Any) -> Any:
     return value
 
 
-def iterated(cx: Translator, value: Any) -> Any:
+def iterated(cx: Context, value: Any) -> Any:
     """A tuple with the items that iterating over this one gives, and without its class's methods."""
     if isinstance(value, tuple) and defines(value, "__iter__"):
         return Vector(cx.items(value)) if isinstance(value, Vector) else cx.items(value)
     return _stored(value)
 
 
-def subscript(cx: Translator, container: Any, index: Any) -> Any:
+def subscript(cx: Context, container: Any, index: Any) -> Any:
     if defines(container, "__getitem__"):
         return invoke(cx, container, "__getitem__", index)
     result = memory.subscript(cx, _stored(container), _stored(index))
@@ -135,18 +133,18 @@ def subscript(cx: Translator, container: Any, index: Any) -> Any:
     return result
 
 
-def assign_subscript(cx: Translator, container: Any, index: Any, value: Any) -> None:
+def assign_subscript(cx: Context, container: Any, index: Any, value: Any) -> None:
     if defines(container, "__setitem__"):
         invoke(cx, container, "__setitem__", index, value)
     else:
         memory.assign_subscript(cx, container, _stored(index), _rows(cx, value))
 
 
-def _rows(cx: Translator, value: Any) -> Any:
+def _rows(cx: Context, value: Any) -> Any:
     return tuple(_rows(cx, item) for item in cx.items(value)) if isinstance(value, tuple) else value
 
 
-def truth(cx: Translator, value: Any) -> Any:
+def truth(cx: Context, value: Any) -> Any:
     """The value that stands for this one in a condition."""
     if defines(value, "__bool__"):
         result = invoke(cx, value, "__bool__")
@@ -156,7 +154,7 @@ def truth(cx: Translator, value: Any) -> Any:
     return invoke(cx, value, "__len__") if defines(value, "__len__") else value
 
 
-def built_in(cx: Translator, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def built_in(cx: Context, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """The result of a built-in function that calls its arguments' special methods, or else NotImplemented."""
     if function in (sum, math.prod) and args:
         name, items = "add" if function is sum else "mul", cx.items(args[0])
@@ -179,6 +177,6 @@ def built_in(cx: Translator, function: Any, args: tuple[Any, ...], keywords: dic
     return NotImplemented
 
 
-def for_built_in(cx: Translator, function: Any, value: Any) -> Any:
+def for_built_in(cx: Context, function: Any, value: Any) -> Any:
     """An argument as a built-in function that knows only plain tuples should see it."""
     return value if function in _TAKE_RECORDS else iterated(cx, value)

@@ -18,7 +18,7 @@ from ..._language import portable
 from ..._language.vectors import Vector
 from .. import ir
 from . import arithmetic, memory
-from .builder import MOST_OPERATIONS, Builder
+from .conversions import MOST_OPERATIONS, Converter
 from .values import (
     ArrayRef,
     Range,
@@ -33,7 +33,7 @@ from .values import (
 )
 
 
-def _range(cx: Builder, first: Any, stop: Any = None, step: Any = 1, /) -> Range:
+def _range(cx: Converter, first: Any, stop: Any = None, step: Any = 1, /) -> Range:
     bounds = (0, first, step) if stop is None else (first, stop, step)
     for bound in bounds:
         if cx.type_of(bound).kind == "f":
@@ -43,38 +43,38 @@ def _range(cx: Builder, first: Any, stop: Any = None, step: Any = 1, /) -> Range
     return Range(*bounds)
 
 
-def _len(cx: Builder, value: Any, /) -> Any:
+def _len(cx: Converter, value: Any, /) -> Any:
     if isinstance(value, ArrayRef) and value.ndim:
         return memory.shape_of(value)[0]
     return len(cx.items(value))
 
 
-def _extreme(cx: Builder, *values: Any, name: str) -> Any:
+def _extreme(cx: Converter, *values: Any, name: str) -> Any:
     items = cx.items(values[0]) if len(values) == 1 else values
     if not items:
         raise Refusal(f"{name} needs at least one value.")
     return functools.reduce(partial(arithmetic.extreme, cx, name), items)
 
 
-def _accumulate(cx: Builder, name: str, values: Any, start: Any) -> Any:
+def _accumulate(cx: Converter, name: str, values: Any, start: Any) -> Any:
     items = cx.items(values)
     if items and is_number(items[0]) and type(start) is int and start == (name == "mul"):
         start, items = cx.convert(items[0], cx.numeric_type(items[0])), items[1:]
     return functools.reduce(partial(operate, cx, name), items, start)
 
 
-def _zip(cx: Builder, *sequences: Any, strict: Any = False) -> Any:
+def _zip(cx: Converter, *sequences: Any, strict: Any = False) -> Any:
     columns = [cx.items(sequence) for sequence in sequences]
     if strict and len({len(column) for column in columns}) > 1:
         raise Refusal(f"These have different lengths: {', '.join(str(len(column)) for column in columns)}.")
     return tuple(zip(*columns, strict=False))
 
 
-def _enumerate(cx: Builder, iterable: Any, start: Any = 0) -> Any:
+def _enumerate(cx: Converter, iterable: Any, start: Any = 0) -> Any:
     return tuple((arithmetic.binary(cx, "add", start, k), item) for k, item in enumerate(cx.items(iterable)))
 
 
-def _reversed(cx: Builder, sequence: Any, /) -> Any:
+def _reversed(cx: Converter, sequence: Any, /) -> Any:
     if not isinstance(sequence, Range):
         return cx.items(sequence)[::-1]
     if sequence.backwards:
@@ -98,7 +98,7 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     return Vector([elementwise(function, *row) for row in zip(*columns, strict=True)])
 
 
-def operate(cx: Builder, name: str, a: Any, b: Any) -> Any:
+def operate(cx: Converter, name: str, a: Any, b: Any) -> Any:
     """A binary operator on numbers, vectors or tuples."""
     if not isinstance(a, Vector) and not isinstance(b, Vector):
         if name == "add" and isinstance(a, tuple) and isinstance(b, tuple):
@@ -119,7 +119,7 @@ def operate(cx: Builder, name: str, a: Any, b: Any) -> Any:
     return elementwise(partial(arithmetic.binary, cx, name), a, b)
 
 
-def _to_integer(cx: Builder, value: Any, /, *, rounding: str) -> Any:
+def _to_integer(cx: Converter, value: Any, /, *, rounding: str) -> Any:
     type_ = cx.type_of(value)
     if type_.kind != "f":
         # Python's int is signed, so `int(word) - 1` can be negative. Nothing signed holds a uint64, which stays.
@@ -135,14 +135,14 @@ def _to_integer(cx: Builder, value: Any, /, *, rounding: str) -> Any:
     return Scalar(cx.emit("cast", cx.weak_int.dtype, source), True, exact)
 
 
-def _float(cx: Builder, value: Any, /) -> Any:
+def _float(cx: Converter, value: Any, /) -> Any:
     if isinstance(value, str):
         with contextlib.suppress(ValueError):
             return float(value)
     return cx.convert(value, cx.float_type(value))
 
 
-def _round(cx: Builder, number: Any, ndigits: Any = None) -> Any:
+def _round(cx: Converter, number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _to_integer(cx, number, rounding="rint")
     if isinstance(number, Scalar) or isinstance(ndigits, Scalar):
@@ -151,35 +151,35 @@ def _round(cx: Builder, number: Any, ndigits: Any = None) -> Any:
     return round(number, memory.constant_integer(ndigits, "The number of digits"))
 
 
-def _float_function(cx: Builder, *args: Any, name: str) -> Any:
+def _float_function(cx: Converter, *args: Any, name: str) -> Any:
     if len(args) != ir.FLOAT_FUNCTIONS[name]:
         raise Refusal(f"math.{name} takes {ir.FLOAT_FUNCTIONS[name]} arguments here, not {len(args)}.")
     return cx.apply(name, cx.float_type(*args), *args)
 
 
-def _log(cx: Builder, x: Any, base: Any = None, /) -> Any:
+def _log(cx: Converter, x: Any, base: Any = None, /) -> Any:
     if base is None:
         return _float_function(cx, x, name="log")
     type_ = cx.float_type(x, base)
     return arithmetic.binary(cx, "div", cx.apply("log", type_, x), cx.apply("log", type_, base))
 
 
-def _hypot(cx: Builder, *values: Any) -> Any:
+def _hypot(cx: Converter, *values: Any) -> Any:
     if len(values) < 2:
         return _float_function(cx, *(values or (0.0,)), name="fabs")
     return functools.reduce(lambda a, b: _float_function(cx, a, b, name="hypot"), values)
 
 
-def _dist(cx: Builder, p: Any, q: Any, /) -> Any:
+def _dist(cx: Converter, p: Any, q: Any, /) -> Any:
     return _hypot(cx, *(arithmetic.binary(cx, "sub", a, b) for a, b in _zip(cx, p, q, strict=True)))
 
 
-def _on_floats(definition: Any, cx: Builder, /, *args: Any, **keywords: Any) -> Any:
+def _on_floats(definition: Any, cx: Converter, /, *args: Any, **keywords: Any) -> Any:
     type_ = cx.float_type(*args)
     return cx.call(definition, *(cx.convert(arg, type_) for arg in args), **keywords)
 
 
-def _on_layout(cx: Builder, x: Any, *rest: Any, definition: Any) -> Any:
+def _on_layout(cx: Converter, x: Any, *rest: Any, definition: Any) -> Any:
     """Call a definition that works on a float's exponent field."""
     if rest and cx.type_of(rest[0]).kind == "f":
         raise Refusal(f"An exponent must be an integer, but this is {describe(rest[0])}. Cast it with int(...).")
@@ -188,7 +188,7 @@ def _on_layout(cx: Builder, x: Any, *rest: Any, definition: Any) -> Any:
     return cx.call(definition, cx.convert(x, Type(dtype)), *rest, dtype, unsigned(dtype), facts.nmant, facts.maxexp - 1)
 
 
-def _on_integers(cx: Builder, *args: Any, name: str) -> Any:
+def _on_integers(cx: Converter, *args: Any, name: str) -> Any:
     type_ = cx.numeric_type(*args)
     if type_.kind == "f" or not args:
         raise Refusal(f"math.{name} takes integers.")
@@ -208,7 +208,7 @@ def _on_integers(cx: Builder, *args: Any, name: str) -> Any:
     return cx.call(portable.comb if name == "comb" else portable.perm, *(operands * 2)[:2])
 
 
-def _facts(cx: Builder, dtype: Any, /, *, of: Any) -> Any:
+def _facts(cx: Converter, dtype: Any, /, *, of: Any) -> Any:
     try:
         return of(dtype)
     except (TypeError, ValueError):
@@ -219,7 +219,7 @@ def _facts(cx: Builder, dtype: Any, /, *, of: Any) -> Any:
 def _folding(python: Callable[..., Any], handler: Callable[..., Any]) -> Callable[..., Any]:
     """Leave constants to Python, unless it would raise where a kernel gives an infinity or NaN."""
 
-    def call(cx: Builder, /, *args: Any, **keywords: Any) -> Any:
+    def call(cx: Converter, /, *args: Any, **keywords: Any) -> Any:
         if not keywords and all(type(arg) in (bool, int, float) for arg in args):
             with contextlib.suppress(ValueError, OverflowError, ZeroDivisionError, TypeError):
                 return python(*args)
@@ -229,7 +229,7 @@ def _folding(python: Callable[..., Any], handler: Callable[..., Any]) -> Callabl
     return functools.update_wrapper(call, handler)
 
 
-def replace(cx: Builder, record: Any, /, **changes: Any) -> Any:
+def replace(cx: Converter, record: Any, /, **changes: Any) -> Any:
     names = records.field_names(type(record)) if is_record(record) else None
     if names is None:
         raise Refusal(f"A NamedTuple or a frozen dataclass is needed here, but this is {describe(record)}.")

@@ -5,21 +5,19 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..._base.dtypes import UINT64
 from ..._language.source import assigned_names, interpret
 from .. import ir
 from . import arithmetic, debugging, memory, overloads
+from .context import Context
 from .expressions import condition, operator_name
 from .flow import Carried, Join, branch
 from .values import ArrayRef, Range, Refusal, Scalar, Type, describe
 
-if TYPE_CHECKING:
-    from .translator import Translator
 
-
-def unpack(cx: Translator, target: ast.expr, value: Any, bind: Callable[[str, Any], None]) -> None:
+def unpack(cx: Context, target: ast.expr, value: Any, bind: Callable[[str, Any], None]) -> None:
     if isinstance(target, ast.Name):
         if isinstance(value, ArrayRef) and value.memory.name in ("shared", "private"):
             value.memory.name = target.id
@@ -36,7 +34,7 @@ def unpack(cx: Translator, target: ast.expr, value: Any, bind: Callable[[str, An
         )
 
 
-def _pairs(cx: Translator, targets: list[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
+def _pairs(cx: Context, targets: list[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
     stars = [position for position, target in enumerate(targets) if isinstance(target, ast.Starred)]
     if isinstance(value, ArrayRef) and value.ndim and not stars:
         value = memory.unpacked_row(cx, value, len(targets))
@@ -52,13 +50,13 @@ def _pairs(cx: Translator, targets: list[ast.expr], value: Any) -> list[tuple[as
     return [(t.value if isinstance(t, ast.Starred) else t, item) for t, item in zip(targets, items, strict=True)]
 
 
-def _assign(cx: Translator, node: ast.Assign) -> None:
+def _assign(cx: Context, node: ast.Assign) -> None:
     value = cx.evaluate(node.value)
     for target in node.targets:
         unpack(cx, target, value, cx.frame.assign)
 
 
-def _annotated(cx: Translator, node: ast.AnnAssign) -> None:
+def _annotated(cx: Context, node: ast.AnnAssign) -> None:
     if node.value is None:
         return
     value = cx.evaluate(node.value)
@@ -72,7 +70,7 @@ def _annotated(cx: Translator, node: ast.AnnAssign) -> None:
     unpack(cx, node.target, cx.annotated(value, annotation, f"'{ast.unparse(node.target)}'"), cx.frame.assign)
 
 
-def _augmented(cx: Translator, node: ast.AugAssign) -> None:
+def _augmented(cx: Context, node: ast.AugAssign) -> None:
     operate, target = partial(overloads.operate, cx, operator_name(node.op), in_place=True), node.target
     if isinstance(target, ast.Subscript):
         container, index = cx.evaluate(target.value), cx.evaluate(target.slice)
@@ -82,13 +80,13 @@ def _augmented(cx: Translator, node: ast.AugAssign) -> None:
         unpack(cx, target, operate(cx.evaluate(target), cx.evaluate(node.value)), cx.frame.assign)
 
 
-def _if(cx: Translator, node: ast.If) -> None:
+def _if(cx: Context, node: ast.If) -> None:
     branch(cx.frame, condition(cx, node.test), partial(cx.execute, node.body), partial(cx.execute, node.orelse))
 
 
-def _return(cx: Translator, node: ast.Return) -> None:
+def _return(cx: Context, node: ast.Return) -> None:
     value = node.value and cx.evaluate(node.value)
-    if value is not None and cx.frame.outer is None:
+    if value is not None and cx.frame.is_kernel:
         raise Refusal("A kernel returns nothing. Store the result in an array that you pass to it.")
     annotation = cx.frame.source.annotations.get("return")
     if annotation and annotation.kind == "dtype":
@@ -97,7 +95,7 @@ def _return(cx: Translator, node: ast.Return) -> None:
 
 
 def _loop(
-    cx: Translator,
+    cx: Context,
     node: ast.For | ast.While,
     enter: Callable[[Any, Callable[[], None]], None],
     bounds: tuple[ir.Value, ...] = (),
@@ -141,11 +139,11 @@ def _loop(
     breaks.close_block(whole)
 
 
-def _while(cx: Translator, node: ast.While) -> None:
+def _while(cx: Context, node: ast.While) -> None:
     _loop(cx, node, lambda _, leave: branch(cx.frame, condition(cx, node.test), lambda: None, leave))
 
 
-def _for_range(cx: Translator, node: ast.For, span: Range) -> None:
+def _for_range(cx: Context, node: ast.For, span: Range) -> None:
     """The variable is a weak integer, as Python's is; but nothing signed holds a uint64, which stays one."""
     beyond = any(cx.type_of(bound).dtype == UINT64 for bound in (span.start, span.stop))
     type_ = (
@@ -159,16 +157,16 @@ def _for_range(cx: Translator, node: ast.For, span: Range) -> None:
     if isinstance(span.step, Scalar) or span.step != 1:
         cx.check(arithmetic.compare(cx, "ne", span.step, 0), "the step of a range is zero")
         step = cx.convert(span.step, Type(UINT64, weak=True)) if cx.type_of(span.step).dtype == UINT64 else span.step
-        bounds.append(cx.operand(step, cx.weak_int))
+        bounds.append(cx.operand(step, None if beyond and cx.type_of(step).dtype == UINT64 else cx.weak_int))
 
     def enter(counter: ir.Op, leave: Callable[[], None]) -> None:
-        counter.attribute = ir.BACKWARDS if span.backwards else None
+        counter.attribute = ir.Mode.BACKWARDS if span.backwards else None
         unpack(cx, node.target, type_.of(counter), cx.frame.assign)
 
     _loop(cx, node, enter, tuple(bounds), span.unroll_by)
 
 
-def _for_unrolled(cx: Translator, node: ast.For, items: tuple[Any, ...]) -> None:
+def _for_unrolled(cx: Context, node: ast.For, items: tuple[Any, ...]) -> None:
     frame = cx.frame
 
     def bind(name: str, value: Any) -> None:
@@ -192,7 +190,7 @@ def _for_unrolled(cx: Translator, node: ast.For, items: tuple[Any, ...]) -> None
     breaks.close_block(whole)
 
 
-def _for(cx: Translator, node: ast.For) -> None:
+def _for(cx: Context, node: ast.For) -> None:
     iterable = cx.evaluate(node.iter)
     if isinstance(iterable, Range):
         _for_range(cx, node, iterable)
@@ -200,7 +198,7 @@ def _for(cx: Translator, node: ast.For) -> None:
         _for_unrolled(cx, node, cx.items(iterable))
 
 
-HANDLERS: dict[type, Callable[[Translator, Any], Any]] = {
+HANDLERS: dict[type, Callable[[Context, Any], Any]] = {
     ast.Assign: _assign,
     ast.AnnAssign: _annotated,
     ast.AugAssign: _augmented,

@@ -13,22 +13,22 @@ import numpy as np
 
 from ..._base import records
 from ..._base.dtypes import DType, is_dtype
+from ..._base.locations import Location
 from ..._language.helpers import Function
 from ..._language.source import ANY, Annotation, Source, field_annotations
 from .. import ir
-from ..variants import Target
 from . import advice, expressions, intrinsics, memory, overloads, standard, statements
-from .builder import MOST_OPERATIONS, Builder, checked_dtype
 from .captures import Captures
+from .context import Context
+from .conversions import MOST_OPERATIONS, checked_dtype
 from .flow import Frame, Knowledge
+from .templates import Outline, Template
 from .values import (
     ArrayRef,
     Method,
     Range,
     Refusal,
-    Scalar,
     Type,
-    children,
     describe,
     is_constant,
     is_number,
@@ -52,28 +52,11 @@ def _handler_signature(function: Any) -> inspect.Signature:
     return signature.replace(parameters=[p for p in list(signature.parameters.values())[1:] if p.name not in filled])
 
 
-def _fingerprint(value: Any) -> Hashable:
-    """All about an argument that can change how a helper is translated."""
-    if isinstance(value, Scalar):
-        return value.type
-    if isinstance(value, ArrayRef):
-        return value.memory.dtype, tuple(e if isinstance(e, int) else None for e in memory.shape_of(value))
-    if (parts := children(value)) is not None:
-        cls: Any = type(value)
-        return cls, value.function if isinstance(value, Method) else None, *map(_fingerprint, parts)
-    key = records.constant_key(value)
-    return key if isinstance(value, Hashable | np.ndarray) else id(value)
-
-
-class Translator(Builder):
-    frame: Frame
-
-    def __init__(
-        self, kernel: ir.Kernel, target: Target, has_float64: bool, float_dtype: DType | None, where: ir.Location
-    ) -> None:
-        super().__init__(kernel, target, has_float64, float_dtype, where)
+class Translator(Context):
+    def __init__(self, kernel: ir.Kernel, has_float64: bool, float_dtype: DType | None, where: Location) -> None:
+        super().__init__(kernel, has_float64, float_dtype, where)
         self.captures = Captures()
-        self._knowledge: dict[Hashable, Knowledge] = {}
+        self._templates: dict[Hashable, Template] = {}
         self._active: list[Hashable] = []
 
     def evaluate(self, node: ast.expr) -> Any:
@@ -88,7 +71,7 @@ class Translator(Builder):
                 break
             self._visit(node, statements.HANDLERS)
 
-    def _visit(self, node: ast.expr | ast.stmt, handlers: dict[type, Callable[[Translator, Any], Any]]) -> Any:
+    def _visit(self, node: ast.expr | ast.stmt, handlers: dict[type, Callable[[Context, Any], Any]]) -> Any:
         # A refusal leaves `where` at its cause.
         outer, self.where = self.where, self.frame.at(node.lineno)
         if type(node) not in handlers:
@@ -160,7 +143,7 @@ class Translator(Builder):
             return self.call(function.function, function.owner, *args, **keywords)
         if isinstance(function, Function):
             source = self.captures.source(function._definition)
-            return self.inline(source, self._bind(source, args, keywords))
+            return self._inline(source, self._bind(source, args, keywords))
         if is_record(function):
             return overloads.invoke(self, function, "__call__", *args, **keywords)
         if is_dtype(function):
@@ -223,22 +206,36 @@ class Translator(Builder):
             for name, value in given.arguments.items()
         }
 
-    def inline(self, source: Source, arguments: dict[str, Any]) -> Any:
-        """Translate a function here, again and again until the types of its names have settled."""
-        key = id(source), *map(_fingerprint, arguments.values())
+    def _inline(self, source: Source, arguments: dict[str, Any]) -> Any:
+        outline = Outline(self, tuple(arguments.values()))
+        if template := self._templates.get(key := (id(source), outline.key)):
+            return template.inline(self, outline)
         if key in self._active or len(self._active) >= _MOST_NESTED_CALLS:
             raise Refusal(
                 f"'{source.node.name}' calls itself, and a kernel has no recursion. "
                 "Write a loop, with accel.private(shape, dtype) as a stack if it needs one."
             )
-        known = self._knowledge.setdefault(key, Knowledge())
-        outer, outer_body, caller, active = getattr(self, "frame", None), self.body, self.where, self._active
-        if outer is None:
-            self.captures.tables_in(tuple(arguments.values()))
+        outer, caller, active = getattr(self, "frame", None), self.where, self._active
+        statements, memories = len(self.body), len(self.kernel.memories)
+        body = self.translate(source, arguments, [*active, key])
+        if not self.frame.returns.edges:
+            raise Refusal(f"'{source.node.name}' never returns.")
+        result = self.frame.returns.close_block(body)
+        self.frame, self.where, self._active = outer or self.frame, caller, active
+        own = [memory for memory in self.kernel.memories[memories:] if memory not in self.made.values()]
+        self._templates[key] = Template(outline, caller, self.body[statements:], own, result)
+        return result
+
+    def translate(self, source: Source, arguments: dict[str, Any], active: list[Hashable]) -> ir.Body:
+        """Go through a function again and again, until the types of its names have settled.
+
+        `active` has a key for each helper under way, this one too. So it is empty for the kernel.
+        """
+        known, outer_body, caller = Knowledge(), self.body, self.where
         while True:
             known.changed = False
-            self.body, self.where, self._active = [], caller, [*active, key]
-            frame = self.frame = Frame(self, source, known, outer)
+            self.body, self.where, self._active = [], caller, active
+            frame = self.frame = Frame(self, source, known, is_kernel=not active)
             body = self.body
             try:
                 self.where = frame.at(source.node.lineno)
@@ -253,16 +250,8 @@ class Translator(Builder):
                 if not known.changed:
                     raise
             if not known.changed:
-                break
-        self.body, self._active = outer_body, active
-        if outer is None:
-            self.body += body
-            return None
-        if not frame.returns.edges:
-            raise Refusal(f"'{source.node.name}' never returns.")
-        result = frame.returns.close_block(body)
-        self.frame, self.where = outer, caller
-        return result
+                self.body = outer_body
+                return body
 
 
 def _arguments(

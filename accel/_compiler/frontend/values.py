@@ -126,7 +126,7 @@ def children(value: Any) -> Sequence[Any] | None:
     return records.items(value) if is_record(value) else None
 
 
-def _rebuild(like: Any, items: Sequence[Any]) -> Any:
+def rebuild(like: Any, items: Sequence[Any]) -> Any:
     if isinstance(like, ArrayRef):
         return ArrayRef(like.memory, tuple(items))
     if isinstance(like, Range):
@@ -152,7 +152,7 @@ def map_numbers(function: Callable[[Path, Any], Any], value: Any, path: Path = (
     if not (old := children(value)):
         return value
     new = [map_numbers(function, child, (*path, position)) for position, child in enumerate(old)]
-    return value if all(a is b for a, b in zip(old, new, strict=True)) else _rebuild(value, new)
+    return value if all(a is b for a, b in zip(old, new, strict=True)) else rebuild(value, new)
 
 
 def is_constant(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The IR's float functions, on NumPy's numbers and arrays."""
+"""The arithmetic in which the reference functions of the operations are written."""
 
 from __future__ import annotations
 
@@ -8,6 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ..._base.dtypes import DType
+
+FLOAT_FUNCTIONS: dict[str, int] = {
+    **dict.fromkeys(("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"), 1),
+    **dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan"), 1),
+    **dict.fromkeys(("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"), 1),
+    **dict.fromkeys(("erf", "erfc", "tgamma", "lgamma", "floor", "ceil", "trunc", "rint", "fabs"), 1),
+    **dict.fromkeys(("atan2", "pow", "hypot", "fmod", "copysign", "nextafter"), 2),
+}
 # Where an array library's name is not C's.
 ARRAY_NAMES = {name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")}
 ARRAY_NAMES["pow"] = "power"
@@ -30,5 +39,23 @@ def _total(name: str) -> Callable[[Any], Any]:
 _SPECIAL = {"erf": _total("erf"), "erfc": _total("erfc"), "tgamma": _total("gamma"), "lgamma": _total("lgamma")}
 
 
-def numpy_function(name: str) -> Callable[..., Any]:
-    return _SPECIAL.get(name) or getattr(np, ARRAY_NAMES.get(name, name))
+class Arithmetic:
+    """On NumPy's numbers and arrays. XLA needs another way for each of these."""
+
+    xp: Any = np
+
+    def constant(self, value: Any) -> Any:
+        return value
+
+    def cast(self, value: Any, dtype: DType) -> Any:
+        return value.astype(dtype)
+
+    def bitcast(self, value: Any, dtype: DType) -> Any:
+        return value.view(dtype)
+
+    def divide(self, a: Any, b: Any) -> Any:
+        return a / b
+
+    def function(self, name: str, *args: Any) -> Any:
+        """One of `FLOAT_FUNCTIONS`."""
+        return (_SPECIAL.get(name) or getattr(np, ARRAY_NAMES.get(name, name)))(*args)

@@ -1,4 +1,4 @@
-"""Building IR after the front end, for the passes that add some."""
+"""The one way to make IR, for the front end and the passes alike."""
 
 from __future__ import annotations
 
@@ -7,48 +7,59 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._base.dtypes import BOOL, UINT32, DType, unsigned
-from .. import ir
+from ..._base.locations import Location
+from . import nodes as ir
+from .operations import OPERATIONS, Effect
+
+_NOWHERE = Location("", 0, "", "")
+# An unused load may go, unless the user wrote it.
+_PINNED = frozenset(name for name, each in OPERATIONS.items() if each.effect is not Effect.NONE) - {"load"}
 
 
 def constant(value: Any, dtype: DType) -> ir.Constant:
     return ir.Constant(dtype, dtype.type(value))
 
 
-class Rewriter:
+class Builder:
     """Appends operations to `body`, as coming from the line `where`."""
 
-    def __init__(self) -> None:
-        self.body: ir.Body = []
-        self.where = ir.Location("", 0, "", "")
+    def __init__(self, body: ir.Body | None = None, where: Location = _NOWHERE) -> None:
+        self.body, self.where = [] if body is None else body, where
+        self.serial = 0
 
-    def op(self, name: str, dtype: DType, *args: Any, attribute: Any = None) -> ir.Op:
+    def new_op(self, name: str, dtype: DType, *args: ir.Value, attribute: object = None, pinned: bool = False) -> ir.Op:
+        self.serial += 1
+        return ir.Op(name, dtype, args, attribute, self.where, self.serial, pinned=pinned or name in _PINNED)
+
+    def emit(
+        self, name: str, dtype: DType, *args: ir.Value | float, attribute: object = None, pinned: bool = False
+    ) -> ir.Op:
         """A Python number among the operands takes the type of the last operand that is not one."""
         like = next((arg.dtype for arg in reversed(args) if not isinstance(arg, int | float)), dtype)
         like = dtype if name == "select" else like
-        values = tuple(constant(arg, like) if isinstance(arg, int | float) else arg for arg in args)
-        op = ir.Op(name, dtype, values, attribute, self.where, 0, pinned=name in ir.ACCESSES or name == "check")
-        self.body.append(op)
+        values = [constant(arg, like) if isinstance(arg, int | float) else arg for arg in args]
+        self.body.append(op := self.new_op(name, dtype, *values, attribute=attribute, pinned=pinned))
         return op
 
-    def test(self, name: str, *args: Any) -> ir.Op:
-        return self.op(name, BOOL, *args)
+    def test(self, name: str, *args: ir.Value | float) -> ir.Op:
+        return self.emit(name, BOOL, *args)
 
     def all(self, *conditions: ir.Value) -> ir.Value:
         return conditions[0] if len(conditions) == 1 else self.test("and", self.all(*conditions[:-1]), conditions[-1])
 
-    def cast(self, value: ir.Value, dtype: DType) -> ir.Value:
+    def as_dtype(self, value: ir.Value, dtype: DType) -> ir.Value:
         if isinstance(value, ir.Constant) and value.dtype.kind in "iu":
             return ir.Constant(dtype, value.value.astype(dtype))
-        return value if value.dtype == dtype else self.op("cast", dtype, value)
+        return value if value.dtype == dtype else self.emit("cast", dtype, value)
 
     def bits(self, value: ir.Value) -> ir.Value:
-        return self.op("bitcast", unsigned(value.dtype), value) if value.dtype.kind == "f" else value
+        return self.emit("bitcast", unsigned(value.dtype), value) if value.dtype.kind == "f" else value
 
     def words(self, value: ir.Value) -> list[ir.Value]:
         """A number's bits as uint32, the low ones first."""
         bits = self.bits(value)
-        halves = [bits, self.op("shr", bits.dtype, bits, 32)] if value.dtype.itemsize == 8 else [bits]
-        return [self.cast(half, UINT32) for half in halves]
+        halves = [bits, self.emit("shr", bits.dtype, bits, 32)] if value.dtype.itemsize == 8 else [bits]
+        return [self.as_dtype(half, UINT32) for half in halves]
 
     def variable(self, dtype: DType, hint: str) -> ir.Variable:
         """A new one, which holds zero."""
@@ -57,7 +68,7 @@ class Rewriter:
         return variable
 
     def read(self, variable: ir.Variable) -> ir.Op:
-        return self.op("read", variable.dtype, attribute=variable)
+        return self.emit("read", variable.dtype, attribute=variable)
 
     @contextlib.contextmanager
     def into(self, body: ir.Body) -> Iterator[ir.Body]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._base.dtypes import unsigned
 from ..._base.errors import KernelFault
+from ..._base.locations import Location
 from .. import ir, problems
 from .faults import FaultFinder
 from .machine import Mask
@@ -49,7 +50,7 @@ class Checker(FaultFinder):
         self._initialised = {memory: np.zeros(len(self.data[memory]), bool) for memory in scratch}
         past.histories = {key: history for key, history in past.histories.items() if key[0].space == "global"}
         # The latest outcome of each branch and loop bound, oldest first, to say where two threads parted.
-        self._choices: dict[ir.Statement, tuple[ir.Location, Any, Mask]] = {}
+        self._choices: dict[ir.Statement, tuple[Location, Any, Mask]] = {}
 
     def _construct(self, node: ir.Statement, mask: Mask) -> None:
         deciding = node.counter if isinstance(node, ir.Loop) else getattr(node, "condition", None)

@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._base.dtypes import UINT32
 from .. import ir
 from . import atomics
 from .machine import Machine, Mask
 from .schedule import Schedule
 
-_OPERATORS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "xor", *ir.COMPARISONS)},
-    "and": operator.and_,
-    "or": operator.or_,
-    "not": operator.invert,
-    "between": lambda value, start, stop: value,
-}
 NOBODY = np.False_
 
 
@@ -195,47 +186,13 @@ class Interpreter:
     # Operations
 
     def evaluate(self, op: ir.Op, args: list[Any], mask: Mask) -> Any:
-        name, xp = op.name, self.xp
-        if name in _OPERATORS:
-            return _OPERATORS[name](*args)
-        match name:
-            case "read":
-                return self._values[op.attribute]
-            case "load" | "store" | "atomic":
-                return self._access(op, args, mask)
-            case "neg":
-                return -args[0] if op.dtype.kind == "f" else self.machine.constant(op.dtype.type(0)) - args[0]
-            case "item":
-                return args[0][op.attribute]
-            case "select":
-                return xp.where(*args)[()]
-            case "cast":
-                return self.machine.cast(args[0], op.dtype)
-            case "shl" | "shr":
-                count = (args[1] & (8 * op.dtype.itemsize - 1)).astype(op.dtype)
-                return args[0] << count if name == "shl" else args[0] >> count
-            case "floordiv" | "mod":
-                return (xp.floor_divide if name == "floordiv" else xp.remainder)(*args)
-            case "min" | "max":
-                return (xp.minimum if name == "min" else xp.maximum)(*args)
-            case "div":
-                return self.machine.divide(*args)
-            case "bitcast":
-                return self.machine.bitcast(args[0], op.dtype)
-            case "popcount":
-                return xp.bitwise_count(args[0]).astype(op.dtype)
-            case "global_id" | "local_id" | "group_id" | "local_index":
-                return self.thread_id(name, op.attribute)
-            case "shuffle":
-                return self.spread(args[0])[(self.thread & ~31) + (args[1] & 31).astype(self.thread.dtype)]
-            case "ballot":
-                bits = self.spread(args[0]).astype(UINT32).reshape(-1, ir.SUBGROUP) << xp.arange(
-                    ir.SUBGROUP, dtype=UINT32
-                )
-                return xp.repeat(bits.sum(axis=1, dtype=UINT32), ir.SUBGROUP)
-            case "barrier" | "subgroup_barrier" | "check":
-                return None
-        return self.machine.function(name, *args)
+        operation = ir.OPERATIONS[op.name]
+        if operation.reference:
+            operands = map(self.spread, args) if operation.effect is ir.Effect.COLLECTIVE else args
+            return operation.reference(self.machine, op, *operands)
+        if op.name == "read":
+            return self._values[op.attribute]
+        return self._access(op, args, mask) if op.name in ir.ACCESSES else self.thread_id(op.name, op.attribute)
 
     def position(self, op: ir.Op, indices: list[Any], mask: Mask) -> Any:
         """Where an access falls in its store."""
@@ -286,6 +243,7 @@ class Interpreter:
     def _claimed(self, data: Any, values: list[Any], mask: Mask) -> Any:
         """The first active thread writes its values to the start of a buffer, unless its second word is set."""
         xp, active = self.xp, self.spread(np.True_ if mask is None else mask)
-        first = xp.argmax(active)
+        # Not argmax, which JAX cannot lower for a program that has traced it with other widths of integer.
+        first = xp.min(xp.where(active, self.thread, self.size - 1))
         record = xp.stack([self.spread(value)[first] for value in values])
         return xp.where(active[first] & (data[1] == 0), xp.concatenate([record, data[len(values) :]]), data)

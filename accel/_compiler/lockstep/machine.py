@@ -7,31 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._base.dtypes import DType
+from ..ir.arithmetic import Arithmetic
 
 # A bool vector or scalar, or None for every thread.
 Mask = Any
 
 
-class Machine(ABC):
-    xp: Any
+class Machine(Arithmetic, ABC):
     # Whether values are known as the kernel runs, so that idle code can be skipped and faults reported.
     eager: bool
-
-    def constant(self, value: Any) -> Any:
-        return value
-
-    def cast(self, value: Any, dtype: DType) -> Any:
-        return value.astype(dtype)
-
-    def divide(self, a: Any, b: Any) -> Any:
-        return a / b
-
-    @abstractmethod
-    def function(self, name: str, *args: Any) -> Any:
-        """One of `ir.FLOAT_FUNCTIONS`."""
-
-    @abstractmethod
-    def bitcast(self, value: Any, dtype: DType) -> Any: ...
 
     @abstractmethod
     def scratch(self, size: int, dtype: DType) -> Any:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections import defaultdict
 
 from .. import ir
-from .variation import Level, Variation
 
 
 def remove_unused_labels(kernel: ir.Kernel) -> None:
@@ -105,27 +103,3 @@ def promote_private_arrays(kernel: ir.Kernel) -> None:
                     node.name, node.args, node.attribute = "read", (), variable
     kernel.body[:0] = map(ir.Declare, variables.values())
     kernel.memories[:] = [memory for memory in kernel.memories if memory not in promoted]
-
-
-def fence_branches(kernel: ir.Kernel) -> None:
-    """Put a barrier before each branch or loop that holds one, wherever the whole group is sure to come."""
-    variation = Variation(kernel)
-
-    def uniform(*items: object) -> bool:
-        return all(variation.of(item) <= Level.GROUP_UNIFORM for item in items)
-
-    def fence(body: ir.Body) -> None:
-        for node in list(body):
-            inside = (op for inner in ir.bodies(node) for op in ir.walk(inner) if isinstance(op, ir.Op))
-            barrier = next((op for op in inside if op.name == "barrier"), None)
-            if barrier and not isinstance(node, ir.Block):
-                body.insert(body.index(node), dataclasses.replace(barrier))
-            # Threads that leave a loop early miss the whole of its later trips.
-            exits = [node.label, *ir.escapes(node)] if isinstance(node, ir.Loop) else []
-            if barrier and uniform(*ir.operands(node), *exits):
-                for inner in ir.bodies(node):
-                    fence(inner)
-            if not uniform(*ir.escapes(node)):
-                return
-
-    fence(kernel.body)

@@ -17,7 +17,7 @@ def _passes_on(op: ir.Op, position: int) -> bool:
     """Whether an operand's high bits matter only if those of the result do."""
     if op.name == "select":
         return position > 0
-    if op.name == "cast" and op.attribute == ir.TO_MASK:
+    if op.name == "cast" and op.attribute == ir.Mode.TO_MASK:
         return True
     return op.weak and op.dtype.kind in "iu" and (op.name in _KEEP_LOW_BITS or (op.name, position) == ("shl", 0))
 
@@ -25,7 +25,7 @@ def _passes_on(op: ir.Op, position: int) -> bool:
 def _drops_high_bits(op: ir.Op) -> bool:
     if op.name == "and" and op.weak:
         return any(isinstance(arg, ir.Constant) and arg.value >= 0 for arg in op.args)
-    return op.name == "cast" and op.attribute == ir.WRAPS
+    return op.name == "cast" and op.attribute == ir.Mode.WRAPS
 
 
 def forgive_overflow(kernel: ir.Kernel) -> None:

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.dtypes import FLOAT32, FLOAT64, DType
+from ..._base.dtypes import FLOAT32, FLOAT64
 from .. import ir
-from ..ir.arithmetic import numpy_function
+from ..ir.arithmetic import Arithmetic
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 # Python spells these as the kernel means them, for floats and bools. They are quick, and cannot raise.
@@ -24,34 +24,22 @@ _FLOAT_TEXTS = {
     "fabs": "abs({0})",
     "select": "{1} if {0} else {2}",
 }
-_NUMPY: dict[str, Any] = {
-    **dict.fromkeys(ir.FLOAT_FUNCTIONS),
-    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative},
-    **{"floordiv": np.floor_divide, "mod": np.remainder, "min": np.minimum, "max": np.maximum},
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert},
-    **{"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater},
-    **{"ge": np.greater_equal, "select": np.where},
-    "shl": lambda a, count: a << a.dtype.type(count & (8 * a.itemsize - 1)),
-    "shr": lambda a, count: a >> a.dtype.type(count & (8 * a.itemsize - 1)),
-}
-HOST_OPERATIONS = frozenset({*_NUMPY, "cast", "bitcast"})
 # Each costs every launch some 50 ns, and perhaps a parameter.
 _MOST_HOISTED = 24
 
 
-def evaluate(name: str, dtype: DType, dtypes: tuple[DType, ...], *numbers: Any) -> Any:
+def _evaluate(op: ir.Op, *numbers: float) -> Any:
     """An operation on Python's numbers, with the result that a device would give."""
+    reference = ir.OPERATIONS[op.name].reference
+    assert reference
     with np.errstate(all="ignore"):
-        args = [own.type(number) for own, number in zip(dtypes, numbers, strict=True)]
-        if name in ("cast", "bitcast"):
-            return (args[0].astype(dtype) if name == "cast" else args[0].view(dtype)).item()
-        return (_NUMPY[name] or numpy_function(name))(*args).item()
+        return reference(Arithmetic(), op, *(arg.dtype.type(n) for arg, n in zip(op.args, numbers, strict=True))).item()
 
 
-def python_text(op: ir.Op, operands: list[str], keep: Callable[[Any], str]) -> str:
+def python_text(op: ir.Op, operands: list[str], keep: Callable[[object], str]) -> str:
     """The Python for an operation. `keep` names an object for it."""
     dtypes = tuple(arg.dtype for arg in op.args)
-    general = f"{keep(evaluate)}({op.name!r}, {keep(op.dtype)}, {keep(dtypes)}, {', '.join(operands)})"
+    general = f"{keep(_evaluate)}({keep(op)}, {', '.join(operands)})"
     if op.name in _FLOAT_TEXTS and dtypes[-1] == FLOAT64:
         return _FLOAT_TEXTS[op.name].format(*operands)
     if op.name == "div" and op.dtype == FLOAT64:
@@ -83,7 +71,7 @@ def hoist(kernel: ir.Kernel, everything: bool) -> None:
         return isinstance(value, ir.Constant) or value in inputs
 
     for op in kernel.ops():
-        if op.name in HOST_OPERATIONS and all(map(known, op.args)) and (everything or _is_quick(op)):
+        if op.name in ir.HOST_OPERATIONS and all(map(known, op.args)) and (everything or _is_quick(op)):
             args = tuple(inputs.get(arg, arg) for arg in op.args)
             key = op.name, op.dtype, *((a.dtype, a.value.tobytes()) if isinstance(a, ir.Constant) else a for a in args)
             if key in formulas or everything or len(formulas) < _MOST_HOISTED:

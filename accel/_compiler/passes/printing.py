@@ -8,11 +8,10 @@ from __future__ import annotations
 
 from ..._base.dtypes import INT32, UINT32, UINT64
 from .. import ir
-from ..ir.builder import Rewriter, constant
 from ..reports import HEADER, MOST_LINES, Printout
 
 
-class _Printer(Rewriter):
+class _Printer(ir.Builder):
     def __init__(self, kernel: ir.Kernel, widest: int) -> None:
         super().__init__()
         self._kernel, rank = kernel, len(kernel.group)
@@ -24,15 +23,15 @@ class _Printer(Rewriter):
             return super().statement(node)
         index_dtype, prints = self._kernel.index_dtype, self.printout.prints
         take = ir.Access(self._memory, operation="add")
-        line = self.op("atomic", UINT32, constant(0, index_dtype), constant(1, UINT32), attribute=take)
+        line = self.emit("atomic", UINT32, ir.constant(0, index_dtype), ir.constant(1, UINT32), attribute=take)
         with self.when(self.test("lt", line, MOST_LINES)):
-            start = self.cast(self.op("mul", UINT32, line, self.printout.record_words), index_dtype)
-            thread = [self.op("global_id", index_dtype, attribute=axis) for axis in range(self.printout.rank)]
-            numbers = constant(len(prints), INT32), *thread, *node.args
-            words = (word for number in numbers for word in self.words(self.cast(self.bits(number), UINT64)))
+            start = self.as_dtype(self.emit("mul", UINT32, line, self.printout.record_words), index_dtype)
+            thread = [self.emit("global_id", index_dtype, attribute=axis) for axis in range(self.printout.rank)]
+            numbers = ir.constant(len(prints), INT32), *thread, *node.args
+            words = (word for number in numbers for word in self.words(self.as_dtype(self.bits(number), UINT64)))
             for place, word in enumerate(words, HEADER):
-                index = self.op("add", index_dtype, start, place)
-                self.op("store", UINT32, index, word, attribute=ir.Access(self._memory))
+                index = self.emit("add", index_dtype, start, place)
+                self.emit("store", UINT32, index, word, attribute=ir.Access(self._memory))
         prints.append((node.attribute, [value.dtype for value in node.args]))
 
 

@@ -11,15 +11,15 @@ from typing import Any
 
 from ..._base.dtypes import BOOL, INT32, UINT32
 from .. import ir
-from ..ir.builder import Rewriter, constant
 from ..reports import CLAIMED, FAULT_WORDS, FLAG, RECORD, Report, Site
 from ..variants import Target
+from .lowering import has
 
 _MOST_INPUTS = 32
 _TRIPS_BETWEEN_LOOKS = 1024
 
 
-class _Reporter(Rewriter):
+class _Reporter(ir.Builder):
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
         super().__init__()
         self._kernel, self._target = kernel, target
@@ -40,9 +40,9 @@ class _Reporter(Rewriter):
         return not loop.counter or loop.counter.dtype.itemsize == 8
 
     def _word(self, place: int, operation: str, *values: Any) -> ir.Op:
-        index, access = constant(place, self._kernel.index_dtype), ir.Access(self._memory, operation=operation)
-        words = [constant(value, UINT32) if isinstance(value, int) else value for value in values]
-        return self.op("atomic" if operation else "store", UINT32, index, *words, attribute=access)
+        index, access = ir.constant(place, self._kernel.index_dtype), ir.Access(self._memory, operation=operation)
+        words = [ir.constant(value, UINT32) if isinstance(value, int) else value for value in values]
+        return self.emit("atomic" if operation else "store", UINT32, index, *words, attribute=access)
 
     def _faulted(self) -> ir.Op:
         return self.test("ne", self.read(self._site), 0)
@@ -55,7 +55,7 @@ class _Reporter(Rewriter):
                 self.body.append(node)
         elif isinstance(node, ir.Declare) and self._long_loops:
             # A loop that is stopped may not have assigned it.
-            self.body += [node, ir.Assign(node.variable, constant(0, node.variable.dtype))]
+            self.body += [node, ir.Assign(node.variable, ir.constant(0, node.variable.dtype))]
         elif isinstance(node, ir.Op) and node.name in ir.COLLECTIVES and self._checked_since:
             # A false value may now reach other threads, whose faults must not be taken for the first.
             self._leave_room_to_hand_in()
@@ -88,22 +88,21 @@ class _Reporter(Rewriter):
         sources = (v.value.tobytes() if isinstance(v, ir.Constant) else self.inputs.get(v) for v in values)
         self.sites.append(Site(op.where, op.attribute, tuple(value.dtype for value in values), tuple(sources)))
         with self.when(self.test("not", self.test("or", fine, self._faulted()))):
-            self.body.append(ir.Assign(self._site, constant(len(self.sites), INT32)))
+            self.body.append(ir.Assign(self._site, ir.constant(len(self.sites), INT32)))
             words = [word for value in kept for word in self.words(value)]
             self._kept += [ir.Variable(UINT32, "fault_value") for _ in words[len(self._kept) :]]
             self.body += map(ir.Assign, self._kept, words)
         self._checked_since = True
 
     def _look(self, loop: ir.Loop, trips: ir.Variable) -> None:
-        self.body.append(ir.Assign(trips, count := self.op("add", UINT32, self.read(trips), 1)))
-        with self.when(self.test("eq", self.op("and", UINT32, count, _TRIPS_BETWEEN_LOOKS - 1), 0)):
+        self.body.append(ir.Assign(trips, count := self.emit("add", UINT32, self.read(trips), 1)))
+        with self.when(self.test("eq", self.emit("and", UINT32, count, _TRIPS_BETWEEN_LOOKS - 1), 0)):
             stop = self.test("ne", self._word(FLAG, "load"), 0)
             if not ir.has_collectives(loop.body):
                 stop = self.test("or", stop, self._faulted())
-            elif self._kernel.uses_subgroups and self._target.subgroups:
+            elif self._kernel.uses_subgroups and has(self._target, "ballot", UINT32):
                 # The flag may go up while a subgroup reads it, whose threads must not part.
-                (votes := self.op("ballot", UINT32, stop)).pinned = True
-                stop = self.test("ne", votes, 0)
+                stop = self.test("ne", self.emit("ballot", UINT32, stop), 0)
             with self.when(stop):
                 # Only the loop is left. A jump to the kernel's end would keep a GPU's threads from joining up again.
                 self.body.append(ir.Jump(loop.label))
@@ -112,14 +111,14 @@ class _Reporter(Rewriter):
         """The code comes later, when all that a record holds is known."""
         if self._target.lanes:
             # What comes before a barrier is a loop of its own, which the atomic then does not keep from vectors.
-            self.op("barrier", BOOL).pinned = True
+            self.emit("barrier", BOOL)
         with self.when(self._faulted()) as body:
             self._hand_ins.append(body)
         self._checked_since = False
 
     def _hand_in(self, report: ir.Input) -> None:
         kernel = self._kernel
-        thread = [self.op("global_id", kernel.index_dtype, attribute=axis) for axis in range(len(kernel.group))]
+        thread = [self.emit("global_id", kernel.index_dtype, attribute=axis) for axis in range(len(kernel.group))]
         numbers: list[ir.Value] = [report, self.read(self._site), *thread, *self.inputs]
         record = [word for number in numbers for word in self.words(number)] + [*map(self.read, self._kept)]
         if self._target.lockstep:
@@ -135,7 +134,7 @@ class _Reporter(Rewriter):
         kernel = self._kernel
         self.rewrite(kernel.body)
         for variable in (self._site, *self._kept):
-            self.body += [ir.Declare(variable), ir.Assign(variable, constant(0, variable.dtype))]
+            self.body += [ir.Declare(variable), ir.Assign(variable, ir.constant(0, variable.dtype))]
         # Every return now goes by way of the code that hands in the fault.
         self._end.kind = "block"
         self.body.append(ir.Block(self._end, list(kernel.body)))

@@ -48,7 +48,7 @@ class Form(NamedTuple):
 
 
 def separate(shared: Kernel) -> Kernel:
-    """A kernel is quick to launch only as it was launched last, so each use that comes often has its own."""
+    """A kernel tries only its latest few plans before a slower search, so each function and dtype gets a copy."""
     return kernel(shared._definition.python)
 
 

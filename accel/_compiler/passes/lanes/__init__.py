@@ -10,7 +10,6 @@ import dataclasses
 
 from ...._base.dtypes import INT64
 from ... import ir
-from ...ir.verifier import verify
 from .. import cleanup
 from . import prepare
 from .lane_loops import expand
@@ -41,5 +40,5 @@ def for_one_group(kernel: ir.Kernel) -> ir.Kernel:
     result.body = expand(result, splitter, splitter.split(), kernel.index_dtype)
     cleanup.remove_unused_labels(result)
     cleanup.remove_dead_code(result)
-    verify(result)
+    ir.verify(result)
     return result

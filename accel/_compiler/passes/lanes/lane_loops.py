@@ -11,7 +11,7 @@ from ...._base.dtypes import BOOL, INT32, INT64, LIMITS, DType
 from ... import ir
 from ..variation import Level
 from .predication import without_branches
-from .prepare import LINEAR, add_op, cast, vectorises
+from .prepare import LINEAR, vectorises
 from .regions import Region, Splitter
 
 
@@ -50,12 +50,14 @@ class _Expander:
     def _axis(self, axis: int, dtype: DType) -> tuple[ir.Value, ir.Value]:
         """The id of the group's first thread, and how many of its threads are in the grid."""
         size, head = self._kernel.group[axis], self.head
-        first = add_op(head, "mul", dtype, add_op(head, "group_id", dtype, attribute=axis), size)
-        base = add_op(head, "between", dtype, first, 0, LIMITS[dtype][1] - size)
+        first = ir.Builder(head).emit("mul", dtype, ir.Builder(head).emit("group_id", dtype, attribute=axis), size)
+        base = ir.Builder(head).emit("between", dtype, first, 0, LIMITS[dtype][1] - size)
         if self._kernel.cooperation or size == 1:
-            return base, ir.Constant(INT32, INT32.type(size))
-        left = add_op(head, "sub", dtype, ir.Input(dtype, "grid", axis=axis, name=f"grid{axis}"), base)
-        return base, add_op(head, "between", INT32, cast(head, add_op(head, "min", dtype, left, size), INT32), 0, size)
+            return base, ir.constant(size, INT32)
+        left = ir.Builder(head).emit("sub", dtype, ir.Input(dtype, "grid", axis=axis, name=f"grid{axis}"), base)
+        return base, ir.Builder(head).emit(
+            "between", INT32, ir.Builder(head).as_dtype(ir.Builder(head).emit("min", dtype, left, size), INT32), 0, size
+        )
 
     def _is_recomputed(self, item: object) -> bool:
         """Ids and what is linear in them: the compiler must see that an index is consecutive."""
@@ -86,21 +88,23 @@ class _Expander:
         return body
 
     def flat(self, body: ir.Body, counters: list[ir.Value], dtype: DType) -> ir.Value:
-        flat = cast(body, counters[0], dtype)
+        flat = ir.Builder(body).as_dtype(counters[0], dtype)
         for counter, size in zip(counters[1:], self._kernel.group[1:], strict=True):
-            flat = add_op(body, "add", dtype, add_op(body, "mul", dtype, flat, size), cast(body, counter, dtype))
+            flat = ir.Builder(body).emit(
+                "add", dtype, ir.Builder(body).emit("mul", dtype, flat, size), ir.Builder(body).as_dtype(counter, dtype)
+            )
         return flat
 
     def spell_id(self, body: ir.Body, op: ir.Op, counters: list[ir.Value]) -> None:
         local = (
             self.flat(body, counters, op.dtype)
             if op.name == "local_index"
-            else cast(body, counters[op.attribute], op.dtype)
+            else ir.Builder(body).as_dtype(counters[op.attribute], op.dtype)
         )
         base = (
-            cast(body, self._bases[op.attribute], op.dtype)
+            ir.Builder(body).as_dtype(self._bases[op.attribute], op.dtype)
             if op.name == "global_id"
-            else ir.Constant(op.dtype, op.dtype.type(0))
+            else ir.constant(0, op.dtype)
         )
         op.name, op.args, op.attribute = "add", (base, local), None
 
@@ -120,12 +124,16 @@ class _Expander:
         if bound in self.home:
             return lanes
         dtype = index.dtype
-        first = cast(head, self._bases[axis], dtype) if index.name == "global_id" else ir.Constant(dtype, dtype.type(0))
+        first = (
+            ir.Builder(head).as_dtype(self._bases[axis], dtype) if index.name == "global_id" else ir.constant(0, dtype)
+        )
         # Not bound - first, which could overflow.
-        passing = add_op(head, "sub", dtype, add_op(head, "max", dtype, bound, first), first)
-        fewer = cast(head, add_op(head, "min", dtype, passing, cast(head, lanes, dtype)), INT32)
+        passing = ir.Builder(head).emit("sub", dtype, ir.Builder(head).emit("max", dtype, bound, first), first)
+        fewer = ir.Builder(head).as_dtype(
+            ir.Builder(head).emit("min", dtype, passing, ir.Builder(head).as_dtype(lanes, dtype)), INT32
+        )
         region.body[-1:] = guard.then
-        return add_op(head, "between", INT32, fewer, 0, self._kernel.group[axis])
+        return ir.Builder(head).emit("between", INT32, fewer, 0, self._kernel.group[axis])
 
     def _loop_over_lanes(self, region: Region) -> ir.Body:
         nodes, group = list(ir.walk(region.body)), self._kernel.group
@@ -139,7 +147,7 @@ class _Expander:
         limits: list[Any] = list(group if harmless else self._limits)
         if not harmless:
             limits[-1] = self._drop_guard(region, head, limits[-1])
-        counters = [add_op([], "counter", INT32, 0, limit) for limit in limits]
+        counters = [ir.Builder().emit("counter", INT32, 0, limit) for limit in limits]
         body = _Lane(self, region, list(counters)).body()
         if independent and any(memory in self.arrays.values() for memory in ir.written(body)):
             body = without_branches(body, set(self.arrays.values()))
@@ -156,13 +164,13 @@ class _Expander:
         """Lanes past the grid are never active."""
         if not self.uses_state:
             return []
-        counters = [add_op([], "counter", INT32, 0, size) for size in self._kernel.group]
+        counters = [ir.Builder().emit("counter", INT32, 0, size) for size in self._kernel.group]
         body: ir.Body = []
-        state: Any = ir.Constant(INT32, INT32.type(0))
+        state: Any = ir.constant(0, INT32)
         for counter, limit in zip(counters, self._limits, strict=True):
-            state = add_op(body, "select", INT32, add_op(body, "ge", BOOL, counter, limit), -1, state)
+            state = ir.Builder(body).emit("select", INT32, ir.Builder(body).emit("ge", BOOL, counter, limit), -1, state)
         access = ir.Access(self.arrays[self.splitter.state])
-        add_op(body, "store", INT32, self.flat(body, list(counters), INT64), state, attribute=access)
+        ir.Builder(body).emit("store", INT32, self.flat(body, list(counters), INT64), state, attribute=access)
         return [self._nest(counters, body, independent=True)]
 
 
@@ -180,18 +188,24 @@ class _Lane:
     def body(self) -> ir.Body:
         work: ir.Body = [ir.Block(self._end, self._rewrite(self._region.body))]
         if self._region.masked:
-            active = add_op(self._top, "eq", BOOL, self._load(self._top, self._outer.splitter.state), 0)
+            active = ir.Builder(self._top).emit("eq", BOOL, self._load(self._top, self._outer.splitter.state), 0)
             work = [ir.If(active, work, [])]
         return self._top + work
 
     def _load(self, body: ir.Body, item: Any) -> ir.Op:
         memory = self._outer.arrays[item]
-        value = add_op(body, "load", memory.dtype, self._lane, attribute=ir.Access(memory))
-        return add_op(body, "ne", BOOL, value, 0) if item.dtype == BOOL else value
+        value = ir.Builder(body).emit("load", memory.dtype, self._lane, attribute=ir.Access(memory))
+        return ir.Builder(body).emit("ne", BOOL, value, 0) if item.dtype == BOOL else value
 
     def _store(self, body: ir.Body, item: Any, value: ir.Value) -> None:
         memory = self._outer.arrays[item]
-        add_op(body, "store", memory.dtype, self._lane, cast(body, value, memory.dtype), attribute=ir.Access(memory))
+        ir.Builder(body).emit(
+            "store",
+            memory.dtype,
+            self._lane,
+            ir.Builder(body).as_dtype(value, memory.dtype),
+            attribute=ir.Access(memory),
+        )
 
     def _local(self, value: ir.Value) -> ir.Value:
         """A value as this region has it."""

@@ -10,7 +10,6 @@ from collections.abc import Container
 
 from ...._base.dtypes import BOOL
 from ... import ir
-from .prepare import add_op
 
 # Whether the lane gets to a statement. None means that it always does.
 Predicate = ir.Value | None
@@ -25,10 +24,10 @@ class _Flattener:
         self._left: dict[ir.Label, ir.Value] = {}
 
     def _both(self, predicate: Predicate, condition: ir.Value) -> ir.Value:
-        return condition if predicate is None else add_op(self.body, "and", BOOL, predicate, condition)
+        return condition if predicate is None else ir.Builder(self.body).emit("and", BOOL, predicate, condition)
 
     def _choose(self, predicate: Predicate, new: ir.Value, old: ir.Value) -> ir.Value:
-        return new if predicate is None else add_op(self.body, "select", new.dtype, predicate, new, old)
+        return new if predicate is None else ir.Builder(self.body).emit("select", new.dtype, predicate, new, old)
 
     def run(self, body: ir.Body, predicate: Predicate) -> None:
         for node in body:
@@ -40,41 +39,43 @@ class _Flattener:
                     node.args = tuple(self._now.get(arg, arg) for arg in node.args)
                     self._operation(node, predicate)
                 case ir.Declare(variable):
-                    self._now[variable] = ir.Constant(variable.dtype, variable.dtype.type(0))
+                    self._now[variable] = ir.constant(0, variable.dtype)
                 case ir.Assign(variable, value):
                     self._now[variable] = self._choose(predicate, self._now.get(value, value), self._now[variable])
                 case ir.Jump(label):
-                    here = predicate or ir.Constant(BOOL, BOOL.type(True))
-                    self._left[label] = add_op(self.body, "or", BOOL, before[label], here) if label in before else here
+                    here = predicate or ir.constant(True, BOOL)
+                    self._left[label] = (
+                        ir.Builder(self.body).emit("or", BOOL, before[label], here) if label in before else here
+                    )
                 case ir.If(condition, then, otherwise):
                     condition = self._now.get(condition, condition)
                     self.run(then, self._both(predicate, condition))
-                    self.run(otherwise, self._both(predicate, add_op(self.body, "not", BOOL, condition)))
+                    self.run(otherwise, self._both(predicate, ir.Builder(self.body).emit("not", BOOL, condition)))
                 case ir.Block(label, inner):
                     self.run(inner, predicate)
                     self._left.pop(label, None)
             for label, left in self._left.items():
                 if before.get(label) is not left:
-                    predicate = self._both(predicate, add_op(self.body, "not", BOOL, left))
+                    predicate = self._both(predicate, ir.Builder(self.body).emit("not", BOOL, left))
 
     def _operation(self, op: ir.Op, predicate: Predicate) -> None:
         if predicate is None or op.name not in ir.ACCESSES:
             self.body.append(op)
         elif op.attribute.memory in self._slots:
             if op.name == "store":
-                old = add_op(self.body, "load", op.dtype, *op.args[:-1], attribute=op.attribute)
+                old = ir.Builder(self.body).emit("load", op.dtype, *op.args[:-1], attribute=op.attribute)
                 op.args = (*op.args[:-1], self._choose(predicate, op.args[-1], old))
             self.body.append(op)
         elif op.name == "store":
             self.body.append(ir.If(predicate, [op], []))
         else:
-            result, zero = ir.Variable(op.dtype, op.hint), ir.Constant(op.dtype, op.dtype.type(0))
+            result, zero = ir.Variable(op.dtype, op.hint), ir.constant(0, op.dtype)
             self.body += [
                 ir.Declare(result),
                 ir.Assign(result, zero),
                 ir.If(predicate, [op, ir.Assign(result, op)], []),
             ]
-            self._now[op] = add_op(self.body, "read", op.dtype, attribute=result)
+            self._now[op] = ir.Builder(self.body).emit("read", op.dtype, attribute=result)
 
 
 def without_branches(body: ir.Body, slots: Container[ir.Memory]) -> ir.Body:

@@ -2,28 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from ...._base.dtypes import BOOL, INT64, LIMITS, DType, unsigned
+from ...._base.dtypes import BOOL, INT64, LIMITS, unsigned
 from ... import ir
 from ..ranges import Ranges
 from ..variation import Level, Variation
 
 LINEAR = ("add", "sub", "mul", "neg")
 _ONE_INSTRUCTION = ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign")
-_NOWHERE = ir.Location("", 0, "", "")
-
-
-def add_op(body: ir.Body, name: str, dtype: DType, *args: Any, attribute: Any = None) -> ir.Op:
-    """A Python integer among the operands takes the type of the last one that is not."""
-    like = next((arg.dtype for arg in reversed(args) if not isinstance(arg, int)), dtype)
-    values = tuple(ir.Constant(like, like.type(arg)) if isinstance(arg, int) else arg for arg in args)
-    body.append(op := ir.Op(name, dtype, values, attribute, _NOWHERE, 0, pinned=name == "store"))
-    return op
-
-
-def cast(body: ir.Body, value: ir.Value, dtype: DType) -> ir.Value:
-    return value if value.dtype == dtype else add_op(body, "cast", dtype, value)
 
 
 def vectorises(body: ir.Body, variation: Variation) -> bool:
@@ -44,7 +29,7 @@ def settle_flat_axes(kernel: ir.Kernel) -> None:
         if op.name == "global_id" and kernel.group[op.attribute] == 1:
             op.name = "group_id"
         elif op.name == "local_id" and kernel.group[op.attribute] == 1:
-            op.name, op.args, op.attribute = "add", (ir.Constant(op.dtype, op.dtype.type(0)),) * 2, None
+            op.name, op.args, op.attribute = "add", (ir.constant(0, op.dtype),) * 2, None
 
 
 def widen_indices(kernel: ir.Kernel) -> None:
@@ -56,10 +41,10 @@ def widen_indices(kernel: ir.Kernel) -> None:
         if value in known:
             return known[value]
         if not isinstance(value, ir.Op) or variation.of(value) != Level.AFFINE:
-            known[value] = cast(body, value, INT64)
+            known[value] = ir.Builder(body).as_dtype(value, INT64)
         elif value.name in ir.THREAD_IDS or (value.name in LINEAR and value.weak):
             args = [widened(body, arg, known) for arg in value.args]
-            known[value] = op = add_op(body, value.name, INT64, *args, attribute=value.attribute)
+            known[value] = op = ir.Builder(body).emit(value.name, INT64, *args, attribute=value.attribute)
             op.weak = True
         elif value.name == "cast" and value.dtype == INT64:
             known[value] = widened(body, value.args[0], known)
@@ -68,7 +53,7 @@ def widen_indices(kernel: ir.Kernel) -> None:
             known[value] = widened(body, inner.args[0], known)
             loops[value].strided = True
         else:
-            known[value] = cast(body, value, INT64)
+            known[value] = ir.Builder(body).as_dtype(value, INT64)
         return known[value]
 
     def rewrite(body: ir.Body, known: dict[ir.Value, ir.Value]) -> None:
@@ -96,9 +81,9 @@ def make_counters_uniform(kernel: ir.Kernel) -> None:
             continue
         if max(map(variation.of, old.args)) > Level.GROUP_UNIFORM and leaves_lanes(loop, variation):
             (start, stop), dtype, head = old.args, unsigned(old.dtype), list[ir.Statement]()
-            loop.counter = add_op([], "counter", dtype, 0, LIMITS[dtype][1])
-            value = add_op(head, "add", old.dtype, start, cast(head, loop.counter, old.dtype))
-            head.append(ir.If(add_op(head, "ge", BOOL, value, stop), [ir.Jump(loop.label)], []))
+            loop.counter = ir.Builder().emit("counter", dtype, 0, LIMITS[dtype][1])
+            value = ir.Builder(head).emit("add", old.dtype, start, ir.Builder(head).as_dtype(loop.counter, old.dtype))
+            head.append(ir.If(ir.Builder(head).emit("ge", BOOL, value, stop), [ir.Jump(loop.label)], []))
             old.name, old.args = "between", (value, start, stop)
             loop.body[:0] = [*head, old]
             # Its counter may have become uniform, and with it other loops worth the same.
@@ -110,7 +95,7 @@ def settle_bounds(kernel: ir.Kernel) -> None:
     ranges = Ranges(kernel)
     for op in kernel.ops():
         if op.name == "between":
-            op.args = (op.args[0], *(ir.Constant(op.dtype, op.dtype.type(bound)) for bound in ranges.of(op)))
+            op.args = (op.args[0], *(ir.constant(bound, op.dtype) for bound in ranges.of(op)))
 
 
 def leaves_lanes(node: ir.Statement, variation: Variation) -> bool:

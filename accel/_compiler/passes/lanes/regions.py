@@ -13,7 +13,7 @@ from typing import Any
 from ...._base.dtypes import BOOL, INT32
 from ... import ir
 from ..variation import Level, Variation
-from .prepare import add_op, leaves_lanes
+from .prepare import leaves_lanes
 
 
 @dataclass(eq=False)
@@ -70,9 +70,9 @@ class Splitter:
 
     def _change_states(self, out: list[Any], changes: dict[int, int]) -> None:
         body = self._region(out)
-        new = old = add_op(body, "read", INT32, attribute=self.state)
+        new = old = ir.Builder(body).emit("read", INT32, attribute=self.state)
         for before, after in changes.items():
-            new = add_op(body, "select", INT32, add_op(body, "eq", BOOL, old, before), after, new)
+            new = ir.Builder(body).emit("select", INT32, ir.Builder(body).emit("eq", BOOL, old, before), after, new)
         body.append(ir.Assign(self.state, new))
 
     def _release(self, out: list[Any], label: ir.Label) -> None:
@@ -81,12 +81,14 @@ class Splitter:
 
     def _any_active(self, out: list[Any]) -> ir.Op:
         found = ir.Variable(INT32, "any_active")
-        out += [ir.Declare(found), ir.Assign(found, ir.Constant(INT32, INT32.type(0)))]
+        out += [ir.Declare(found), ir.Assign(found, ir.constant(0, INT32))]
         body = self._region(out, reduces=True)
-        active = add_op(body, "eq", BOOL, add_op(body, "read", INT32, attribute=self.state), 0)
-        so_far = add_op(body, "read", INT32, attribute=found)
-        body.append(ir.Assign(found, add_op(body, "or", INT32, so_far, add_op(body, "cast", INT32, active))))
-        return add_op(out, "ne", BOOL, add_op(out, "read", INT32, attribute=found), 0)
+        active = ir.Builder(body).emit("eq", BOOL, ir.Builder(body).emit("read", INT32, attribute=self.state), 0)
+        so_far = ir.Builder(body).emit("read", INT32, attribute=found)
+        body.append(
+            ir.Assign(found, ir.Builder(body).emit("or", INT32, so_far, ir.Builder(body).emit("cast", INT32, active)))
+        )
+        return ir.Builder(out).emit("ne", BOOL, ir.Builder(out).emit("read", INT32, attribute=found), 0)
 
     def _outer(self, body: ir.Body, masked: bool, thinned: bool) -> list[Any]:
         """`masked`: some lanes may be inactive. `thinned`: all of them may be."""

@@ -13,7 +13,6 @@ import numpy as np
 
 from ...._base.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 from ... import ir
-from ...ir.builder import Rewriter, constant
 from .prover import Proof
 from .risks import Risk, Risks
 
@@ -28,7 +27,7 @@ _FROM_SMALL = frozenset({"floordiv", "mod", "min", "max", "shr", "counter"})
 _IDS = ir.THREAD_IDS | {"group_id"}
 
 
-class _Narrower(Rewriter):
+class _Narrower(ir.Builder):
     def __init__(self, kernel: ir.Kernel, proof: Proof, unproved: dict[ir.Op, Risks]) -> None:
         super().__init__()
         self._kernel, self._proof, self._unproved = kernel, proof, unproved
@@ -123,8 +122,8 @@ class _Narrower(Rewriter):
         value = self._replaced.get(value, value)
         if isinstance(value, ir.Constant) and value.dtype.kind == "f":
             with np.errstate(over="ignore"):
-                return constant(value.value, dtype)
-        return self.cast(value, dtype)
+                return ir.constant(value.value, dtype)
+        return self.as_dtype(value, dtype)
 
     def _convert_operands(self, op: ir.Op, dtypes: list[DType]) -> None:
         wanted = [_HALF[dtype] if narrow else dtype for dtype, narrow in zip(dtypes, self._narrowed[op], strict=True)]
@@ -140,7 +139,7 @@ class _Narrower(Rewriter):
         if op.name == "load" and op.dtype != op.attribute.memory.dtype:
             op.attribute = ir.Access(self._rounded(op.attribute.memory))
         if op.name == "proved":
-            self._replaced[op] = constant(True, op.dtype) if op in self._proof.true else op.args[0]
+            self._replaced[op] = ir.constant(True, op.dtype) if op in self._proof.true else op.args[0]
         elif op.name == "cast" and op.dtype == op.args[0].dtype:
             self._replaced[op] = op.args[0]
         else:
@@ -177,7 +176,7 @@ class _Narrower(Rewriter):
         values = [value for node in self._nodes for value in ir.operands(node)]
         for memory in kernel.memories:
             memory.shape = tuple(
-                self.cast(e, kernel.index_dtype) if isinstance(e, ir.Constant) else e for e in memory.shape
+                self.as_dtype(e, kernel.index_dtype) if isinstance(e, ir.Constant) else e for e in memory.shape
             )
             values += [*memory.shape, *(memory.strides or ()), *filter(None, [memory.offset])]
         for value in values:

@@ -408,7 +408,9 @@ class _Prover:
             return self._solver.symbol((min(lows), max(highs)))
         stride = max(math.gcd(step[0].stride, step[0].offset), 1) if step else 1
         self._solver.assume(distance - 1 - trips * stride)
-        value: Polynomial = stop - 1 - trips if counter.attribute == ir.BACKWARDS else start + trips * (stride * sign)
+        value: Polynomial = (
+            stop - 1 - trips if counter.attribute == ir.Mode.BACKWARDS else start + trips * (stride * sign)
+        )
         return value
 
 

@@ -30,7 +30,7 @@ def risks(op: ir.Op) -> Risks:
     found: Risks = []
     if op.pinned and op.name in ("floordiv", "mod", "shl", "shr"):
         found.append(Risk.COUNT if op.name in ("shl", "shr") else Risk.ZERO)
-    from_float = op.name == "cast" and op.args[0].dtype.kind == "f" and op.attribute != ir.WRAPS
-    if (op.weak and op.name in _CAN_OVERFLOW) or op.attribute == ir.MUST_FIT or from_float:
+    from_float = op.name == "cast" and op.args[0].dtype.kind == "f" and op.attribute != ir.Mode.WRAPS
+    if (op.weak and op.name in _CAN_OVERFLOW) or op.attribute == ir.Mode.MUST_FIT or from_float:
         found.append(Risk.OVERFLOW)
     return found

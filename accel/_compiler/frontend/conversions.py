@@ -1,19 +1,17 @@
-"""The IR under construction, and the conversions between constants and run-time values."""
+"""The types of numbers, and the conversions between constants and run-time values."""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
 from ..._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, as_dtype, fits, wrap
+from ..._base.locations import Location
 from .. import ir
-from ..passes.hoisting import HOST_OPERATIONS
-from ..variants import Target
 from .values import BOOLEAN, Refusal, Scalar, Type, describe, how_to_get_a_number, is_number, promote
 
 # Unrolling without bound would otherwise look like a hang.
@@ -22,25 +20,18 @@ _MOST_SHOWN = 100
 _NO_FLOAT64 = "This device has no float64. Use float32, or another device."
 
 
-class Builder(ABC):
-    def __init__(
-        self, kernel: ir.Kernel, target: Target, has_float64: bool, float_dtype: DType | None, where: ir.Location
-    ) -> None:
-        self.kernel = kernel
-        self.target, self.has_float64 = target, has_float64
+class Converter(ir.Builder, ABC):
+    def __init__(self, kernel: ir.Kernel, has_float64: bool, float_dtype: DType | None, where: Location) -> None:
+        super().__init__(kernel.body, where)
+        self.kernel, self.has_float64 = kernel, has_float64
         self.weak_int = Type(INT64, weak=True)
         usual = FLOAT64 if has_float64 else FLOAT32
         self.weak_float = Type(usual if float_dtype is None else float_dtype, weak=True)
         # On a device without float64, the host does the weak floats' arithmetic on arguments and constants.
         self._host_computes = float_dtype is None and not has_float64
         self._known_to_host: set[ir.Op] = set()
-        self.where = where
-        self.body = kernel.body
-        self.serial = 0
         # Memories that the compiler makes for itself, by what they hold.
         self.made: dict[object, ir.Memory] = {}
-        # Whether the kernel can tell how its threads are grouped.
-        self.sees_groups = False
         self._grid_inputs: dict[tuple[str, int], ir.Input] = {}
 
     @abstractmethod
@@ -71,25 +62,19 @@ class Builder(ABC):
     def on_host(self, *values: Any) -> bool:
         """Whether the host must work on these weak numbers, to keep the precision that the device lacks."""
         parts = [value.exact or value.value for value in values if type(value) is Scalar]
-        return self._host_computes and all(self.type_of(v).weak for v in values) and all(map(self._host_knows, parts))
+        return self._host_computes and all(self.type_of(v).weak for v in values) and all(map(self.host_knows, parts))
 
-    def _host_knows(self, value: ir.Value) -> bool:
+    def host_knows(self, value: ir.Value) -> bool:
         return not isinstance(value, ir.Op) or value in self._known_to_host
 
-    def new_op(self, name: str, dtype: DType, *args: ir.Value, attribute: Any = None, pinned: bool = False) -> ir.Op:
-        self.serial += 1
+    def new_op(self, name: str, dtype: DType, *args: ir.Value, attribute: object = None, pinned: bool = False) -> ir.Op:
+        op = super().new_op(name, dtype, *args, attribute=attribute, pinned=pinned)
         if self.serial > MOST_OPERATIONS:
             raise Refusal(f"The kernel unrolls to over {MOST_OPERATIONS:,} operations. Use a plain range for a loop.")
-        op = ir.Op(name, dtype, args, attribute, self.where, self.serial, pinned=pinned)
-        if self._host_computes and name in HOST_OPERATIONS and all(map(self._host_knows, args)):
+        if self._host_computes and name in ir.HOST_OPERATIONS and all(map(self.host_knows, args)):
             self._known_to_host.add(op)
         elif dtype == FLOAT64 and not self.has_float64:
             raise Refusal(_NO_FLOAT64)
-        return op
-
-    def emit(self, name: str, dtype: DType, *args: ir.Value, attribute: Any = None, pinned: bool = False) -> ir.Op:
-        op = self.new_op(name, dtype, *args, attribute=attribute, pinned=pinned)
-        self.body.append(op)
         return op
 
     def apply(self, name: str, type_: Type, *args: Any, attribute: Any = None, pinned: bool = False) -> Scalar:
@@ -107,13 +92,7 @@ class Builder(ABC):
             raise Refusal(f"A fault's message shows at most {_MOST_SHOWN} numbers.")
         if condition is not True:
             args = [self.operand(condition, BOOLEAN), *map(self.operand, values)]
-            self.emit("check", BOOL, *args, attribute=message, pinned=True)
-
-    @contextmanager
-    def into(self, body: ir.Body) -> Iterator[ir.Body]:
-        outer, self.body = self.body, body
-        yield body
-        self.body = outer
+            self.emit("check", BOOL, *args, attribute=message)
 
     def type_of(self, value: Any) -> Type:
         if type(value) is Scalar:
@@ -190,7 +169,7 @@ class Builder(ABC):
         if type_.dtype == FLOAT64 and not self.has_float64 and isinstance(value, Scalar):
             raise Refusal(_NO_FLOAT64)
         if isinstance(value, Scalar) and source.is_weak_integer and type_.kind != "f" and not type_.weak:
-            return Scalar(self.emit("cast", type_.dtype, value.value, attribute=ir.WRAPS))
+            return Scalar(self.emit("cast", type_.dtype, value.value, attribute=ir.Mode.WRAPS))
         if isinstance(value, Scalar) or type_.kind == "f":
             return self.convert(value, type_)
         if source.kind != "f":
@@ -236,7 +215,7 @@ class Builder(ABC):
         op = self.emit("cast", type_.dtype, value)
         if scalar.type.is_weak_integer and type_.kind in "iu":
             # Between the two weak integers, a change of value is an overflow like any other, and can be forgiven.
-            op.weak, op.attribute = (True, None) if type_.weak else (False, ir.MUST_FIT)
+            op.weak, op.attribute = (True, None) if type_.weak else (False, ir.Mode.MUST_FIT)
         elif type_.weak and type_.dtype == FLOAT32 and self.on_host(scalar):
             return type_.of(op, self.operand(scalar, Type(FLOAT64)))
         return type_.of(op)

@@ -1,0 +1,83 @@
+"""A helper is translated once for each outline of its arguments. Later calls inline a clone of that."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from ..._base import records
+from ..._base.locations import Location
+from .. import ir
+from .conversions import Converter
+from .values import ArrayRef, Method, Range, Scalar, children, is_constant, is_constant_number, rebuild
+
+
+class Outline:
+    """`key` is all about some arguments that can change a translation. `parts` are what a clone may have others of."""
+
+    def __init__(self, cx: Converter, arguments: tuple[Any, ...]) -> None:
+        # Kept alive, as the key holds some of their ids.
+        self._cx, self._arguments = cx, arguments
+        self.parts: dict[ir.Op | ir.Memory, int] = {}
+        self.key = self._of(arguments)
+
+    def _part(self, part: ir.Value | ir.Memory | None) -> Hashable:
+        # A helper can reach an input or an argument's memory by another way too, and may then find the two the same.
+        if isinstance(part, ir.Op):
+            return self.parts.setdefault(part, len(self.parts)), part.dtype, self._cx.host_knows(part)
+        if isinstance(part, ir.Memory) and part.space in ("shared", "private"):
+            return self.parts.setdefault(part, len(self.parts)), part.dtype, part.space, *map(self._part, part.shape)
+        return (part.dtype, part.value.tobytes()) if isinstance(part, ir.Constant) else part
+
+    def _of(self, value: Any) -> Hashable:
+        if type(value) is Scalar:
+            return value.type, value.weak, self._part(value.value), self._part(value.exact)
+        if is_constant_number(value) or type(value) is str:
+            return records.constant_key(value)
+        if (parts := children(value)) is None or (not isinstance(value, tuple | Range | Method) and is_constant(value)):
+            # Two such objects that are equal may still differ in an attribute.
+            return id(value)
+        if isinstance(value, ArrayRef | Method):
+            own = self._part(value.memory) if isinstance(value, ArrayRef) else id(value.function)
+        else:
+            own = (
+                (value.unroll_by, value.backwards)
+                if isinstance(value, Range)
+                else hasattr(value, "__dict__") and is_constant(value) and id(value)
+            )
+        return id(type(value)), own, *map(self._of, parts)
+
+
+def _substituted(value: Any, cloner: ir.Cloner) -> Any:
+    if type(value) is Scalar:
+        return dataclasses.replace(value, value=cloner.of(value.value), exact=cloner.of(value.exact))
+    if is_constant(value):
+        return value
+    value = ArrayRef(cloner.of(value.memory), value.indices) if isinstance(value, ArrayRef) else value
+    return rebuild(value, [_substituted(child, cloner) for child in children(value) or ()])
+
+
+class Template:
+    """A copy of one call's code, taken before the caller can give new names to its values and arrays."""
+
+    def __init__(
+        self, outline: Outline, caller: Location, body: ir.Body, memories: Sequence[ir.Memory], result: Any
+    ) -> None:
+        cloner = ir.Cloner(ir.Builder(), {memory: dataclasses.replace(memory) for memory in memories})
+        self._outline, self._caller, self._memories = outline, caller, [*map(cloner.of, memories)]
+        self._body, self._result = cloner.cloned(body), _substituted(result, cloner)
+
+    def inline(self, cx: Converter, outline: Outline) -> Any:
+        caller, memories = cx.where, [dataclasses.replace(memory) for memory in self._memories]
+
+        @functools.cache
+        def moved(where: Location) -> Location:
+            return caller if where == self._caller else where._replace(caller=where.caller and moved(where.caller))
+
+        cx.kernel.memories += memories
+        copies = zip([*self._outline.parts, *self._memories], [*outline.parts, *memories], strict=True)
+        (cloner := ir.Cloner(cx, dict(copies), moved)).append(self._body)
+        cx.where = caller
+        return _substituted(self._result, cloner)

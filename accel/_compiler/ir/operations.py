@@ -1,0 +1,252 @@
+"""The table of operations: all that is known of each one, apart from its spelling in C."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import partial
+from types import NoneType, UnionType
+from typing import Any, NamedTuple
+
+from ..._base.dtypes import BOOL, INT32, UINT32
+from ..._language import gates, portable
+from ..._language.helpers import Function
+from ..problems import Problem
+from .arithmetic import FLOAT_FUNCTIONS, Arithmetic
+from .nodes import SUBGROUP, Access, Body, Mode, Op, Variable, split_access, walk
+
+Range = tuple[int, int]
+
+
+class Effect(Enum):
+    NONE = auto()
+    MEMORY = auto()
+    # Every thread of a group or subgroup must reach it together.
+    COLLECTIVE = auto()
+    # It tells the host something.
+    REPORT = auto()
+
+
+class Operation(NamedTuple):
+    # Whether an op has the right types.
+    signature: Callable[[Op], bool]
+    # Its result, from an `Arithmetic`, the op and the operands. A collective's are vectors, with an element a thread.
+    reference: Callable[..., Any] | None = None
+    # The range of an integer result before it wraps, from the op and its operands' ranges; or None if nothing is known.
+    bounds: Callable[..., Range | None] = lambda op, *ranges: None
+    # Its definition in the kernel language, for a target that lacks it. That takes the operands, and any attribute.
+    portable: Function | None = None
+    effect: Effect = Effect.NONE
+    attribute: type | UnionType = NoneType
+    results: int = 1
+
+
+def _alike(count: int, kinds: str) -> Callable[[Op], bool]:
+    """So many operands and a result that have one dtype, of one of these kinds."""
+    return lambda op: op.dtype.kind in kinds and [arg.dtype for arg in op.args] == [op.dtype] * count
+
+
+def _typed(test: Callable[..., object]) -> Callable[[Op], bool]:
+    """`test` takes the dtypes of the result and then of the operands."""
+    return lambda op: (
+        len(op.args) == test.__code__.co_argcount - 1 and bool(test(op.dtype, *(a.dtype for a in op.args)))
+    )
+
+
+def _is_sound_access(op: Op) -> bool:
+    memory, width, operation = op.attribute
+    indices, values = split_access(op)
+    expected = {"load": 0, "store": width, "atomic": {"load": 0, "compare_exchange": 2}.get(operation, 1)}[op.name]
+    expected = len(values) if operation == "claim" else expected
+    # An atomic may treat a float as its bits.
+    same = op.dtype.itemsize == memory.dtype.itemsize if op.name == "atomic" else op.dtype == memory.dtype
+    return (
+        same
+        and len(indices) == len(memory.shape)
+        and all(index.dtype.kind in "iu" for index in indices)
+        and [value.dtype for value in values] == [op.dtype] * expected
+        and not (memory.space == "constant" and op.name != "load")
+    )
+
+
+def _is_sound_item(op: Op) -> bool:
+    whole = op.args[0]
+    return isinstance(whole, Op) and op.dtype == whole.dtype and op.attribute < result_count(whole)
+
+
+def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda m, op, *args: function(*args)
+
+
+def _named(name: str) -> Callable[..., Any]:
+    return lambda m, op, *args: getattr(m.xp, name)(*args)
+
+
+def _shifted(shift: Callable[..., Any], m: Arithmetic, op: Op, value: Any, count: Any) -> Any:
+    return shift(value, (count & (8 * op.dtype.itemsize - 1)).astype(op.dtype))
+
+
+def _shuffled(m: Arithmetic, op: Op, value: Any, lane: Any) -> Any:
+    return value[(m.xp.arange(len(value), dtype=INT32) & -SUBGROUP) + (lane & (SUBGROUP - 1)).astype(INT32)]
+
+
+def _votes(m: Arithmetic, op: Op, flag: Any) -> Any:
+    bits = flag.astype(UINT32).reshape(-1, SUBGROUP) << m.xp.arange(SUBGROUP, dtype=UINT32)
+    return m.xp.repeat(bits.sum(axis=1, dtype=UINT32), SUBGROUP)
+
+
+def _bit_product(m: Arithmetic, op: Op, *args: Any) -> list[Any]:
+    """As `accel.bit_matmul` lays them out, two operands are eight rows or columns of eight words."""
+    top, bottom, columns = (
+        m.xp.concatenate([args[k].reshape(-1, 8, 4) for k in pair], -1) for pair in ((0, 2), (1, 3), (4, 5))
+    )
+    counts = [
+        m.xp.bitwise_count(rows[:, :, None] & columns[:, None]).sum(-1, dtype=INT32).reshape(-1, 2)
+        for rows in (top, bottom)
+    ]
+    return [before + counts[k // 2][:, k % 2] for k, before in enumerate(args[6:])]
+
+
+def _corners(function: Callable[[int, int], int], op: Op, a: Range, b: Range) -> Range:
+    values = [function(x, y) for x in a for y in b]
+    return min(values), max(values)
+
+
+def _either(op: Op, _: Range, a: Range, b: Range) -> Range:
+    return min(a[0], b[0]), max(a[1], b[1])
+
+
+def _quotients(op: Op, a: Range, b: Range) -> Range | None:
+    # A divisor of zero is a fault, and the emitter then divides by one.
+    return _corners(operator.floordiv, op, a, (max(b[0], 1), max(b[1], 1))) if b[0] >= 0 else None
+
+
+def _shifts(shift: Callable[[int, int], int], op: Op, a: Range, b: Range) -> Range:
+    bits = 8 * op.dtype.itemsize
+    return _corners(shift, op, a, b if b[0] >= 0 and b[1] < bits else (0, bits - 1))
+
+
+def _masked(op: Op, *ranges: Range) -> Range | None:
+    return (0, min(highs)) if (highs := [high for low, high in ranges if low >= 0]) else None
+
+
+def _filled(op: Op, a: Range, b: Range) -> Range | None:
+    return (0, (1 << max(a[1], b[1]).bit_length()) - 1) if a[0] >= 0 and b[0] >= 0 else None
+
+
+def _bit_count(op: Op, _: Range) -> Range:
+    return 0, 8 * op.dtype.itemsize
+
+
+_Collective = partial(Operation, effect=Effect.COLLECTIVE)
+COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
+# The ids that differ between the threads of a group.
+THREAD_IDS = frozenset({"global_id", "local_id", "local_index"})
+
+OPERATIONS: dict[str, Operation] = {
+    **{
+        name: Operation(_alike(2, "iuf"), _plain(function), partial(_corners, function))
+        for name, function in (("add", operator.add), ("sub", operator.sub), ("mul", operator.mul))
+    },
+    "neg": Operation(
+        _alike(1, "iuf"),
+        lambda m, op, a: -a if op.dtype.kind == "f" else m.constant(op.dtype.type(0)) - a,
+        lambda op, a: (-a[1], -a[0]),
+    ),
+    "div": Operation(_alike(2, "f"), lambda m, op, a, b: m.divide(a, b)),
+    "floordiv": Operation(_alike(2, "iu"), _named("floor_divide"), _quotients),
+    "mod": Operation(
+        _alike(2, "iu"), _named("remainder"), lambda op, a, b: (0, max(b[1] - 1, 0)) if b[0] >= 0 else None
+    ),
+    "min": Operation(_alike(2, "iu"), _named("minimum"), partial(_corners, min)),
+    "max": Operation(_alike(2, "iu"), _named("maximum"), partial(_corners, max)),
+    **{
+        n: Operation(_alike(count, "f"), lambda m, op, *args: m.function(op.name, *args))
+        for n, count in FLOAT_FUNCTIONS.items()
+    },
+    **{n: Operation(_typed(lambda r, a, b: r == BOOL and a == b), _plain(getattr(operator, n))) for n in COMPARISONS},
+    "not": Operation(_alike(1, "biu"), _plain(operator.invert)),
+    "and": Operation(_alike(2, "biu"), _plain(operator.and_), _masked),
+    "or": Operation(_alike(2, "biu"), _plain(operator.or_), _filled),
+    "xor": Operation(_alike(2, "biu"), _plain(operator.xor), _filled),
+    **{
+        name: Operation(
+            _typed(lambda r, value, count: r == value and r.kind in "iu" and count.kind in "iu"),
+            partial(_shifted, shift),
+            partial(_shifts, shift),
+            attribute=Mode | None,
+        )
+        for name, shift in (("shl", operator.lshift), ("shr", operator.rshift))
+    },
+    "select": Operation(
+        _typed(lambda r, c, a, b: c == BOOL and r == a == b), lambda m, op, *args: m.xp.where(*args)[()], _either
+    ),
+    "cast": Operation(
+        _typed(lambda r, a: r not in (BOOL, a)),
+        lambda m, op, a: m.cast(a, op.dtype),
+        lambda op, a: a,
+        attribute=Mode | None,
+    ),
+    "bitcast": Operation(
+        _typed(lambda r, a: r.itemsize == a.itemsize and {r.kind, a.kind} == {"f", "u"}),
+        lambda m, op, a: m.bitcast(a, op.dtype),
+    ),
+    "popcount": Operation(_alike(1, "u"), lambda m, op, a: m.xp.bitwise_count(a).astype(op.dtype), _bit_count),
+    "leading_zeros": Operation(_alike(1, "u"), None, _bit_count, portable.leading_zeros),
+    "trailing_zeros": Operation(_alike(1, "u"), None, _bit_count, portable.trailing_zeros),
+    "multiply_high": Operation(_alike(2, "iu"), portable=portable.multiply_high),
+    # The low and the high word of a product.
+    "multiply_words": Operation(_alike(2, "u"), portable=portable.multiply_words, results=2),
+    "funnel_shift_left": Operation(_alike(3, "u"), portable=portable.funnel_shift_left),
+    "funnel_shift_right": Operation(_alike(3, "u"), portable=portable.funnel_shift_right),
+    "gate": Operation(
+        _alike(3, "u"), lambda m, op, *args: gates.gate(*args, op.attribute), portable=gates.gate, attribute=gates.Truth
+    ),
+    # The first operand, which is known to lie between the other two.
+    "between": Operation(_alike(3, "iu"), lambda m, op, value, *bounds: value, _either),
+    # True where the prover can show that its operand always is. Else it is that operand.
+    "proved": Operation(_alike(1, "b")),
+    "item": Operation(_is_sound_item, lambda m, op, results: results[op.attribute], attribute=int),
+    # The interpreter itself keeps the threads, the variables and the memory that the next ones need.
+    **{name: Operation(_alike(0, "i"), attribute=int | None) for name in (*THREAD_IDS, "group_id")},
+    "counter": Operation(
+        lambda op: _alike(2, "iu")(op) or len(op.args) == 3,
+        bounds=lambda op, start, stop: (start[0], max(start[0], stop[1] - 1)),
+        attribute=Mode | None,
+    ),
+    "read": Operation(lambda op: not op.args and op.dtype == op.attribute.dtype, attribute=Variable),
+    **dict.fromkeys(("load", "store", "atomic"), Operation(_is_sound_access, effect=Effect.MEMORY, attribute=Access)),
+    "check": Operation(lambda op: op.args[0].dtype == BOOL, lambda *_: None, effect=Effect.REPORT, attribute=Problem),
+    "print": Operation(lambda op: True, effect=Effect.REPORT, attribute=str),
+    "barrier": _Collective(_alike(0, "b"), lambda *_: None),
+    "subgroup_barrier": _Collective(_alike(0, "b"), lambda *_: None, portable=portable.subgroup_barrier),
+    "shuffle": _Collective(
+        _typed(lambda r, value, lane: r == value and lane == UINT32), _shuffled, portable=portable.shuffle
+    ),
+    "ballot": _Collective(_typed(lambda r, flag: r == UINT32 and flag == BOOL), _votes, portable=portable.ballot),
+    **{
+        f"subgroup_{n}": _Collective(_alike(1, "iuf"), portable=getattr(portable, f"subgroup_{n}"))
+        for n in ("sum", "min", "max")
+    },
+    "bit_matmul": _Collective(
+        lambda op: [value.dtype for value in (op, *op.args)] == [INT32, *[UINT32] * 6, *[INT32] * 4],
+        _bit_product,
+        portable=portable.bit_matmul,
+        results=4,
+    ),
+}
+COLLECTIVES = frozenset(name for name, each in OPERATIONS.items() if each.effect is Effect.COLLECTIVE)
+ACCESSES = frozenset(name for name, each in OPERATIONS.items() if each.effect is Effect.MEMORY)
+# Those that the host can carry out on numbers.
+HOST_OPERATIONS = frozenset(
+    name for name, each in OPERATIONS.items() if each.reference and not each.portable and each.effect is Effect.NONE
+)
+
+
+def result_count(op: Op) -> int:
+    return int(op.attribute.width) if op.name == "load" else OPERATIONS[op.name].results
+
+
+def has_collectives(body: Body) -> bool:
+    return any(isinstance(node, Op) and node.name in COLLECTIVES for node in walk(body))

@@ -1,0 +1,112 @@
+"""Fits the front end's IR to one target, by splicing in the portable definition of each operation that it lacks.
+
+The result is a new kernel, which the later passes rewrite in place. So the front end's serves any number of targets.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, TypeVar
+
+from ..._base.dtypes import DType
+from ..._base.locations import error_at
+from ..._language import portable
+from .. import ir
+from ..frontend import arithmetic
+from ..frontend.translator import Translator
+from ..frontend.values import ArrayRef, Refusal, Scalar, Type
+from ..variants import Target, Variant
+
+_T = TypeVar("_T")
+
+
+def has(target: Target, name: str, dtype: DType) -> bool:
+    if target.dialect:
+        return bool(target.dialect._template(name, dtype))
+    return name.startswith("atomic_") or bool(ir.OPERATIONS[name].reference)
+
+
+def _number(value: ir.Value, weak: bool = False) -> Any:
+    """As the front end has it, so that constants fold."""
+    return (value.value.item() if weak else value.value) if isinstance(value, ir.Constant) else Scalar(value, weak)
+
+
+class _Lowering(ir.Cloner):
+    def __init__(self, cx: Translator, target: Target) -> None:
+        super().__init__(cx)
+        self._cx, self._target = cx, target
+        # Of the operations with several results that have been replaced.
+        self._results: dict[ir.Value, list[ir.Value]] = {}
+
+    def of(self, original: _T) -> _T:
+        if isinstance(original, ir.Input) and original not in self.copies:
+            self.copies[original] = copy = dataclasses.replace(original)
+            self.copies[copy] = copy
+        return super().of(original)
+
+    def operation(self, op: ir.Op) -> None:
+        definition, access = ir.OPERATIONS[op.name].portable, op.attribute if op.name in ir.ACCESSES else None
+        if op.name == "item" and op.args[0] in self._results:
+            self.copies[op] = self._results[op.args[0]][op.attribute]
+        elif definition and not has(self._target, op.name, op.dtype):
+            self._splice(
+                op, definition, *(_number(self.of(arg), op.weak) for arg in op.args), *filter(None, [op.attribute])
+            )
+        elif (
+            access
+            and access.operation not in ("", "load", "store")
+            and not has(self._target, f"atomic_{access.operation}", op.dtype)
+        ):
+            if access.operation == "compare_exchange":
+                raise error_at(op.where, "This device has no 64-bit atomics. Use a 32-bit array.")
+            indices = tuple(_number(self.of(index), weak=True) for index in op.args[:-1])
+            element = ArrayRef(self.of(access.memory), indices)
+            self._splice(op, portable.atomic, element, access.operation, _number(self.of(op.args[-1])))
+        # Checked mode goes element by element, and so do lanes, whose vectors lie across the threads.
+        elif access and access.width > 1 and (self._cx.kernel.checks or self._target.lanes):
+            self._split(op)
+        else:
+            super().operation(op)
+
+    def _splice(self, op: ir.Op, definition: object, *args: Any) -> None:
+        cx = self._cx
+        with cx.into([]) as body:
+            cx.where = op.where
+            result = cx.call(definition, *args)
+            numbers = result if isinstance(result, tuple) else () if result is None else (result,)
+            values = [cx.operand(cx.cast(number, Type(op.dtype, op.weak))) for number in numbers]
+        # A definition may use other operations that the target lacks.
+        self.append(body)
+        self._results[op] = [*map(self.of, values)]
+        self.copies[op] = self._results[op][0] if values else None
+
+    def _split(self, op: ir.Op) -> None:
+        cx, whole = self._cx, self.copy_of(op)
+        (*leading, last), values = ir.split_access(whole)
+        self._results[op] = []
+        for k in range(op.attribute.width):
+            index, access = arithmetic.binary(cx, "add", _number(last, weak=True), k), ir.Access(whole.attribute.memory)
+            part = cx.emit(
+                op.name, op.dtype, *leading, cx.operand(index), *values[k : k + 1], attribute=access, pinned=True
+            )
+            self._results[op].append(part)
+
+
+def lower(kernel: ir.Kernel, variant: Variant, target: Target) -> ir.Kernel:
+    new = dataclasses.replace(kernel, body=[], label=ir.Label("return"), memories=[])
+    cx = Translator(new, variant.has_float64, variant.options.float, kernel.head)
+    (lowering := _Lowering(cx, target)).copies[kernel.label] = new.label
+    for old in kernel.memories:
+        shape, strides = (each and tuple(map(lowering.of, each)) for each in (old.shape, old.strides))
+        new.memories.append(
+            dataclasses.replace(old, shape=shape or (), strides=strides, offset=lowering.of(old.offset))
+        )
+        lowering.copies[old] = new.memories[-1]
+    new.row_lengths = {
+        lowering.of(memory): length for memory, length in kernel.row_lengths.items() if memory in kernel.memories
+    }
+    try:
+        lowering.append(kernel.body)
+    except Refusal as refusal:
+        raise error_at(cx.where, str(refusal)) from None
+    return new
