@@ -8,13 +8,17 @@ WITH := .venv/installed-with-
 # Python keeps the bytecode of what it imports, which is a small part of what pip would compile.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs bench hooks
+.PHONY: demo test test-all lint docs bench hooks
 
 demo: $(WITH)$(BACKENDS)
 	$(BIN)/accel demo
 
 test: $(WITH)test,$(EXTRAS)
 	$(BIN)/pytest -n auto --maxprocesses 8 $(ARGS)
+
+# With every slow case, and PyTorch. It takes hours on two cores.
+test-all:
+	$(MAKE) test EXTRAS=$(EXTRAS),cpu,pytorch ARGS="--slow $(ARGS)"
 
 lint: $(WITH)test,$(EXTRAS)
 	$(BIN)/ruff check .

@@ -21,6 +21,7 @@ def pytest_addoption(parser, pluginmanager):
     parser.addoption("--backend", dest="accel_backend", metavar="A,B", help="short for --accel-backend")
     parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
     parser.addoption("--require-tools", action="store_true", help="fail, not skip, without NVRTC, Oclgrind or MPI")
+    parser.addoption("--every-test", action="store_true", help="fail if all cases of a test function are skipped")
 
 
 def _is_among(spec, names):
@@ -39,14 +40,46 @@ def _is_slow(spec, case, *, on=None, but_on=(), but_every=None):
     return (is_everywhere or is_here) and (not but_every or case % but_every > 0)
 
 
+def _spec(item):
+    return item.callspec.params.get("accel_backend") if hasattr(item, "callspec") else None
+
+
 def pytest_collection_modifyitems(config, items):
-    cases = collections.Counter()
+    """Of a test whose cases are all slow, one runs all the same: the first on the quickest backend."""
+    cases, functions = collections.Counter(), collections.defaultdict(list)
     for item in () if config.getoption("slow") else items:
-        spec = item.callspec.params.get("accel_backend") if hasattr(item, "callspec") else None
-        key = item.path, getattr(item, "originalname", None), spec
-        if any(_is_slow(spec, cases[key], **marker.kwargs) for marker in item.iter_markers("slow")):
-            item.add_marker(pytest.mark.skip(reason="slow; run with --slow"))
+        key = item.path, getattr(item, "originalname", None), _spec(item)
+        is_slow = any(_is_slow(key[2], cases[key], **marker.kwargs) for marker in item.iter_markers("slow"))
+        functions[key[:2]].append((item, is_slow))
         cases[key] += 1
+    for found in functions.values():
+        slow = [item for item, is_slow in found if is_slow]
+        if len(slow) == len(found) and not slow[0].get_closest_marker("needs_gpu"):
+            slow.remove(min(slow, key=lambda item: _spec(item) != "cpu"))
+        for item in slow:
+            item.add_marker(pytest.mark.skip(reason="slow; run with --slow"))
+
+
+# By test function: whether any of its cases has run.
+_has_run = collections.defaultdict(bool)
+
+
+def pytest_runtest_logreport(report):
+    if (report.when == "call" or report.skipped) and not {"needs_gpu", "needs_public_data"} & report.keywords.keys():
+        _has_run[report.nodeid.partition("[")[0]] |= not report.skipped
+
+
+def pytest_sessionfinish(session):
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    never = [name for name, has_run in _has_run.items() if not has_run]
+    if never and terminal and session.config.getoption("every_test") and not hasattr(session.config, "workerinput"):
+        terminal.write_line("\n".join(["\nThese tests never ran, and are not marked needs_gpu:", *never]), red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_itemcollected(item):
+    if "public_data" in getattr(item, "fixturenames", ()):
+        item.add_marker("needs_public_data")
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """What a backend implements, and what it is given. Programs that only run kernels need none of this."""
 
 from ._base.programs import CAPABILITIES, Argument, Device, Dialect, Program
-from ._runtime.backend import ArrayLibrary, Backend, Event, Extensions, Step
+from ._runtime.backend import ArrayLibrary, Backend, Event, Step
 from ._runtime.disk_cache import cached
 
 __all__ = [
@@ -12,7 +12,6 @@ __all__ = [
     "Device",
     "Dialect",
     "Event",
-    "Extensions",
     "Program",
     "Step",
     "cached",

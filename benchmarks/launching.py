@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import accel
 from accel import xp
 
-from ._measure import Added, Bench, Bound, Call, check, for_backend
+from ._measure import Added, Bench, Bound, Call, Share, check, check_close, for_backend
 
 # The test keeps the compiler from dropping the arguments, and is never true.
 BODY = "(float a, {0} const float* x, {0} float* y) {{ if (a < 0) y[0] = x[0]; }}"
@@ -83,6 +84,47 @@ def time_replay(bench: Bench, name: str, count: int) -> None:
     bench.time(f"on {name}", "replayed", replay, sync, unit="µs", count=count, runs=3, targets=targets)
 
 
+def time_tensors(bench: Bench, name: str, count: int) -> None:
+    import torch
+
+    backend = accel.get_backend(name)
+    x, y = (torch.full((256,), value, device="cpu" if name == "cpu" else "cuda") for value in (1.0, 0.0))
+
+    def launches(a: float = 2.0) -> None:
+        with accel.use(backend):
+            for _ in range(count):
+                nothing.over(256)(a, x, y)
+
+    launches(-1.0)
+    check(float(y.sum()) == 1, f"the launch with tensors is wrong on {name}")
+    time = partial(bench.time, sync=backend.synchronize, unit="µs", count=count, runs=9)
+    time(
+        f"on {name}",
+        "with PyTorch's tensors",
+        launches,
+        baseline="a launch",
+        targets=[Share(0.25, 0.5)] * (name == "cpu"),
+    )
+
+
+def time_recorded_arrays(bench: Bench, name: str, count: int) -> None:
+    backend, dt, energies = accel.get_backend(name), 2.0**-20, []
+    x, v, f = (xp.full(1000, value, dtype=xp.float32, device=backend) for value in (0, 0, 2))
+
+    def step(x: accel.Array, v: accel.Array) -> None:
+        v += 0.5 * dt * f
+        x += dt * v
+        energies.append(xp.sum(v * v))
+
+    recording = accel.record(partial(step, x, v))
+    with accel.profile() as profile:
+        recording.replay()
+    check_close(float(energies[0]), 1000 * dt**2, f"the recorded step on {name}", rtol=1e-5)
+    launches = sum(timing.calls for timing in profile.kernels.values())
+    time = partial(bench.time, sync=backend.synchronize, unit="µs", count=count * launches, runs=3)
+    time(f"on {name}", "replayed `xp`", partial(recording.replay, count), targets=for_backend(name, [Bound(1.5)]))
+
+
 def run(bench: Bench) -> None:
     for name in bench.backends:
         # Plain XLA and numpy take ten times as long, and XLA would fold the replays into one addition.
@@ -90,3 +132,6 @@ def run(bench: Bench) -> None:
         time_launch(bench, name, bench.size(5000 if compiles_c else 500, 20))
         if compiles_c:
             time_replay(bench, name, bench.size(20_000, 20))
+            time_recorded_arrays(bench, name, bench.size(4000, 4))
+        if name in ("cpu", "cupy") and importlib.util.find_spec("torch"):
+            time_tensors(bench, name, bench.size(5000, 20))

@@ -18,16 +18,17 @@ BACKENDS, ALGORITHMS = "accel.backends", "accel.algorithms"
 BUILDS_ON = {"frechet": "reachability"}
 VENDORS = {"cuda", "cupy", "jax", "jaxlib", "pyopencl"}
 C_WORDS = "__global__", "__kernel", "threadIdx", "get_global_id"
-# What the compiler may know of the rest of the core: the language and its types.
-BELOW_THE_COMPILER = {"_array", "_checking", "_dtypes", "_errors", "_function", "_language", "_records", "_vector"}
-BELOW_THE_COMPILER |= {"protocol"}
+# A module of the core imports only from its own layer and those before it.
+LAYERS = (
+    *("_base", "_language", "_compiler", "dialects", "random", "_runtime", "protocol", "_arrays", "_launch"),
+    *("_copying", "_creation", "primitives", "xp", "distributed", "testing", "_cli", "__main__"),
+)
 
 
 class Import(NamedTuple):
     module: str
     # What is taken from the module, unless that is itself a module.
     name: str | None
-    is_lazy: bool
 
 
 class Source(NamedTuple):
@@ -71,14 +72,13 @@ def of_kind(source, kind):
 def imports(source):
     package = source.module if source.is_package else source.module.rpartition(".")[0]
     for node in of_kind(source, ast.Import | ast.ImportFrom):
-        is_lazy = node not in source.eager
         for name in (alias.name for alias in node.names):
             if isinstance(node, ast.Import):
-                yield Import(name, None, is_lazy)
+                yield Import(name, None)
                 continue
             module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             is_module = f"{module}.{name}" in tree()
-            yield Import(f"{module}.{name}", None, is_lazy) if is_module else Import(module, name, is_lazy)
+            yield Import(f"{module}.{name}", None) if is_module else Import(module, name)
 
 
 def within(module, *packages):
@@ -105,8 +105,7 @@ def backends_and_algorithms_stay_apart(source):
 
 
 def no_backend_imports_another(source):
-    # What hands work to a backend's array library counts as a part of that backend.
-    own = part_of(source.module.replace("._libraries.", "."), BACKENDS)
+    own = part_of(source.module, BACKENDS)
     for each in imports(source) if within(source.module, BACKENDS) else ():
         if part_of(each.module, BACKENDS) not in (None, own):
             yield each.module
@@ -119,7 +118,7 @@ def _is_exported(module, name):
 
 def an_algorithm_uses_another_only_as_declared(source):
     own = part_of(source.module, ALGORITHMS)
-    for module, name, _ in imports(source) if within(source.module, ALGORITHMS) else ():
+    for module, name in imports(source) if within(source.module, ALGORITHMS) else ():
         is_declared = module == f"{ALGORITHMS}.{BUILDS_ON.get(own)}"
         if part_of(module, ALGORITHMS) not in (None, own) and not (is_declared and _is_exported(module, name)):
             yield f"{module}: {name}"
@@ -140,7 +139,7 @@ def _names_defined_in(package):
 def algorithms_use_only_the_public_api(source):
     if not within(source.module, ALGORITHMS):
         return
-    for module, name, _ in imports(source):
+    for module, name in imports(source):
         is_core = within(module, "accel") and not within(module, ALGORITHMS, BACKENDS)
         if is_core and ("._" in module or not _is_exported(module, name)):
             yield f"{module}: {name}"
@@ -159,27 +158,39 @@ def algorithms_name_no_backend(source):
                 yield repr(text)
 
 
-def the_compiler_knows_no_launch_or_backend(source):
-    allowed = "accel._compiler", *(f"accel.{name}" for name in BELOW_THE_COMPILER)
-    for each in imports(source) if within(source.module, "accel._compiler") else ():
-        if within(each.module, "accel") and not within(each.module, *allowed):
-            yield each.module
+def _layer(module):
+    return LAYERS.index(module.split(".")[1])
 
 
-def _loaded_by(source):
-    return {each.module for each in imports(source) if not each.is_lazy and each.module in tree()}
+def the_core_keeps_to_its_layers(source):
+    if source.module != "accel" and not within(source.module, BACKENDS, ALGORITHMS):
+        for each in imports(source):
+            is_core = each.module.startswith("accel.") and not within(each.module, BACKENDS, ALGORITHMS)
+            if is_core and _layer(each.module) > _layer(source.module):
+                yield each.module
+
+
+def the_front_end_knows_no_target(source):
+    for module, name in imports(source) if within(source.module, "accel._compiler.frontend") else ():
+        if within(module, "accel._compiler.passes", "accel._compiler.emit") or name in ("Target", "Dialect", "Device"):
+            yield f"{module}: {name}"
+
+
+def _imported_by(source):
+    """Also inside functions, and for types alone."""
+    return {each.module for each in imports(source) if each.module in tree()}
 
 
 @functools.cache
-def _loaded_by_module(module):
-    return _loaded_by(tree()[module])
+def _imported_by_module(module):
+    return _imported_by(tree()[module])
 
 
-def no_cycle_at_module_level(source):
+def no_cycle(source):
     graph, waiting = {}, [source.module]
     while waiting:
         if (module := waiting.pop()) not in graph:
-            graph[module] = _loaded_by(source) if module == source.module else _loaded_by_module(module)
+            graph[module] = _imported_by(source) if module == source.module else _imported_by_module(module)
             waiting += graph[module]
     try:
         graphlib.TopologicalSorter(graph).prepare()
@@ -189,17 +200,17 @@ def no_cycle_at_module_level(source):
 
 BREACHES = {
     core_loads_the_rest_by_name_and_late: [
-        ("accel._grid", "def f():\n    from .backends import cupy"),
+        ("accel._creation", "def f():\n    from .backends import cupy"),
         ("accel._cli.demo", "import accel.algorithms.life"),
-        ("accel._grid", "cpu = importlib.import_module('accel.backends.cpu')"),
+        ("accel._creation", "cpu = importlib.import_module('accel.backends.cpu')"),
     ],
     backends_and_algorithms_stay_apart: [
         ("accel.backends.numpy", "from ..algorithms import life"),
         ("accel.algorithms.life._boards", "def f():\n    from accel.backends._host import cores"),
     ],
     no_backend_imports_another: [
-        ("accel.backends.jax._backend", "from ..cupy import CupyBackend"),
-        ("accel.backends._host", "from . import numpy"),
+        ("accel.backends.jax._backend", "from ..cupy._backend import CupyBackend"),
+        ("accel.backends._operations", "from . import numpy"),
     ],
     an_algorithm_uses_another_only_as_declared: [
         ("accel.algorithms.life._boards", "from ..reachability import BitMatrix"),
@@ -208,10 +219,10 @@ BREACHES = {
         ("accel.algorithms._files", "from .life import run"),
     ],
     algorithms_use_only_the_public_api: [
-        ("accel.algorithms.life._boards", "from accel._array import Array"),
-        ("accel.algorithms.life._boards", "from accel import _layout"),
+        ("accel.algorithms.life._boards", "from accel._arrays.array import Array"),
+        ("accel.algorithms.life._boards", "from accel._base import layout"),
         ("accel.algorithms.life._boards", "from accel.random import philox"),
-        ("accel.algorithms.life._boards", "accel._layout.row_strides(shape)"),
+        ("accel.algorithms.life._boards", "accel._base.layout.row_strides(shape)"),
         ("accel.algorithms.life._boards", "words._buffer"),
         ("accel.algorithms.frechet._closed", "matrix._stack"),
     ],
@@ -220,13 +231,18 @@ BREACHES = {
         ("accel.algorithms.sat._search", "backend.name == 'opencl:1'"),
         ("accel.algorithms.sat._search", "source = '__global__ void f() {}'"),
     ],
-    the_compiler_knows_no_launch_or_backend: [
-        ("accel._compiler.ir", "def f():\n    from .._selection import get_backend"),
-        ("accel._compiler.lanes.regions", "from ... import xp"),
+    the_core_keeps_to_its_layers: [
+        ("accel._compiler.ir.nodes", "def f():\n    from ..._runtime.selection import get_backend"),
+        ("accel._arrays.views", "from .. import xp"),
     ],
-    no_cycle_at_module_level: [
-        ("accel._dtypes", "from ._array import Array"),
-        ("accel._compiler.ir", "from . import c_emitter"),
+    the_front_end_knows_no_target: [
+        ("accel._compiler.frontend.memory", "from ..variants import Target"),
+        ("accel._compiler.frontend.memory", "from ..passes.lowering import has"),
+    ],
+    no_cycle: [
+        ("accel._base.dtypes", "from .._arrays.array import Array"),
+        ("accel._compiler.ir.nodes", "def f():\n    from . import operations"),
+        ("accel.backends.jax._replay", "if TYPE_CHECKING:\n    from ._backend import JaxBackend"),
     ],
 }
 

@@ -134,7 +134,7 @@ def cure_in(message, extra):
     """The packages that a message says to install. They must be the extra's own, and so never accel itself."""
     assert f"'{extra}'" in message
     packages = shlex.split(
-        re.search(r"pip install ((?:'[^']+'|[\w-]+)(?: (?:svgelements|cuda-pathfinder))?)", message)[1]
+        re.search(r"pip install ((?:'[^']+'|[\w-]+)(?: (?:svgelements|cuda-bindings))?)", message)[1]
     )
     assert set(packages) <= {re.match(r"[^<>=;]+", requirement)[0] for requirement in EXTRAS[extra]}, message
     return packages

@@ -99,7 +99,7 @@ class RawKernel:
 
     def _arguments(self, args: tuple[Any, ...]) -> Arguments:
         from .._language.source import Annotation, interpret
-        from .arguments import Arguments
+        from .arguments import Arguments, check_number
 
         if len(args) != len(self._parameters):
             names = ", ".join(name for name, _ in self._parameters)
@@ -109,12 +109,14 @@ class RawKernel:
             for name, (dtype, kind) in self._parameters
         ]
         arguments = Arguments(self._name, None, [(value, *note) for value, note in zip(args, notes, strict=True)])
-        for name, (dtype, _) in self._parameters:
-            if (array := arguments.arrays.get(name)) is not None and array.dtype != dtype:
+        for (name, (dtype, kind)), value in zip(self._parameters, args, strict=True):
+            if kind == "number":
+                check_number(value, dtype, arguments.what(name))
+            elif (array := arguments.arrays[name]).dtype != dtype:
                 raise LaunchError(
                     f"{arguments.what(name)} must hold {dtype}, not {array.dtype}. Convert it with xp.astype."
                 )
-            if array is not None and not array._contiguous:
+            elif not array._contiguous:
                 raise LaunchError(
                     f"{arguments.what(name)} is a strided view, but C sees only a pointer. Pass a contiguous copy."
                 )

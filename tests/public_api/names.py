@@ -92,7 +92,7 @@ def _own_classes(cls):
 
 @functools.cache
 def _assigned_to_self(method):
-    if not inspect.unwrap(method).__code__.co_filename.startswith(str(ROOT)):
+    if method.__name__ == "<lambda>" or not inspect.unwrap(method).__code__.co_filename.startswith(str(ROOT)):
         return []
     nodes = ast.walk(ast.parse(textwrap.dedent(inspect.getsource(method))))
     stores = (node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))

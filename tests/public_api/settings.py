@@ -1,16 +1,20 @@
 """The names by which accel is installed, set up and extended, each as one line of text."""
 
 import ast
+import dataclasses
 import inspect
+import os
 import re
 import tomllib
 from unittest import mock
 
 import _accel_pytest as _plugin
+from accel._runtime import disk_cache
+from accel._runtime.backend import Extensions
 from tests.public_api.names import ROOT
 
 # For working on accel, and not with it.
-_OWN_EXTRAS = {"bench", "docs", "hooks", "test"}
+_OWN_EXTRAS = {"bench", "docs", "hooks", "pytorch", "test"}
 
 
 def _in_source(pattern, *folders):
@@ -46,6 +50,8 @@ def entries():
     variables = _in_source(r'(?:environ|getenv)[\w.]*[(\[]\s*"(\w+)"', "accel", "backends", "algorithms")
     yield from (f"environment {name}" for name in variables)
     yield from (f"entry points {name}" for name in _in_source(r'entry_points\(group="([\w.]+)"', "accel"))
-    for holder in ("backend", "provider"):
-        optional = _in_source(rf'(?:has|get)attr\([\w.]*{holder}, "([a-z]\w*)"', "accel")
-        yield from (f"optional member of a {holder} {name}" for name in optional)
+    with mock.patch.dict(os.environ, ACCEL_CACHE_DIR="", XDG_CACHE_HOME="/elsewhere"):
+        yield from ["environment XDG_CACHE_HOME"] * disk_cache.folder().startswith("/elsewhere")
+    yield from (f"optional member of a backend {field.name}" for field in dataclasses.fields(Extensions))
+    optional = _in_source(r'(?:has|get)attr\([\w.]*provider, "([a-z]\w*)"', "accel")
+    yield from (f"optional member of a provider {name}" for name in optional)

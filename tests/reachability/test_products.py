@@ -147,6 +147,7 @@ def test_tensor_tiles_are_made_in_parts_and_past_64_along_the_inner_axis(monkeyp
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["plain", "groups", "tensor"])
+@pytest.mark.needs_gpu
 def test_each_method_on_a_gpu(backend, method):
     if not backend.device.supports("bit_matmul" if method == "tensor" else "subgroups"):
         pytest.skip("this method is not for this device")

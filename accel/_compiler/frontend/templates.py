@@ -17,13 +17,15 @@ from .values import ArrayRef, Method, Range, Scalar, children, is_constant, is_c
 class Outline:
     """`key` is all about some arguments that can change a translation. `parts` are what a clone may have others of."""
 
-    def __init__(self, cx: Converter, arguments: tuple[Any, ...]) -> None:
+    def __init__(self, cx: Converter, arguments: tuple[Any, ...], only_types: bool = False) -> None:
         # Kept alive, as the key holds some of their ids.
-        self._cx, self._arguments = cx, arguments
+        self._cx, self._arguments, self._only_types = cx, arguments, only_types
         self.parts: dict[ir.Op | ir.Memory, int] = {}
         self.key = self._of(arguments)
 
     def _part(self, part: ir.Value | ir.Memory | None) -> Hashable:
+        if self._only_types:
+            return None
         # A helper can reach an input or an argument's memory by another way too, and may then find the two the same.
         if isinstance(part, ir.Op):
             return self.parts.setdefault(part, len(self.parts)), part.dtype, self._cx.host_knows(part)

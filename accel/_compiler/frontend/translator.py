@@ -210,14 +210,15 @@ class Translator(Context):
         outline = Outline(self, tuple(arguments.values()))
         if template := self._templates.get(key := (id(source), outline.key)):
             return template.inline(self, outline)
-        if key in self._active or len(self._active) >= _MOST_NESTED_CALLS:
+        call = id(source), Outline(self, tuple(arguments.values()), only_types=True).key
+        if call in self._active or len(self._active) >= _MOST_NESTED_CALLS:
             raise Refusal(
                 f"'{source.node.name}' calls itself, and a kernel has no recursion. "
                 "Write a loop, with accel.private(shape, dtype) as a stack if it needs one."
             )
         outer, caller, active = getattr(self, "frame", None), self.where, self._active
         statements, memories = len(self.body), len(self.kernel.memories)
-        body = self.translate(source, arguments, [*active, key])
+        body = self.translate(source, arguments, [*active, call])
         if not self.frame.returns.edges:
             raise Refusal(f"'{source.node.name}' never returns.")
         result = self.frame.returns.close_block(body)

@@ -105,7 +105,7 @@ def test_changing_arguments_compile_nothing_while_the_proof_holds():
         for by in range(0, 4000, 97):
             kernel.over(5000 - by)(by, x, out := xp.zeros(5000 - by, dtype=x.dtype))
             assert int(out[-1]) == 4999
-    assert [launch[0] for launch in launches].count(kernel) == 1
+    assert [launch[0] for launch in launches].count(kernel._compiler) == 1
 
 
 def test_a_launch_that_breaks_the_proof_is_checked_and_a_large_one_after_it_is_not():
@@ -115,7 +115,7 @@ def test_a_launch_that_breaks_the_proof_is_checked_and_a_large_one_after_it_is_n
             with pytest.raises(accel.KernelFault):
                 kernel.over(4999)(2, x, out)
             kernel.over(4999)(1, x, out)
-    assert [for_cuda(launch).report is None for launch in launches if launch[0] is kernel] == [False, True]
+    assert [for_cuda(launch).report is None for launch in launches if launch[0] is kernel._compiler] == [False, True]
 
 
 def many_bounds(ends: tuple, x):
@@ -129,4 +129,4 @@ def test_arguments_that_keep_breaking_proofs_stop_compiling():
     with shipped_kernels.recording() as launches:
         for bad in range(12):
             kernel.over(1)(tuple(9 * (k == bad) for k in range(12)), x)
-    assert 2 < [launch[0] for launch in launches].count(kernel) <= 6
+    assert 2 < [launch[0] for launch in launches].count(kernel._compiler) <= 6

@@ -9,6 +9,7 @@ import pytest
 
 import accel
 from accel._runtime import defaults
+from accel.backends import numpy as numpy_backend
 
 
 def python(code, **environment):
@@ -26,7 +27,7 @@ def without(*modules):
 def two(monkeypatch):
     """Two backends that are not the default, which is put back afterwards."""
     monkeypatch.setattr(defaults, "_calls", ())
-    return [type(accel.get_backend("numpy"))() for _ in range(2)]
+    return [accel.get_backend(numpy_backend.open("0")) for _ in range(2)]
 
 
 def in_another_thread(work):

@@ -47,8 +47,6 @@ def test_a_folder_that_cannot_be_written_only_costs_time(folder, monkeypatch):
 
 
 def test_kernels_come_from_the_disk_but_never_stale(backend, folder):
-    if backend.dialect is None:
-        pytest.skip("this backend builds no binaries")
     out = accel.asarray([0])
 
     def launch(constant):
@@ -61,7 +59,9 @@ def test_kernels_come_from_the_disk_but_never_stale(backend, folder):
 
     (first, entries), (second, unchanged), (third, more) = launch(1), launch(1), launch(2)
     assert (first, second, third) == (1, 1, 2)
-    assert entries == unchanged and (len(entries), len(more)) == (1, 2)
+    # The translations of one kernel share an entry, and each binary has its own.
+    binaries = backend.dialect is not None
+    assert entries == unchanged and (len(entries), len(more)) == (1 + binaries, 1 + 2 * binaries)
 
 
 def python(*arguments, **settings):
@@ -123,8 +123,6 @@ def test_generated_code_does_not_depend_on_the_hash_seed():
 
 
 def test_entries_do_not_depend_on_the_hash_seed(backend, folder):
-    if backend.dialect is None:
-        pytest.skip("this backend builds no binaries")
 
     def entries(seed):
         python("-m", "accel", "life", "--size=40", "--generations=1", "--backend", backend.name, PYTHONHASHSEED=seed)

@@ -6,6 +6,7 @@ import pytest
 import accel
 from accel import xp
 from accel._launch.grid import Grid
+from accel.backends import numpy as numpy_backend
 from tests.shipped_kernels import specialised
 
 
@@ -113,7 +114,7 @@ def test_nearly_all_shared_memory_can_be_used(backend):
 
 
 def test_a_device_without_float64_gets_float32(monkeypatch):
-    backend = type(accel.get_backend("numpy"))()
+    backend = numpy_backend.open("0")
     backend.device = dataclasses.replace(backend.device, capabilities=frozenset())
     x, y = accel.asarray([1, 2], backend=backend), xp.zeros(2, device=backend)
     assert y.dtype == accel.asarray([0.5], backend=backend).dtype == accel.float32

@@ -42,7 +42,7 @@ def bodies():
 @pytest.mark.parametrize("complaint", bodies()[0])
 def test_the_verifier_rejects_broken_ir(complaint):
     broken, sound = (
-        ir.Kernel("test", body, ir.Label("return"), (1,), INT32, "default", False)
+        ir.Kernel("test", ir.Builder().where, body, ir.Label("return"), (1,), INT32, "default", False)
         for body in (bodies()[0][complaint], bodies()[1])
     )
     verify(sound)

@@ -139,17 +139,26 @@ def test_a_view_one_element_in_is_refused_only_by_opencl(language):
         (lambda x, y: (0.5, x, y, 50), "'a' of 'axpy' must be .*, not float"),
         (lambda x, y: (2**31, x, y, 50), "does not fit int32"),
         (lambda x, y: (x, x, y, 50), "'a' of 'axpy' must be .*, not Array"),
-        (lambda x, y: (3, x.to_numpy(), y, 50), "'x' of 'axpy'"),
+        (lambda x, y: (3, x.to_numpy().tolist(), y, 50), "'x' of 'axpy'"),
         (lambda x, y: (3, x[::2], y, 50), "strided"),
         (lambda x, y: (3, y, y, 50), "overlap"),
     ],
-    ids=["few", "many", "dtype", "float", "range", "array", "host", "strided", "overlap"],
+    ids=["few", "many", "dtype", "float", "range", "array", "list", "strided", "overlap"],
 )
 def test_wrong_arguments_are_refused(backend, arguments, message):
     x, y = operands()
     with pytest.raises(accel.LaunchError, match=message):
         axpy.over(50)(*arguments(x, y))
     assert not y.to_numpy().any()
+
+
+def test_it_takes_the_arrays_of_the_backends_own_library(backend, language):
+    if backend.name.startswith("jax"):
+        pytest.skip("JAX's arrays cannot change")
+    x, y = operands()
+    for _ in range(2):
+        axpy.over(50)(3, x.native, y.native, 50)
+    np.testing.assert_array_equal(y.to_numpy()[:50], 2 * (3 * np.arange(50) + MARKS[language]))
 
 
 def test_no_source_and_no_fallback(backend, language):

@@ -95,9 +95,8 @@ def test_a_download_answers_only_for_the_work_before_it(backend):
 def test_a_launch_and_a_replay_read_nothing_back(backend, monkeypatch):
     good, reads = arrays(2), []
     recording = accel.record(lambda: gather.over(2)(*good))
-    faults = backend._faults
-    read = faults._download
-    monkeypatch.setattr(faults, "_download", lambda *args: reads.append(args) or read(*args))
+    read = backend.backend.download
+    monkeypatch.setattr(backend.backend, "download", lambda *args: reads.append(args) or read(*args))
     gather.over(2)(*good)
     recording.replay(3)
     assert not reads or not is_queued(backend)

@@ -73,6 +73,7 @@ def test_garbage_and_queued_work_give_up_their_memory_before_the_retry(backend, 
         gc.enable()
 
 
+@pytest.mark.needs_gpu
 def test_cupy_frees_its_pool_to_make_room(backend):
     only("cupy", backend)
     import cupy

@@ -129,6 +129,7 @@ assert int(xp.full(size * 3 // 8, 7, dtype=xp.int32)[-1]) == 7
 
 @pytest.mark.skipif(not os.environ.get("ACCEL_TEST_EXHAUST"), reason="fills the GPU; set ACCEL_TEST_EXHAUST, alone")
 @pytest.mark.accel_requires("gpu")
+@pytest.mark.needs_gpu
 def test_a_gpu_goes_on_after_its_memory_is_exhausted(backend):
     # In a process of its own, whose pool does not starve the next backend.
     environment = os.environ | {"ACCEL_BACKEND": backend.name}

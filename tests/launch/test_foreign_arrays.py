@@ -116,6 +116,7 @@ def test_pyopencl_arrays_on_another_queue_keep_their_order(backend):
 
 
 @pytest.mark.parametrize("side_stream", [False, True])
+@pytest.mark.needs_gpu
 def test_cupy_arrays_keep_their_streams_order(backend, side_stream):
     only(backend, "cupy")
     import cupy
@@ -130,6 +131,7 @@ def test_cupy_arrays_keep_their_streams_order(backend, side_stream):
 
 
 @pytest.mark.parametrize("side_stream", [False, True])
+@pytest.mark.needs_gpu
 def test_torch_tensors_keep_their_streams_order(backend, side_stream):
     only(backend, "cupy")
     torch = pytest.importorskip("torch")
