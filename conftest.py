@@ -80,6 +80,8 @@ def pytest_sessionfinish(session):
 def pytest_itemcollected(item):
     if "public_data" in getattr(item, "fixturenames", ()):
         item.add_marker("needs_public_data")
+    if any({"gpu", "subgroups", "bit_matmul"} & set(marker.args) for marker in item.iter_markers("accel_requires")):
+        item.add_marker("needs_gpu")
 
 
 @pytest.fixture

@@ -115,7 +115,7 @@ def test_a_read_only_folder_is_still_read(folder, monkeypatch):
 
 
 def test_generated_code_does_not_depend_on_the_hash_seed():
-    script = Path(__file__).with_name("shipped_kernels.py")
+    script = Path(__file__).parents[1] / "shipped_kernels.py"
     arguments = script, "core", "life", "examples", "--code", "--backend", "numpy"
     first, second = (python(*arguments, PYTHONHASHSEED=seed, PYTHONPATH=str(script.parents[1])) for seed in "12")
     assert "__global__" in first and "__kernel" in first
