@@ -11,8 +11,8 @@ from .._files import named
 from .._options import BackendOption, JsonOption
 from .._run import Run
 from . import _market
-from ._closure import Closure, check_closure
-from ._matrix import BitMatrix
+from ._checks import check_closure
+from ._matrix import BitMatrix, Closure
 
 # Rows are handed to the device in bands, between which Ctrl-C is answered.
 _BAND = 256

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import accel
-from accel.algorithms.reachability import BitMatrix, _closure, _command, _market
+from accel.algorithms.reachability import BitMatrix, _command, _market, _matrix
 
 BANNER = "%%MatrixMarket matrix coordinate pattern general\n"
 PATH = BANNER + "% a path\n3 3 2\n1 2\n2 3\n"
@@ -129,10 +129,10 @@ def test_the_closure_of_a_large_graph(backend, closure):
 
 
 def test_ctrl_c_keeps_a_part_whose_closure_is_the_whole(closure, read, tmp_path, monkeypatch):
-    extend = _closure.Closure.extend
+    extend = _matrix.Closure.extend
     text, expected = shuffled_chain(40)
     with monkeypatch.context() as patch:
-        patch.setattr(_closure.Closure, "extend", lambda *args: (extend(*args), signal.raise_signal(signal.SIGINT)))
+        patch.setattr(_matrix.Closure, "extend", lambda *args: (extend(*args), signal.raise_signal(signal.SIGINT)))
         status, output = closure(text, "--out", "out.mtx", "--json", "--backend", "numpy")
     saved = (tmp_path / "out.mtx").read_text()
     assert status == 130 and json.loads(output)["interrupted"] and "interrupted" in saved
