@@ -9,26 +9,26 @@ import json
 import math
 import os
 import zipfile
-from typing import Any, BinaryIO
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 import accel
 
-from .._checks import whole
 from .._files import FilePath, named, suffix
-from . import _checks, _tumour
-from ._division import EVERY_TYPE
+from ._columns import Columns
 from ._mechanics import sphere_force
 from ._settings import Settings
-from ._simulation import MAX_STEPS, Simulation
+
+Restored = TypeVar("Restored")
 
 VERSION = 1
 _MARK = "accel_cells"
 # Without any cells, nothing else bounds the width of a field.
 _WIDEST_EMPTY = 1 << 12
-_COLUMNS = ("positions", "diameters", "mass", "adherence", "types")
+COLUMNS = ("positions", "diameters", "mass", "adherence", "types")
 
 
 def is_checkpoint(path: FilePath) -> bool:
@@ -40,7 +40,7 @@ def is_checkpoint(path: FilePath) -> bool:
     return False
 
 
-def state(simulation: Simulation) -> dict[str, Any]:
+def state(simulation: Columns) -> dict[str, Any]:
     stepper, population = simulation._stepper, simulation._population
     kernels = [each.kernel.__name__ for each in stepper.kernels]
     facts = {
@@ -57,7 +57,7 @@ def state(simulation: Simulation) -> dict[str, Any]:
         "secretion": stepper.secretions,
         "chemotaxis": stepper.climbs,
     }
-    names = [*_COLUMNS, "ids", *["tractor"] * ("tractor" in population.columns)]
+    names = [*COLUMNS, "ids", *["tractor"] * ("tractor" in population.columns)]
     arrays = {_MARK: np.frombuffer(json.dumps(facts).encode(), np.uint8)}
     arrays |= {name: getattr(simulation, name) for name in names}
     arrays |= {f"field_{name}": values for name, values in simulation.fields.items()}
@@ -65,11 +65,7 @@ def state(simulation: Simulation) -> dict[str, Any]:
     return arrays
 
 
-def write(simulation: Simulation, file: BinaryIO) -> None:
-    np.savez(file, **state(simulation))
-
-
-def _facts(stored: Any) -> dict[str, Any]:
+def checked_facts(stored: Any) -> dict[str, Any]:
     facts: dict[str, Any] = json.loads(stored[_MARK].tobytes())
     if facts["version"] != VERSION:
         raise accel.InputError(f"the checkpoint has format version {facts['version']}, and this accel reads {VERSION}")
@@ -84,37 +80,6 @@ def _facts(stored: Any) -> dict[str, Any]:
     # A Simulation would take more than settings, such as a backend.
     Settings(**facts["settings"])
     return facts
-
-
-def restore(stored: Any, options: dict[str, Any]) -> Simulation:
-    facts = _facts(stored)
-    if facts["force"] and "force" not in options:
-        raise accel.InputError(f"the checkpoint was made with the force law {facts['force']!r}; pass it as force=")
-    columns = {name: stored[name] for name in _COLUMNS}
-    simulation = Simulation(**columns, tractor=stored.get("tractor"), **facts["settings"], **options)
-    simulation._labels = _checks.column(stored["ids"], "id", (len(simulation),), np.int64)
-    if (simulation._labels[1:] <= simulation._labels[:-1]).any():
-        raise accel.InputError("the checkpoint is damaged: its ids do not rise")
-    simulation._type_names, simulation._model = tuple(facts["type_names"]), facts["model"]
-    simulation._awaited = list(facts["kernels"])
-    simulation._population.clock[...] = simulation._stepper.steps = whole(facts["steps"], "steps", 0, MAX_STEPS)
-    simulation._stepper.forget()
-    for name in facts["fields"]:
-        values = stored[f"field_{name}"]
-        simulation.add_field(name, values, dtype=values.dtype)
-    for name, medium in facts["substances"].items():
-        if (values := stored[f"substance_{name}"]).shape != (medium["resolution"],) * 3:
-            raise accel.InputError(f"the checkpoint is damaged: the voxels of {name!r} do not match its resolution")
-        simulation.add_substance(name, **medium)
-        simulation.substances[name] = values
-    for kind, threshold, rate in facts["growth"]:
-        simulation.add_growth(threshold=threshold, rate=rate, type=None if kind == EVERY_TYPE else kind)
-    for key, add in (("secretion", simulation.add_secretion), ("chemotaxis", simulation.add_chemotaxis)):
-        for name, kind, amount in facts[key]:
-            add(name, amount, type=None if kind == EVERY_TYPE else kind)
-    if facts["model"] == "tumour":
-        simulation.add_kernel(_tumour.proliferate)
-    return simulation
 
 
 def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any]:
@@ -132,7 +97,7 @@ def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any]:
     return values.reshape(shape, order="F" if is_fortran else "C")
 
 
-def read(path: FilePath, options: dict[str, Any]) -> Simulation:
+def read(path: FilePath, options: dict[str, Any], restore: Callable[[Any, dict[str, Any]], Restored]) -> Restored:
     if fixed := sorted(options.keys() - {"backend", "force", "comm"}):
         raise accel.InputError(f"a checkpoint brings its own settings; leave out {', '.join(fixed)}", path)
     try:

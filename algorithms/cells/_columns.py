@@ -47,13 +47,16 @@ class _Named(Mapping[str, NDArray[Any]]):
 
 class Columns:
     # Slots make an error of assigning to a misspelt column, or to a setting such as dt.
-    __slots__ = ("__weakref__", "_labels", "_population", "_stepper", "_type_names")
+    __slots__ = ("__weakref__", "_awaited", "_labels", "_model", "_population", "_stepper", "_type_names")
 
     def __init__(self, stepper: Stepper) -> None:
         self._population, self._stepper = stepper.population, stepper
         # From a file: the first cells' own ids, and what the types are called.
         self._labels: NDArray[np.int64] | None = None
         self._type_names: tuple[str, ...] = ()
+        # The names of the kernels that a checkpoint was made with.
+        self._awaited: list[str] = []
+        self._model: str | None = None
 
     def _checked(self, values: Any, name: str, shape: tuple[int, ...] = (), dtype: Any = None) -> NDArray[Any]:
         ids = None if self._labels is None else self.ids

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,8 +16,7 @@ from .._plots import FORMATS, check_plot
 from .._ranks import on_first
 from .._run import Run, plain_warnings
 from . import _models, _paraview
-from ._simulation import MAX_STEPS, Simulation
-from ._storage import save, with_whole
+from ._simulation import MAX_STEPS, Simulation, with_whole, write
 
 _DEFAULT_STEPS = 100
 # Between snapshots, a checkpoint is written this often, unless that would take more than this share of the time.
@@ -72,7 +72,7 @@ class _Checkpoints:
             return
         start = time.perf_counter()
         with self._run.transferring():
-            save(self._simulation, self._path, ".npz")
+            with_whole(self._simulation, functools.partial(write, path=self._path, ending=".npz"))
         self._step, self._written = self._simulation.steps, time.perf_counter()
         self._interval = self._run.agree(max(_CHECKPOINT_SECONDS, (self._written - start) / _CHECKPOINT_SHARE))
 

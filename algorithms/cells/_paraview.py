@@ -14,7 +14,7 @@ import numpy as np
 import accel
 
 from .._files import FilePath, read_bytes, replacing
-from ._simulation import Simulation
+from ._columns import Columns
 
 _VERTEX = 1
 _MAX_COLLECTION_BYTES = 1 << 28
@@ -40,7 +40,7 @@ def _write(root: Element, path: FilePath) -> None:
         ElementTree.ElementTree(root).write(file, "utf-8", xml_declaration=True)
 
 
-def _cells(simulation: Simulation) -> Element:
+def _cells(simulation: Columns) -> Element:
     root, grid = _document("UnstructuredGrid")
     n = len(simulation)
     piece = SubElement(grid, "Piece", NumberOfPoints=str(n), NumberOfCells=str(n))
@@ -53,7 +53,7 @@ def _cells(simulation: Simulation) -> Element:
     return root
 
 
-def _substance(simulation: Simulation, name: str) -> Element:
+def _substance(simulation: Columns, name: str) -> Element:
     values, substance = simulation.substances[name], simulation._stepper.volumes[name].substance
     parts = f"0 {len(values)}", substance._lo, substance._spacing
     extent, origin, spacing = (" ".join([str(part)] * 3) for part in parts)
@@ -63,7 +63,7 @@ def _substance(simulation: Simulation, name: str) -> Element:
     return root
 
 
-def write_snapshot(simulation: Simulation, path: FilePath) -> dict[str, str]:
+def write_snapshot(simulation: Columns, path: FilePath) -> dict[str, str]:
     """Write the cells to `path` and each substance beside it. Gives each file's name, and what it holds."""
     _write(_cells(simulation), path)
     written = {os.path.basename(path): "cells"}
@@ -87,7 +87,7 @@ class Series:
             except (ElementTree.ParseError, ValueError, LookupError) as error:
                 raise accel.InputError(f"cannot add to this series ({error}); choose another name", path) from None
 
-    def add(self, simulation: Simulation) -> None:
+    def add(self, simulation: Columns) -> None:
         files = write_snapshot(simulation, self._path.with_name(f"{self._path.stem}_{simulation.steps:06}.vtu"))
         for part, (file, name) in enumerate(files.items()):
             SubElement(self._collection, "DataSet", timestep=str(simulation.time), part=str(part), name=name, file=file)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._files import FilePath
 from .._plots import plotting
-from ._simulation import Simulation
+from ._columns import Columns
 
 # More would take minutes to draw, and be hidden or smaller than a pixel.
 MOST_DRAWN = 200_000
@@ -16,12 +16,12 @@ _MOST_AS_SHAPES = 5000
 _MOST_IN_LEGEND = 20
 
 
-def write(simulation: Simulation, path: FilePath) -> None:
+def write(simulation: Columns, path: FilePath) -> None:
     with plotting(path, (8, 7)) as figure:
         _draw(simulation, figure)
 
 
-def _draw(simulation: Simulation, figure: Any) -> None:
+def _draw(simulation: Columns, figure: Any) -> None:
     from matplotlib import colormaps
     from matplotlib.collections import EllipseCollection
     from matplotlib.patches import Patch

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,16 @@ from numpy.typing import ArrayLike
 
 import accel
 
+from .. import _plots
 from .._checks import float_dtype
-from .._files import FilePath
-from .._ranks import choose_backend
-from . import _checks
+from .._files import FilePath, named, replacing, replacing_packed, suffix
+from .._ranks import choose_backend, on_first
+from . import _checkpoint, _checks, _paraview, _plot, _tables
 from ._columns import Columns, volume
 from ._division import EVERY_TYPE, Growth
 from ._mechanics import ALL_WELL, GRID_FAULT, sphere_force
 from ._population import Population
+from ._proliferation import proliferate
 from ._settings import Medium, Response, Settings
 from ._slab import Slab, SlabStepper
 from ._stepper import Stepper, UserKernel
@@ -31,10 +34,6 @@ _RESERVED = "id x y z diameter radius volume mass density adherence type shape t
 
 def _type(type: int | None) -> int:
     return EVERY_TYPE if type is None else _checks.whole(type, "type", 0, 2**31 - 1)
-
-
-def dtype_name(dtype: Any, backend: accel.Backend) -> str:
-    return float_dtype(dtype, backend).name
 
 
 class Simulation(Columns):
@@ -66,7 +65,7 @@ class Simulation(Columns):
     - `comm`: an mpi4py communicator, whose ranks each hold a slab of the cells. All must make the same calls.
     """
 
-    __slots__ = ("_awaited", "_model")
+    __slots__ = ()
 
     def __init__(
         self,
@@ -94,7 +93,7 @@ class Simulation(Columns):
         comm: Any = None,
     ) -> None:
         device = choose_backend(backend, comm)
-        real = dtype_name(dtype, device)
+        real = float_dtype(dtype, device).name
         law = cutoff, additional_radius, repulsion, attraction
         settings = Settings(dt, max_displacement, bounds, lo, hi, *law, across_seam, real, seed)
         if not isinstance(force, type(sphere_force)):
@@ -106,9 +105,6 @@ class Simulation(Columns):
             super().__init__(Stepper(Population(len(given), settings, device), force))
         else:
             super().__init__(SlabStepper(Slab(given, settings, device, comm), force))
-        # The names of the kernels that a checkpoint was made with.
-        self._awaited: list[str] = []
-        self._model: str | None = None
 
         sizes = self._checked(diameters, "diameter")
         if settings.torus and len(given):
@@ -125,18 +121,22 @@ class Simulation(Columns):
 
         `columns` chooses a table's columns where their names do not tell, as in "u,v,w,diameter=size".
         """
-        from . import _storage
-
-        return _storage.load(path, options)
+        if (comm := options.get("comm")) is None:
+            return _read(path, options)
+        shared: dict[str, Any] = {name: options[name] for name in ("backend", "force", "comm") if name in options}
+        device = choose_backend(options.get("backend"), comm)
+        # All the cells are held there on their way between a file and the ranks, and take no step.
+        on_host = options | {"backend": accel.distributed.host_backend(), "comm": None}
+        if not _checkpoint.is_checkpoint(path):
+            on_host["dtype"] = float_dtype(options.get("dtype"), device).name
+        return _restore(on_first(comm, lambda: _checkpoint.state(_read(path, on_host))), shared)
 
     def save(self, path: FilePath, *, physicell: bool = False) -> None:
         """Write a checkpoint (.npz), a ParaView snapshot (.vtu), a plot (.png, .svg or .pdf), or else CSV.
 
         With `physicell`, the CSV is in PhysiCell's form. It is gzipped if the name ends in .gz.
         """
-        from . import _storage
-
-        _storage.save(self, path, physicell=physicell)
+        with_whole(self, lambda whole: write(whole, path, suffix(path), physicell))
 
     def step(self, n: int = 1) -> None:
         """Take `n` steps, and wait for them. Raises InputError, naming a cell, if the run stopped being finite."""
@@ -215,3 +215,67 @@ class Simulation(Columns):
     def add_chemotaxis(self, substance: str, speed: float, *, type: int | None = None) -> None:
         """Cells move `speed` up the substance's gradient in each step, or down it if that is negative."""
         self._respond(self._stepper.climbs, substance, type, _checks.number(speed, "speed"))
+
+
+def _read(path: FilePath, options: dict[str, Any]) -> Simulation:
+    if _checkpoint.is_checkpoint(path):
+        return _checkpoint.read(path, options, _restore)
+    with named(path):
+        arguments, ids, type_names = _tables.read(path, options)
+        simulation = Simulation(**arguments)
+    simulation._labels, simulation._type_names = ids, type_names
+    return simulation
+
+
+def _restore(stored: Any, options: dict[str, Any]) -> Simulation:
+    """From the arrays of a checkpoint."""
+    facts = _checkpoint.checked_facts(stored)
+    if facts["force"] and "force" not in options:
+        raise accel.InputError(f"the checkpoint was made with the force law {facts['force']!r}; pass it as force=")
+    columns = {name: stored[name] for name in _checkpoint.COLUMNS}
+    simulation = Simulation(**columns, tractor=stored.get("tractor"), **facts["settings"], **options)
+    simulation._labels = _checks.column(stored["ids"], "id", (len(simulation),), np.int64)
+    if (simulation._labels[1:] <= simulation._labels[:-1]).any():
+        raise accel.InputError("the checkpoint is damaged: its ids do not rise")
+    simulation._type_names, simulation._model = tuple(facts["type_names"]), facts["model"]
+    simulation._awaited = list(facts["kernels"])
+    simulation._population.clock[...] = simulation._stepper.steps = _checks.whole(facts["steps"], "steps", 0, MAX_STEPS)
+    simulation._stepper.forget()
+    for name in facts["fields"]:
+        values = stored[f"field_{name}"]
+        simulation.add_field(name, values, dtype=values.dtype)
+    for name, medium in facts["substances"].items():
+        if (values := stored[f"substance_{name}"]).shape != (medium["resolution"],) * 3:
+            raise accel.InputError(f"the checkpoint is damaged: the voxels of {name!r} do not match its resolution")
+        simulation.add_substance(name, **medium)
+        simulation.substances[name] = values
+    for kind, threshold, rate in facts["growth"]:
+        simulation.add_growth(threshold=threshold, rate=rate, type=None if kind == EVERY_TYPE else kind)
+    for key, add in (("secretion", simulation.add_secretion), ("chemotaxis", simulation.add_chemotaxis)):
+        for name, kind, amount in facts[key]:
+            add(name, amount, type=None if kind == EVERY_TYPE else kind)
+    if facts["model"] == "tumour":
+        simulation.add_kernel(proliferate)
+    return simulation
+
+
+def with_whole(simulation: Simulation, work: Callable[[Simulation], None]) -> None:
+    """On several ranks, only the first does the work, on a copy of all the cells."""
+    if (comm := simulation._population.comm) is None:
+        return work(simulation)
+    state = _checkpoint.state(simulation)
+    options = {"backend": accel.distributed.host_backend(), "force": simulation._stepper.law}
+    on_first(comm, lambda: work(_restore(state, options)))
+
+
+def write(simulation: Simulation, path: FilePath, ending: str, physicell: bool = False) -> None:
+    if ending == ".vtu":
+        _paraview.write_snapshot(simulation, path)
+    elif ending in _plots.FORMATS:
+        _plot.write(simulation, path)
+    elif ending == ".npz":
+        with replacing(path) as file:
+            np.savez(file, **_checkpoint.state(simulation))
+    else:
+        with replacing_packed(path) as file:
+            _tables.write(simulation, file, physicell)

@@ -14,13 +14,16 @@ from numpy.typing import NDArray
 
 import accel
 
+from .._checks import float_dtype
 from .._columns import Columns
 from .._csv import Table, guarded
+from .._files import FilePath, decoded, read_bytes, source_name
 from . import _checks
+from ._columns import Columns as State
 from ._columns import volume
-from ._simulation import Simulation, dtype_name
 
 PHYSICELL_VOLUME = 2494
+MAX_BYTES = 1 << 31
 
 _SIZES = "diameter", "radius", "volume"
 _ROLES = (*"xyz", *_SIZES, "mass", "density", "adherence", "type", "id", "shape", "time")
@@ -142,10 +145,14 @@ class _Reader:
                     raise self.table.error(f"this cell's shape is {text!r}, but only spheres are modelled", row)
 
 
-def read(text: str, file: str, chosen: str | None, options: dict[str, Any]) -> Simulation:
-    """`chosen` is as --columns. Options such as `mass` override the file's columns, and are in id order."""
-    table = Table(text, file)
-    reader = _Reader(table, dtype_name(options.get("dtype"), accel.get_backend(options.get("backend"))), chosen)
+def read(path: FilePath, options: dict[str, Any]) -> tuple[dict[str, Any], NDArray[np.int64], tuple[str, ...]]:
+    """The arguments of a Simulation, its ids, and the names of its types.
+
+    The option `columns` is as --columns. Those such as `mass` override the file's columns, and are in id order.
+    """
+    table = Table(decoded(read_bytes(path, MAX_BYTES)), file := source_name(path))
+    dtype = float_dtype(options.get("dtype"), accel.get_backend(options.get("backend"))).name
+    reader = _Reader(table, dtype, options.get("columns"))
     reader.refuse_other_shapes()
     positions, diameters = reader.spheres(is_physicell=reader.columns.find("type") is not None)
     types, names = reader.types()
@@ -154,12 +161,11 @@ def read(text: str, file: str, chosen: str | None, options: dict[str, Any]) -> S
     if "diameters" not in options or reader.find("mass") is not None:
         columns["mass"] = reader.masses(diameters)
     if unused := reader.columns.unused():
-        warnings.warn(f"{file}: these columns are not used: {', '.join(map(table.label, unused))}", stacklevel=5)
+        warnings.warn(f"{file}: these columns are not used: {', '.join(map(table.label, unused))}", stacklevel=4)
     order = np.argsort(ids)
     columns = {name: np.broadcast_to(values, len(table))[order] for name, values in columns.items()}
-    simulation = Simulation(positions[order], **columns | options)
-    simulation._labels, simulation._type_names = ids[order], names
-    return simulation
+    settings = {name: value for name, value in options.items() if name != "columns"}
+    return {"positions": positions[order]} | columns | settings, ids[order], names
 
 
 def _printable(values: NDArray[Any]) -> Any:
@@ -167,7 +173,7 @@ def _printable(values: NDArray[Any]) -> Any:
     return (values.astype(np.dtypes.StringDType()) if values.dtype == np.float32 else values).tolist()
 
 
-def write(simulation: Simulation, file: BinaryIO, physicell: bool) -> None:
+def write(simulation: State, file: BinaryIO, physicell: bool) -> None:
     kinds, types = np.unique(simulation.types, return_inverse=True)
     names = [simulation._type_name(kind) for kind in kinds]
     if simulation.type_names:

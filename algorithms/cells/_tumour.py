@@ -6,26 +6,8 @@ from typing import Any
 
 import numpy as np
 
-import accel
-
-from ._cells import Cells
+from ._proliferation import TUMOUR, proliferate
 from ._simulation import Simulation
-
-TUMOUR = 1
-
-
-@accel.kernel
-def proliferate(cells: Cells) -> None:
-    i = accel.global_id(0)
-    if i < cells.size and cells.type[i] == TUMOUR:
-        rng = cells.random(i)
-        if cells.diameter(i) < 8:
-            cells.grow(i, 400 * cells.dt)
-            cells.move(i, accel.vec(4 * rng.uniform(accel.float32) - 2 for _ in range(3)))
-        elif cells.fields.can_divide[i] and rng.uniform(accel.float32) < 0.8:
-            cells.divide(i)
-        else:
-            cells.fields.can_divide[i] = False
 
 
 def tumour(tissue: Any, **options: Any) -> Simulation:
