@@ -18,8 +18,8 @@ import accel
 
 FilePath = str | os.PathLike[str]
 
-# Text is in the first of these that can hold its bytes. UTF-16 needs its byte-order mark, and Latin-1 holds any.
-_ENCODINGS = ["utf_16", "utf_8", "cp1252", "latin_1"]
+# Text is in the first of these that can hold its bytes. Latin-1 holds any.
+_ENCODINGS = ["utf_8", "cp1252", "latin_1"]
 _READ_BYTES = 1 << 20
 
 
@@ -72,6 +72,9 @@ def decoded(data: bytes) -> str:
     """The text, without a byte-order mark."""
     from charset_normalizer import from_bytes
 
+    # The library takes UTF-16 for Windows-1252 if it starts with NUL, as UTF-32's mark does, or has a stray byte.
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
     # The library's own ranking goes by what looks like prose, and takes some short tables in UTF-8 for cp1252.
     data = data.removeprefix(codecs.BOM_UTF8)
     found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)

@@ -190,6 +190,7 @@ def test_the_content_tells_the_compression_and_not_the_name(tmp_path, pack, name
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")))
 @example("name,x,y\n\N{MINUS SIGN}1,-6.74,1\n")
+@example("\0")
 @example("+/v8 starts as UTF-7 does")
 @example("# coding: cp1252\n\xe9")
 def test_unicode_is_never_taken_for_another_encoding(text):
@@ -205,3 +206,7 @@ def test_what_windows_saves(text):
 def test_any_bytes_in_a_comment_leave_the_rest_alone(comment, mark):
     text = decoded(mark + b"c " + comment + b"\n1 2 0")
     assert text.startswith("c ") and text.endswith("\n1 2 0")
+
+
+def test_a_stray_byte_after_utf_16_leaves_the_rest_alone():
+    assert decoded("bo$2bo$3o!".encode("utf-16") + b"\n") == "bo$2bo$3o!\N{REPLACEMENT CHARACTER}"
