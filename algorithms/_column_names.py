@@ -17,8 +17,8 @@ def words(text: str) -> frozenset[str]:
 AXES = {"x": "x east easting", "y": "y north northing", "z": "z", "lon": "lon lng long longitude longitud"}
 AXES |= {"lat": "lat latitude latitud"}
 _ROLES = AXES | {"height": "height alt altitude ele elev elevation", "sequence": "seq sequence order"}
-_ROLES |= {"time": "t time timestamp datetime frame step", "diameter": "diameter diam dia", "volume": "volume vol"}
-_ROLES |= {"size": "size d r rad"}
+_ROLES |= {"time": "t time timestamp datetime frame step", "size": "size sizes d r rad"}
+_ROLES |= {"diameter": "diameter diameters diam dia", "radius": "radius radii", "volume": "volume volumes vol"}
 # These words leave the meaning of a name as it is. With one of the derived, it is no longer that of a coordinate.
 _PLAIN = words("point pt pos position coord coordinate loc location center centre centroid cell shape gps utm in")
 _DERIVED = words("velocity vel speed acc accel acceleration gyro mag force err error std sd sigma var accuracy delta")
@@ -29,8 +29,18 @@ LENGTHS |= {"fl": 1e3, "pl": 1e4}
 _SPELLINGS = {"nano": "n", "micro": "u", "milli": "m", "centi": "c", "kilo": "k", "met(er|re)s?": "m", "un": "um"}
 _SPELLINGS |= {"^in$|inches": "inch", "feet|foot": "ft", "miles?": "mi", "pixels?|pix": "px", "degrees?|°": "deg"}
 _SPELLINGS |= {"radians?": "rad", r"cubic|\W|3$|(?<=^um)s": ""}
-_GLUED = (
-    r"\b([xyz](?=(?:pos|position|coord|loc)\b)|(?:pos|coord|cell)(?=(?:[xyz]|type)\b)|[a-z]{3,}(?=id\b)(?<!centro))"
+# These are units only at the end of a name, as `in` is not in `x_in_mm`.
+_LAST_UNITS = words("inch deg rad s ms fg pg ng ug mg kg")
+# Words that are written together with the next, as in XPOS, TRACKID and LAT1.
+_GLUED = "|".join(
+    [
+        r"\b[xyz](?=(?:pos|position|coord|loc|[nucmk]m|px)\b)",
+        r"\b(?:pos|coord|cell)(?=(?:[xyz]|type)\b)",
+        r"\b[a-z]{3,}(?=id\b)(?<!centro)",
+        r"\b(?:lat|lon|long|lng)(?=\d|dd\b|deg\b)",
+        r"\w(?=latitude|longitude|diameter|radius|volume)",
+        r"(?:latitude|longitude|diameter|radius|volume)(?!s\b)",
+    ]
 )
 
 
@@ -59,9 +69,12 @@ def _unit(text: str) -> str:
 def parse(text: str) -> Name:
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text[:200])).lower().replace("\u03bc", "u")
     stem, *bracket = re.split(r"[(\[](?![xyz][)\]])", text.replace("^", ""), maxsplit=1)
-    found = re.sub(_GLUED, r"\1 ", re.sub(r"[\W_]", " ", stem)).split()
-    if not bracket and len(found) > 1 and _unit(found[-1]) in (*LENGTHS, "px", "deg", "rad", "s", "ms"):
-        bracket = [found.pop()]
+    found = re.sub(_GLUED, r"\g<0> ", re.sub(r"[\W_]", " ", stem)).split()
+    for word in found[::-1] if len(found) > 1 else ():
+        is_unit = word == found[-1] if _unit(word) in _LAST_UNITS else _unit(word) in (*LENGTHS, "px")
+        if is_unit and not bracket:
+            found.remove(word)
+            bracket = [word]
     return Name(frozenset(found), _unit("".join(bracket).rstrip(")] ")))
 
 

@@ -13,7 +13,7 @@ from ._column_names import one_unit, parse
 from ._csv import Table, unguarded
 
 _TOTAL = re.compile(r"((.* |sub-?)?totals?|totale|sum|summe|somme|suma|gesamt\w*|итого|合计|合計)( \(.*)?[ :.]*")
-_STATISTIC = re.compile(r"(mean|average|avg|median|mittelwert|moyenne|std ?dev|count)[ :.]*")
+_STATISTIC = re.compile(r"(all|overall|mean|average|avg|median|mittelwert|moyenne|std ?dev|count)[ :.]*")
 
 
 def _spelling(name: str) -> str:
@@ -72,15 +72,18 @@ class Columns:
     def factors(self, columns: Sequence[int]) -> tuple[str, list[float]]:
         return one_unit([self.names[k].unit for k in columns], [f"column {self.table.label(k)}" for k in columns])
 
-    def points(self, columns: Sequence[int]) -> NDArray[np.float64]:
-        """A last row that is the sum of the others could be a coincidence, but not in these two cases."""
+    def points(self, columns: Sequence[int], keys: Sequence[int] = ()) -> NDArray[np.float64]:
+        """`keys` group the rows. A last row that is the sum of the others may be chance, but not in three cases."""
         table = self.table
         points = np.stack([table.numbers(column) for column in columns], axis=1)
         above, last = points[:-1], points[-1:]
         with np.errstate(all="ignore"):
             if len(above) > 1 and last.any() and np.allclose(above.sum(axis=0), last, 1e-6, 0) and not self.given:
-                is_far = np.count_nonzero(above.any(axis=1)) > 3 and abs(last).max() > 2 * abs(above).max()
-                if is_far or any(table.texts(k)[-2] and not table.texts(k)[-1] for k in range(table.width)):
+                terms = np.count_nonzero(above.any(axis=1))
+                is_far = terms > 3 and abs(last).max() > 2 * abs(above).max()
+                is_alone = terms > 2 and any(table.texts(k)[-1] not in table.texts(k)[:-1] for k in keys)
+                has_gap = any(table.texts(k)[-2] and not table.texts(k)[-1] for k in range(table.width))
+                if is_far or is_alone or has_gap:
                     raise table.error("this row is the sum of those above; remove it, or give --columns", len(above))
         return points
 

@@ -145,9 +145,14 @@ class Table:
     def _body(self, rows: Iterator[Row], size: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
         width, text = self.width, np.dtypes.StringDType()
         chunks, lines, pending = [], [], []
+        # A first column that is no coordinate may hold names such as #1.
+        has_names = self.header and min(map(parse(self.header[0]).rank, AXES)) == 3
         for line, fields in rows:
             # A spreadsheet's #N/A starts as a comment does, but stands among numbers.
             if fields[0].startswith("#") and not re.match(r"#[A-Z]", fields[0]):
+                if has_names and len(fields) == width and re.match(r"#\w", fields[0]) and _count_numbers(fields) > 1:
+                    problem = f"{fields[0][:40]!r} may start a comment, or a row of data"
+                    raise accel.InputError(f"{problem}; put a blank after the #, or remove the #", self.file, line)
                 continue
             if len(fields) > width:
                 where = "the header" if self.header else "the first row"

@@ -120,7 +120,9 @@ def _steps(columns: Columns, column: int, rows: Indices) -> Points | None:
 def _may_name_curves(columns: Columns, k: int, curves: Indices, is_order: bool, is_sure: bool) -> bool:
     name, texts = columns.names[k], columns.table.texts(k)
     has_words = not is_order and any(text[:1].isalpha() and text.lower() not in _MISSING for text in texts[:100])
-    is_measure = (name.unit or name.words & _MEASURES) and not {name.unit, *name.words} & _ID_WORDS
+    # A whole word in brackets is seldom a unit, as in `bird (ring)`.
+    has_unit = name.unit and not re.fullmatch("[a-z]{4,}(?<!inch)", name.unit)
+    is_measure = (has_unit or name.words & _MEASURES) and not {name.unit, *name.words} & _ID_WORDS
     if name.words & _NOTES or (is_measure and not (is_order or has_words)):
         return False
     codes, values = columns.labels(k)
@@ -182,7 +184,7 @@ def read_table(text: str, file: str, choices: Choices) -> Contents:
     converts = not choices.as_written and (is_named or all(columns.names[k].unit in LENGTHS for k in axes))
     unit, factors = _unit(columns, axes, on_earth) if converts else ("", [1.0])
     with np.errstate(over="ignore"):
-        points = columns.points(axes) * factors
+        points = columns.points(axes, id_columns) * factors
     curves, parts = np.zeros(len(table), np.int64), []
     for k in id_columns:
         for row in np.flatnonzero(table.texts(k) == "")[:1]:

@@ -28,12 +28,21 @@ def load(tmp_path):
         "x_um,y_um,z_um,diameter_nm\n0,0,0,1e4\n12,0,0,1e4",
         "x (µm),y (mm),z (µm),cellDiameter (mm)\n0,0,0,.01\n12,0,0,.01",
         f"x_um,y_um,z_um,volume (mm³)\n0,0,0,{math.pi / 6e6}\n12,0,0,{math.pi / 6e6}",
+        "x,y,z,radii\n0,0,0,5\n12,0,0,5",
+        "x,y,z,diameters\n0,0,0,10\n12,0,0,10",
+        "X,Y,Z,CELLDIAMETER\n0,0,0,10\n12,0,0,10",
+        "x_um,y_um,z_um,nm_diameter\n0,0,0,1e4\n12,0,0,1e4",
         "x,y,z,nucleus_diameter,diameter,velocity_x\n0,0,0,3,10,1\n12,0,0,3,10,1",
     ],
 )
 def test_sizes_are_known_by_their_words_and_units(load, text):
     simulation = load(text)
     assert simulation.diameters == pytest.approx([10, 10]) and simulation.positions.tolist() == [[0, 0, 0], [12, 0, 0]]
+
+
+@pytest.mark.parametrize("name", ["mass_pg", "Cell mass (ng)", "mass_kg"])
+def test_a_mass_is_known_with_its_unit(load, name):
+    assert load(f"x,y,z,{name}\n0,0,0,3").mass.tolist() == [3]
 
 
 @pytest.mark.parametrize("more", ["id", "mass", "adherence", "density", "parent_id", "custom:volume"])
@@ -48,6 +57,8 @@ def test_one_more_column_changes_no_size(load, more):
     [
         ("x,y,z,nucleus_diameter\n0,0,0,3", None, "'nucleus_diameter' may give the cells' sizes.*--columns diameter="),
         ("x,y,z,size\n0,0,0,3", None, "'size' may give"),
+        ("x,y,z,diameter1\n0,0,0,3", None, "'diameter1' may give"),
+        ("x,y,z,meanradius\n0,0,0,3", None, "'meanradius' may give"),
         ("x_px,y_px,z_px,diameter_um\n0,0,0,3", None, "cannot be converted"),
         ("x,y,z,diameter_px,diameter_um\n0,0,0,3,4", None, "columns 4 and 5 both give 'diameter'"),
         ("frame,x,y,z\n0,0,0,0\n1,1,0,0", None, "'frame' has several times"),

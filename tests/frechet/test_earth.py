@@ -59,6 +59,12 @@ def test_heights_are_left_out_unless_asked_for(facts, written):
     assert (found["distance"], found["unit"]) == (pytest.approx(0.001 if written is table else 30), "file")
 
 
+@pytest.mark.parametrize("header", ["lon1,lat1", "LONGDD,LATDD", "decimallongitude,decimallatitude"])
+def test_degrees_are_known_in_words_that_are_written_together(facts, header):
+    a, b = (table([point[:2] for point in points], header) for points in (LOW, HIGH))
+    assert facts(a=a, b=b)["distance"] == pytest.approx(APART, rel=1e-5)
+
+
 def test_heights_in_feet_and_columns_of_other_names(facts):
     files = {name: table(points, "u,v,w_ft") for name, points in (("a", LOW), ("b", HIGH))}
     assert facts("--columns", "lat=v,lon=u", **files)["distance"] == pytest.approx(APART, rel=1e-5)

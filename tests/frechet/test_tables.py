@@ -29,6 +29,10 @@ def table(header, row, count=4, **values):
         ("Along the north road, east side", "{x},0", "{x},3", "file"),
         ("x_m,y_km", "{x},0", "{x},0.003", "m"),
         ("x (m),y (m),z (mm)", "{x},0,0", "{x},0,3000", "m"),
+        ("k,x_mm_raw,y_m_raw", "{k},{x},0", "{late},{x},0.003", "mm"),
+        ("mm_x,m_y", "{x},0", "{x},0.003", "mm"),
+        ("Xmm,Ycm", "{x},0", "{x},0.3", "mm"),
+        ("x_in_mm,y_in", "{x},0", "{x},0.118110236", "mm"),
         ("Position x, by Ann\nx,y,2020", "{x},0,{k}", "{x},3,{late}", "file"),
     ],
 )
@@ -66,6 +70,7 @@ def test_a_known_column_names_the_curves(facts, name, interleaved):
         ("Fahrzeug", "ab"),
         ("area", "AB"),
         ("sensor (no.)", "12"),
+        ("bird (ring)", "12"),
         ("track", ("1.1", "1.2")),
         ("date", ("2020-01-01", "2020-01-02")),
         ("frame", "01"),
@@ -113,6 +118,11 @@ CURVES = "track,x,y\na,0,0\na,8,0\nb,0,3\nb,8,3\n"
         (CURVES.replace("b,0", "a Total,8,0\nb,0"), "", "line 4: 'a Total'"),
         ("name,x,y\na,0,0\nb,1,1\nSum,1,1\n", "", "line 4: 'Sum'"),
         ("x,y,remark\n0,0,\n1,1,\n.5,.5,Mean:\n", "--by none", "line 4: 'Mean:'"),
+        (CURVES + "Totaal,16,6", "", "line 6: this row is the sum"),
+        (CURVES + "总计,16,6", "--by track", "line 6: this row is the sum"),
+        (CURVES + "All,4,1.5", "", "line 6: 'All'"),
+        (CURVES.replace("b,", "#1,"), "", "line 4: '#1' may start a comment, or a row of data"),
+        ("colour,x,y\nred,0,0\nred,1,0\n#ff8800,0,3", "", "line 4: '#ff8800' may start a comment"),
         ("t,x,y\n0,1,2\n1,2,2\n,3,4\n", "", "line 4: this row is the sum"),
         ("x,y\n1,2\n2,2\n3,2\n4,2\n10,8", "", "line 6: this row is the sum"),
         (CURVES.replace("b,8", "B,4,3\nb,8"), "", "line 5: the curve 'B' is also spelt 'b'"),
@@ -135,6 +145,10 @@ CURVES = "track,x,y\na,0,0\na,8,0\nb,0,3\nb,8,3\n"
 )
 def test_a_doubtful_table_is_refused(run, text, options, message):
     assert re.search(message, run(*options.split(), a=text, b=ROAD)[0])
+
+
+def test_rows_that_are_commented_out_are_skipped(facts):
+    assert facts(a="x,y,t\n0,3,0\n#1,9,1\n2,3,2", b="track,x,y\na,0,0\n# a,1,9\n#late\na,2,0")["distance"] == 3
 
 
 def test_names_that_are_meant_to_differ_in_case_or_are_those_of_a_statistic(facts):
