@@ -172,6 +172,11 @@ class Table:
         return np.concatenate([*chunks, np.array(pending, text)]).reshape(len(lines), width), np.array(lines, np.int64)
 
 
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
 def guarded(name: str) -> str:
     """A spreadsheet would run some names as formulas, unless an apostrophe comes before them."""
     return f"'{name}" if _FORMULA.match(name) else name

@@ -43,7 +43,7 @@ def named(path: FilePath) -> Iterator[None]:
 
 def read_bytes(path: FilePath, limit: int) -> bytes:
     """The content of a file, or of standard input for "-". It is at most `limit` bytes, both packed and unpacked."""
-    with _file_errors("read", path):
+    with file_errors("read", path):
         if path == "-" and sys.stdin is None:
             raise OSError("it is closed")
         with named(path), contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
@@ -83,7 +83,7 @@ def decoded(data: bytes) -> str:
 
 def check_writable(path: FilePath) -> None:
     """Raise InputError now if `replacing(path)` would fail at the end of a long run."""
-    with _file_errors("write", path):
+    with file_errors("write", path):
         if not is_stream(path):
             # Only trying tells: permission bits say nothing of read-only mounts, quotas or access lists.
             _folder_beside(path).cleanup()
@@ -92,7 +92,7 @@ def check_writable(path: FilePath) -> None:
 @contextlib.contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Write a file beside `path` and rename it on success. Any exception leaves `path` as it was."""
-    with _file_errors("write", path):
+    with file_errors("write", path):
         if is_stream(path):
             with open(path, "wb") as file:
                 yield file
@@ -147,7 +147,7 @@ def _read_at_most(stream: IO[bytes], limit: int, excess: str, known_size: int = 
 
 
 @contextlib.contextmanager
-def _file_errors(verb: str, path: FilePath) -> Iterator[None]:
+def file_errors(verb: str, path: FilePath) -> Iterator[None]:
     if not (name := os.fspath(path)) or "\0" in name:
         raise accel.InputError(f"{name!r} is not a file name")
     try:

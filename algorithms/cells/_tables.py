@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import math
 import re
 import warnings
@@ -16,7 +14,7 @@ import accel
 
 from .._checks import float_dtype
 from .._columns import Columns
-from .._csv import Table, guarded
+from .._csv import Table, csv_text, guarded
 from .._files import FilePath, decoded, read_bytes, source_name
 from . import _checks
 from ._columns import Columns as State
@@ -188,11 +186,7 @@ def write(simulation: State, file: BinaryIO, physicell: bool) -> None:
         for name, values in simulation.fields.items():
             values = values.view(np.uint8) if values.dtype == bool else values
             columns |= {name: values} if values.ndim == 1 else {f"{name}:{k}": part for k, part in enumerate(values.T)}
-    for first in range(0, max(len(simulation), 1), _ROWS_AT_ONCE):
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        if not first:
-            writer.writerow(columns)
+    file.write(csv_text([columns]).encode())
+    for first in range(0, len(simulation), _ROWS_AT_ONCE):
         parts = (_printable(values[first : first + _ROWS_AT_ONCE]) for values in columns.values())
-        writer.writerows(zip(*parts, strict=True))
-        file.write(text.getvalue().encode())
+        file.write(csv_text(zip(*parts, strict=True)).encode())

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import csv
 import enum
-import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +14,7 @@ import typer
 
 import accel
 
-from .._csv import guarded
+from .._csv import csv_text, guarded
 from .._files import source_name, write_text
 from .._options import BackendOption, JsonOption, MpiOption, Precision, require_finite
 from .._ranks import on_first, share_out
@@ -71,12 +69,11 @@ def _read(paths: list[str], choices: Choices) -> list[Contents]:
 
 
 def _table_csv(rows: list[str], columns: list[str], table: Points) -> str:
-    stream = io.StringIO()
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(["curve", *map(guarded, columns)])
-    for name, values in zip(rows, table, strict=True):
-        writer.writerow([guarded(name), *("" if value != value else repr(value) for value in values.tolist())])
-    return stream.getvalue()
+    body = (
+        [guarded(name), *("" if value != value else repr(value) for value in values.tolist())]
+        for name, values in zip(rows, table, strict=True)
+    )
+    return csv_text([["curve", *map(guarded, columns)]]) + csv_text(body)
 
 
 def _fill_table(

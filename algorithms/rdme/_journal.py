@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 
 import accel
 
-from .._files import FilePath, replacing
+from .._files import FilePath, file_errors, replacing
 
 _PAGE = 4096
 _MAGIC = b"accel journal 1\n"
@@ -131,16 +131,13 @@ def recover(path: FilePath) -> None:
 def changing(path: FilePath) -> Iterator[Draft]:
     """An exception in the block leaves the file as it was."""
     recover(path)
-    try:
-        with open(path, "r+b") as file:
-            yield (draft := Draft(file))
-            first_new = -(-draft.old_length // _PAGE)
-            _write_pages(file, {k: page for k, page in draft.pages.items() if k >= first_new}, draft.length)
-            file.truncate(max(draft.length, draft.old_length))
-            _sync(file)
-            digest = _digest(file, first_new * _PAGE, draft.length)
-    except OSError as error:
-        raise accel.InputError(f"cannot write: {error.strerror or error}", path) from error
+    with file_errors("write", path), open(path, "r+b") as file:
+        yield (draft := Draft(file))
+        first_new = -(-draft.old_length // _PAGE)
+        _write_pages(file, {k: page for k, page in draft.pages.items() if k >= first_new}, draft.length)
+        file.truncate(max(draft.length, draft.old_length))
+        _sync(file)
+        digest = _digest(file, first_new * _PAGE, draft.length)
     with replacing(journal_of(path)) as journal:
         journal.write(_HEAD.pack(_MAGIC, first_new * _PAGE, draft.length, digest))
         journal.writelines(_NUMBER.pack(k) + page for k, page in draft.pages.items() if k < first_new)

@@ -18,7 +18,7 @@ import accel
 
 from .._checks import whole
 from .._extras import require
-from .._files import FilePath, named
+from .._files import FilePath, file_errors, named
 from .._ranks import on_first
 from . import _journal, _worker
 from ._model import BOUNDARIES, DEFAULT_REGION, Model, Schedule
@@ -86,13 +86,10 @@ def read(path: FilePath, reader: Callable[..., _worker.Result], *arguments: Any)
 
 
 def _with_file(path: str, name: str, reader: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    try:
-        with open(path, "rb") as stream, faults_named(name), hdf5().File(stream, "r") as file:
-            if "accel" in file and (version := _number(file, "accel", "formatVersion")) != VERSION:
-                raise accel.InputError(f"its /accel has the format version {version}, and this accel reads {VERSION}")
-            return reader(file, *arguments)
-    except OSError as error:
-        raise accel.InputError(f"cannot read: {error.strerror or error}") from error
+    with file_errors("read", name), open(path, "rb") as stream, faults_named(name), hdf5().File(stream, "r") as file:
+        if "accel" in file and (version := _number(file, "accel", "formatVersion")) != VERSION:
+            raise accel.InputError(f"its /accel has the format version {version}, and this accel reads {VERSION}")
+        return reader(file, *arguments)
 
 
 def _attribute(file: Any, group: str, name: str, default: Any = None) -> Any:
