@@ -144,7 +144,9 @@ def _refuse_other_splits(columns: Columns, curves: Indices, rows: Indices, is_su
         is_order = min(map(columns.names[k].rank, ("time", "sequence"))) < 2
         if _may_name_curves(columns, k, curves, is_order, is_sure):
             raise columns.error(f"column {table.label(k)} splits the rows into groups, as if it named curves", _BY)
-        if is_order and (steps := _steps(columns, k, rows)) is not None and (steps[inside] > 0).any():
+        # Nothing is sorted by a name such as `stop_sequence`, which may be the order of something else.
+        must_rise = is_order or columns.names[k].rank("sequence") < 3
+        if must_rise and (steps := _steps(columns, k, rows)) is not None and (steps[inside] > 0).any():
             for place in np.flatnonzero((steps < 0) & inside)[:1]:
                 cure = f"sort the rows by it, or say how to take them as they are: {_BY}"
                 raise table.error(f"column {table.label(k)} goes back here; {cure}", rows[place + 1])

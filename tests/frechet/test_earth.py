@@ -38,12 +38,14 @@ APART = northwards(0.001, 10)
     [
         "shape_id,shape_pt_lat,shape_pt_lon,shape_pt_sequence\nA,10,20,1\nA,10,20.01,2\n"
         "B,10.001,20,10001\nB,10.001,20.01,10002",
+        "route_id,point_order,stop_lon,stop_lat\n7,20,20.01,10\n7,10,20,10\n8,500,20,10.001\n8,900,20.01,10.001",
+        "seq,track,latitude,longitude\n1,a,10,20\n2,a,10,20.01\n3,b,10.001,20\n4,b,10.001,20.01",
         "MMSI,LAT,LON,SOG\n7,10,20,3\n8,10.001,20,9\n7,10,20.01,3\n8,10.001,20.01,9",
         "trip;gpsLatitude (°);gpsLongitude (°);accel_x;accel_y\na;10;20;1;2\n"
         "a;10;20,01;3;4\nb;10,001;20;5;6\nb;10,001;20,01;7;8",
         "id,lon_rad,lat_rad\n" + "\n".join(f"{h},{math.radians(x)},{math.radians(y)}" for x, y, h in LOW + HIGH),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_columns_named_so_give_metres(facts, text):
     found = facts(a=text)
@@ -76,6 +78,7 @@ def test_heights_in_feet_and_columns_of_other_names(facts):
     ("p", "q", "metres"),
     [
         ([[179.9, 0], [179.9, 1]], [[-179.9, 0], [-179.9, 1]], math.radians(0.2) * A),
+        ([[180, 40], [180, 41]], [[-180, 40], [-180, 41.01]], northwards(0.01, 41)),
         ([[179, 0], [-179, 0]], [[179, 0.01], [180, 0.01], [181, 0.01]], northwards(0.01, 0)),
         ([[0, 89.9], [180, 89.9]], [[0, 89.9], [90, 89.99], [180, 89.9]], northwards(0.01, 90)),
         ([[0, -90], [0, -89]], [[135, -89.999], [0, -89]], northwards(0.001, 90)),

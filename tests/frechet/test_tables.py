@@ -138,6 +138,8 @@ CURVES = "track,x,y\na,0,0\na,8,0\nb,0,3\nb,8,3\n"
         ("bird,x,y\na,0,0\na,1,0\nb,0,3\nc,0,5", "", "column 'bird' splits"),
         ("frame,x,y\n5,0,0\n6,1,0\n0,0,3\n1,1,3", "", "line 4: column 'frame' goes back"),
         ("time,x,y\n2020-01-02,0,0\n2020-01-03,1,0\n2020-01-01,0,3", "", "line 4: column 'time' goes back"),
+        ("stop_sequence,x,y\n1,0,0\n3,2,0\n2,1,0", "", "line 4: column 'stop_sequence' goes back"),
+        ("x,y,vertex order\n2,0,30\n0,0,10\n1,0,20", "", "line 3: column 'vertex order' goes back"),
         (CURVES, "--by trak", "--by trak: no table has such columns"),
         (CURVES, "--columns x,w", "--columns x,w: no table"),
         (CURVES, "--columns lon=x,y", "the first two go together"),

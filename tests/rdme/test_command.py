@@ -178,3 +178,9 @@ def test_the_last_lines_tell_of_blocked_reactions(command, tmp_path):
     assert fired and err.splitlines()[-2].startswith(f"{blocked / (fired + blocked):.1%} of the reactions were blocked")
     (tmp_path / "model.toml").write_text(BURST + 'equation = "-> X"')
     assert "were blocked" not in command("model.toml --slots 64")[1]
+
+
+@pytest.mark.parametrize("runs", [["model.toml"], ["model.toml --time 0.01", "--resume --time 0.02"]])
+def test_a_new_or_resumed_run_begins_with_the_user_block(command, tmp_path, runs):
+    assert [command(f"{line} --out run.lm")[0] for line in runs] == [0] * len(runs)
+    assert (tmp_path / "run.lm").read_bytes()[:520] == b"LMH5" + bytes(508) + b"\x89HDF\r\n\x1a\n"
