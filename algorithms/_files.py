@@ -18,8 +18,8 @@ import accel
 
 FilePath = str | os.PathLike[str]
 
-# Text is in the first of these that can hold its bytes. UTF-16 needs its byte-order mark, and Latin-1 holds any.
-_ENCODINGS = ["utf_16", "utf_8", "cp1252", "latin_1"]
+# Text is in the first of these that can hold its bytes. Latin-1 holds any.
+_ENCODINGS = ["utf_8", "cp1252", "latin_1"]
 _READ_BYTES = 1 << 20
 
 
@@ -43,7 +43,7 @@ def named(path: FilePath) -> Iterator[None]:
 
 def read_bytes(path: FilePath, limit: int) -> bytes:
     """The content of a file, or of standard input for "-". It is at most `limit` bytes, both packed and unpacked."""
-    with _file_errors("read", path):
+    with file_errors("read", path):
         if path == "-" and sys.stdin is None:
             raise OSError("it is closed")
         with named(path), contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
@@ -72,6 +72,9 @@ def decoded(data: bytes) -> str:
     """The text, without a byte-order mark."""
     from charset_normalizer import from_bytes
 
+    # The library takes UTF-16 for Windows-1252 if it starts with NUL, as UTF-32's mark does, or has a stray byte.
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
     # The library's own ranking goes by what looks like prose, and takes some short tables in UTF-8 for cp1252.
     data = data.removeprefix(codecs.BOM_UTF8)
     found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
@@ -80,7 +83,7 @@ def decoded(data: bytes) -> str:
 
 def check_writable(path: FilePath) -> None:
     """Raise InputError now if `replacing(path)` would fail at the end of a long run."""
-    with _file_errors("write", path):
+    with file_errors("write", path):
         if not is_stream(path):
             # Only trying tells: permission bits say nothing of read-only mounts, quotas or access lists.
             _folder_beside(path).cleanup()
@@ -89,7 +92,7 @@ def check_writable(path: FilePath) -> None:
 @contextlib.contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Write a file beside `path` and rename it on success. Any exception leaves `path` as it was."""
-    with _file_errors("write", path):
+    with file_errors("write", path):
         if is_stream(path):
             with open(path, "wb") as file:
                 yield file
@@ -144,7 +147,7 @@ def _read_at_most(stream: IO[bytes], limit: int, excess: str, known_size: int = 
 
 
 @contextlib.contextmanager
-def _file_errors(verb: str, path: FilePath) -> Iterator[None]:
+def file_errors(verb: str, path: FilePath) -> Iterator[None]:
     if not (name := os.fspath(path)) or "\0" in name:
         raise accel.InputError(f"{name!r} is not a file name")
     try:
