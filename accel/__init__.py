@@ -69,7 +69,7 @@ from ._launch.kernel import kernel
 from ._launch.raw import raw_kernel
 from ._runtime.backend import Backend
 from ._runtime.profiling import profile
-from ._runtime.recording import record
+from ._runtime.replay import record
 from ._runtime.selection import add_backend_argument, available_backends, get_backend, has_gpu_support, use
 
 __version__ = "0.1.0"

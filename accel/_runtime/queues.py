@@ -27,7 +27,7 @@ class Observer(ABC):
     """Is given each step of one thread, on any queue, before the backend is."""
 
     # Whether it keeps the work for later, so that nothing can be waited for.
-    records = False
+    defers = False
 
     @abstractmethod
     def observe(self, queue: Queue, step: Step) -> object:
@@ -185,7 +185,7 @@ def observing(observer: Observer) -> contextlib.AbstractContextManager[None]:
 
 
 def is_recording() -> bool:
-    return bool(observers) and any(observer.records for observer in own_observers())
+    return bool(observers) and any(observer.defers for observer in own_observers())
 
 
 def unrecordable(action: str) -> LaunchError:

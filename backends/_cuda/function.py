@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cuda.bindings import driver
+from cuda.bindings.utils import get_cuda_native_handle
 
 from accel import AccelError, LaunchError
 from accel._runtime import waiting
@@ -58,7 +59,7 @@ class Function:
         ends = [struct.calcsize(_CONFIG + "".join(codes[: k + 1])) for k in range(len(codes))]
         places = [ctypes.addressof(self._packed) + end - struct.calcsize(c) for end, c in zip(ends, codes, strict=True)]
         self._parameters = (ctypes.c_void_p * len(places))(*places)
-        self._operands = self._packed, ctypes.c_void_p(int(self._handle)), self._parameters, None
+        self._operands = self._packed, ctypes.c_void_p(get_cuda_native_handle(self._handle)), self._parameters, None
         self._launch = _Launch(call(driver.cuGetProcAddress, b"cuLaunchKernelEx", 12000, 0))
         self._lock = threading.Lock()
         self._check_parameters(codes)

@@ -37,7 +37,7 @@ class Compiler(NamedTuple):
 
 
 def _commands() -> list[list[str]]:
-    """Best first. One that the user names has no stand-in."""
+    """Best first. If the user names one, no other is tried."""
     if chosen := os.environ.get("CC", "").strip():
         try:
             return [shlex.split(chosen)]

@@ -56,8 +56,8 @@ class DirectBackend(JaxBackend):
         self._pool = Pool(int(self.device.memory * _POOL_SHARE))
         self._arrivals: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._arrive = jit(self._announce, static_argnums=0, keep_unused=True)
-        # Any meeting shows the stream. This one will have to be compiled anyway.
-        self._handle = self._meet_xla(rounded(1, BYTE))[0]
+        # Any such wait tells XLA's stream. The one for the smallest buffer must be compiled anyway.
+        self._handle = self._await_queued(rounded(1, BYTE))[0]
         self._stream = Stream(self._gpu, self._handle)
 
     def _describe(self, memory: int) -> Device:
@@ -70,7 +70,7 @@ class DirectBackend(JaxBackend):
         results = [jax.ShapeDtypeStruct((), np.int32), *([jax.ShapeDtypeStruct(size[:1], size[1])] if size else [])]
         return buffer_callback(lambda context, *_: self._arrivals.put(context.stream), results)(token, *operands)
 
-    def _meet_xla(self, size: Size | None, *operands: Any) -> tuple[int, list[Any]]:
+    def _await_queued(self, size: Size | None, *operands: Any) -> tuple[int, list[Any]]:
         """Wait until the work on the token and the operands is queued, not done. Gives the stream and the new array."""
         with self._working():
             try:
@@ -98,13 +98,13 @@ class DirectBackend(JaxBackend):
                 if not _is_in_row_order(buffer.value):
                     buffer.value, buffer.exposed = _in_row_order(buffer.value), False
                 value = buffer.for_donating() if written else buffer.value
-            self._meet_xla(None, value)
+            self._await_queued(None, value)
             buffer.address = value.unsafe_buffer_pointer()
         return buffer.address
 
     def _adopt_result(self, buffer: Buffer) -> None:
         """For an array that XLA is making together with the token."""
-        self._meet_xla(None)
+        self._await_queued(None)
         buffer.address = buffer.value.unsafe_buffer_pointer()
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> Buffer:
@@ -112,11 +112,11 @@ class DirectBackend(JaxBackend):
         if buffer := self._pool.take(size):
             return buffer
         try:
-            (value,) = self._meet_xla(size)[1]
+            (value,) = self._await_queued(size)[1]
         except OutOfMemoryError:
             self._pool.release()
             raise
-        return self._pool.lend(size, value, value.unsafe_buffer_pointer())
+        return self._pool.buffer(size, value, value.unsafe_buffer_pointer())
 
     def upload(self, buffer: Buffer, offset: int, data: NDArray[Any]) -> None:
         with self._lock:
@@ -178,7 +178,7 @@ class DirectBackend(JaxBackend):
 
     def _select(self, buffer: Buffer, offset: int, shape: Shape, strides: Shape, dtype: np.dtype[Any]) -> Any:
         value, self._token = selected_by_xla(buffer.value, offset, shape, strides, dtype, self._token)
-        self._meet_xla(None)
+        self._await_queued(None)
         return value
 
     def _expose(self, buffer: Buffer) -> Any:

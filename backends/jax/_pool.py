@@ -39,14 +39,14 @@ class Pool:
         with self._lock:
             if idle := self._idle.get(size):
                 self._room += _bytes(size)
-                return self.lend(size, *idle.pop())
+                return self.buffer(size, *idle.pop())
         # A large array should not raise the peak by lying beside idle ones.
         if _bytes(size) > _SMALL_BYTES:
             self.release(_SMALL_BYTES)
         return None
 
-    def lend(self, size: Size, value: Any, address: int) -> Buffer:
-        buffer = _Lent(value)
+    def buffer(self, size: Size, value: Any, address: int) -> Buffer:
+        buffer = _Pooled(value)
         buffer.address, buffer.size, buffer.pool = address, size, self
         return buffer
 
@@ -68,7 +68,7 @@ class Pool:
                 self._room += _bytes(size) * len(self._idle.pop(size))
 
 
-class _Lent(Buffer):
+class _Pooled(Buffer):
     size: Size
     pool: Pool
 

@@ -15,7 +15,7 @@ import accel
 from accel._arrays import download
 from accel._language import helpers
 from accel._launch import kernel, raw
-from accel._runtime import defaults, profiling, recording
+from accel._runtime import defaults, profiling, replay
 from accel.algorithms.cells._substances import Substance
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -28,7 +28,7 @@ _HANDED_OUT = {
     "accel.kernel(...).over(...)": kernel.Launch,
     "accel.function(...)": helpers.Function,
     "accel.raw_kernel(...)": raw.RawKernel,
-    "accel.record(...)": recording.Recording,
+    "accel.record(...)": replay.Recording,
     "accel.profile(...)": profiling.Profile,
     "accel.profile(...).compilation": profiling.Timing,
     "accel.use(...)": defaults.Choice,

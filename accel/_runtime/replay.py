@@ -19,7 +19,7 @@ _WAITS = {
 
 
 class _Recorder(Observer):
-    records = True
+    defers = True
 
     def __init__(self) -> None:
         self.steps: Steps | None = None
