@@ -13,23 +13,9 @@ from .dtypes import is_dtype
 
 # The classes whose behaviour the compiler knows.
 _BUILT_IN_MODULES = ("builtins", "numpy", "enum", "typing", "abc", "accel._language.vectors")
-_ARITHMETIC = (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "divmod",
-    "pow",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-)
+_ARITHMETIC = "add sub mul truediv floordiv mod divmod pow and or xor lshift rshift"
 _NUMBER_METHODS = (
-    *(f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r", "i")),
+    *(f"__{side}{name}__" for name in _ARITHMETIC.split() for side in ("", "r", "i")),
     *(f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert")),
     *(f"__{name}__" for name in ("bool", "int", "float", "index", "round", "floor", "ceil", "trunc")),
 )

@@ -8,6 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
 from .._base.errors import AccelError
 
+__all__ = [
+    "Const", "atomic_add", "atomic_and", "atomic_compare_exchange", "atomic_exchange", "atomic_load", "atomic_max",
+    "atomic_min", "atomic_or", "atomic_store", "atomic_xor", "ballot", "barrier", "bit_matmul", "bitcast",
+    "funnel_shift_left", "funnel_shift_right", "gate", "global_id", "grid_size", "group_count", "group_id",
+    "group_size", "leading_zeros", "load", "local_id", "multiply_high", "philox", "popcount", "private", "shared",
+    "shuffle", "store", "subgroup_all", "subgroup_any", "subgroup_barrier", "subgroup_max", "subgroup_min",
+    "subgroup_sum", "trailing_zeros", "unroll",
+]  # fmt: skip
+
 _T = TypeVar("_T")
 _F = TypeVar("_F", bound=Callable[..., Any])
 

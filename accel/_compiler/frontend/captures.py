@@ -22,25 +22,7 @@ from .values import Refusal, is_record
 
 # A table up to this size is compared whole at each launch. Of a larger one, only what a kernel reads is compared.
 _MOST_COMPARED_BYTES = 65536
-_PURE_BUILT_INS = frozenset(
-    (
-        "abs",
-        "all",
-        "any",
-        "bool",
-        "divmod",
-        "float",
-        "int",
-        "len",
-        "max",
-        "min",
-        "pow",
-        "range",
-        "round",
-        "sum",
-        "tuple",
-    )
-)
+_PURE_BUILT_INS = "abs all any bool divmod float int len max min pow range round sum tuple"
 
 
 def admit(value: Any, name: str) -> Any:
@@ -92,7 +74,7 @@ def _follows_from_fields(record: Any, getter: Any) -> bool:
         return False
     if is_library(getter.__module__ or ""):
         return True
-    allowed = {*(records.field_names(type(record)) or ()), *_PURE_BUILT_INS}
+    allowed = {*(records.field_names(type(record)) or ()), *_PURE_BUILT_INS.split()}
     names = _names_in(getter.__code__)
     if getter.__globals__.get("math") is math:
         own = {*dir(record), *getter.__globals__}

@@ -7,7 +7,7 @@ takes: nothing converts implicitly. `operations` says what each one means, and `
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -244,6 +244,26 @@ def escapes(node: Statement) -> set[Label]:
     own = {part.label for part in inside if isinstance(part, Block | Loop)}
     own |= {part.next for part in inside if isinstance(part, Loop)}
     return {part.label for part in inside if isinstance(part, Jump)} - own
+
+
+def dependencies(body: Body, is_root: Callable[[Op], bool], sources: Callable[[Op], Iterable[object]]) -> set[object]:
+    """All that the branches, loops and root operations rest on, by way of variables and of each op's sources."""
+    assigned: dict[object, list[object]] = {}
+    pending: list[object] = []
+    for node in walk(body):
+        if isinstance(node, Assign):
+            assigned.setdefault(node.variable, []).append(node.value)
+        else:
+            pending += [node] * is_root(node) if isinstance(node, Op) else operands(node)
+    found: set[object] = set()
+    while pending:
+        if (item := pending.pop()) not in found:
+            found.add(item)
+            if isinstance(item, Op):
+                pending += [item.attribute] if item.name == "read" else sources(item)
+            else:
+                pending += assigned.get(item, ())
+    return found
 
 
 def own_buffer(kernel: Kernel, name: str, leaf: int, words: int) -> Memory:

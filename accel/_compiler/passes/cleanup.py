@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
 
 from .. import ir
 
@@ -41,30 +40,11 @@ def remove_unused_labels(kernel: ir.Kernel) -> None:
 
 def remove_dead_code(kernel: ir.Kernel) -> None:
     """Drop what nothing uses, so that a launch passes only the inputs that matter."""
-    assigned: dict[ir.Variable, list[ir.Value]] = defaultdict(list)
-    pending: list[object] = []
-    for node in ir.walk(kernel.body):
-        if isinstance(node, ir.Assign):
-            assigned[node.variable].append(node.value)
-        elif not isinstance(node, ir.Op):
-            pending += ir.operands(node)
-        elif node.pinned:
-            pending.append(node)
-
-    live: set[object] = set()
-    while pending:
-        item = pending.pop()
-        if item in live:
-            continue
-        live.add(item)
-        if isinstance(item, ir.Variable):
-            pending += assigned[item]
-        elif isinstance(item, ir.Op):
-            pending += item.args
-            if item.name == "read":
-                pending.append(item.attribute)
-            elif item.name in ir.ACCESSES:
-                pending.append(item.attribute.memory)
+    live = ir.dependencies(
+        kernel.body,
+        lambda op: op.pinned,
+        lambda op: (*op.args, op.attribute.memory) if op.name in ir.ACCESSES else op.args,
+    )
 
     def is_live(node: ir.Statement) -> bool:
         for body in ir.bodies(node):

@@ -6,7 +6,6 @@ It never counts on a check that is left to the device, since a thread goes on af
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -56,27 +55,13 @@ def _can_fault_or_narrow(op: ir.Op) -> bool:
 
 def _relevant(kernel: ir.Kernel, matters: Callable[[ir.Op], bool]) -> set[object]:
     """What branches and the operations that matter depend on. The rest, such as a hash's rounds, is passed over."""
-    assigned: dict[ir.Variable, list[ir.Value]] = defaultdict(list)
-    pending: list[object] = []
-    for node in ir.walk(kernel.body):
-        if isinstance(node, ir.Assign):
-            assigned[node.variable].append(node.value)
-        elif not isinstance(node, ir.Op):
-            pending += ir.operands(node)
-        elif matters(node):
-            pending.append(node)
-    found: set[object] = set()
-    while pending:
-        if (item := pending.pop()) in found:
-            continue
-        found.add(item)
-        if isinstance(item, ir.Variable):
-            pending += assigned[item]
-        elif isinstance(item, ir.Op):
-            # What is loaded does not follow from where.
-            args = ir.split_access(item)[0] * matters(item) if item.name in ir.ACCESSES else item.args
-            pending += [item.attribute] if item.name == "read" else [arg for arg in args if arg.dtype.kind != "f"]
-    return found
+
+    def sources(op: ir.Op) -> list[ir.Value]:
+        # What is loaded does not follow from where.
+        args = ir.split_access(op)[0] * matters(op) if op.name in ir.ACCESSES else op.args
+        return [arg for arg in args if arg.dtype.kind != "f"]
+
+    return ir.dependencies(kernel.body, matters, sources)
 
 
 class _Prover:
