@@ -33,6 +33,9 @@ class Device:
     shared_memory: int
     compute_units: int
     capabilities: frozenset[str]
+    # Limits that few drivers have; 0 for none. They are on a group's private arrays, and on all of a thread's loops.
+    private_memory: int = 0
+    max_loop_trips: int = 0
 
     def supports(self, capability: str) -> bool:
         """Whether the device has a capability. One that is no key of `CAPABILITIES` is a ValueError."""

@@ -11,6 +11,10 @@ from .._base.locations import Location
 
 DIVISION_BY_ZERO = "integer division by zero, of {}"
 NEGATIVE_COUNT = "a shift by {} is negative"
+CUT_LOOP = (
+    "the driver has ended a loop early, as it does after device.max_loop_trips trips in one thread: "
+    "give each thread less to do"
+)
 _FORMULAS = {"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "neg": "-({})", "shl": "{} << {}"}
 _TO_WRAP = "if it should wrap, mask it as in `& 0xFFFFFFFF`, or cast it with accel.uint64(...)"
 

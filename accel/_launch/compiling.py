@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from .._base.dtypes import INT32, INT64
-from .._base.errors import AccelError, CompileError
+from .._base.errors import AccelError, CompileError, LaunchError
 from .._base.locations import error_at
 from .._base.programs import Options
 from .._compiler.assumptions import Assumptions
@@ -19,7 +19,7 @@ from .._language.source import source_of
 from .._runtime.queues import Label
 from .arguments import Arguments, bind
 from .artifact import Artifact
-from .grid import Grid
+from .grid import Grid, GroupTooLargeError, check_group
 from .launcher import make_plan
 from .plans import Plan
 from .shelf import Shelf
@@ -64,6 +64,17 @@ class Compiler:
         return artifact, reads
 
     def plan(self, grid: Grid, arguments: Arguments) -> Plan:
+        """Groups that accel chose shrink until the device takes them, with the kernel as it was built."""
+        fitted = grid.within(arguments.queue.device.max_group_size)
+        while True:
+            try:
+                return self._plan(fitted, arguments, is_regrouped=fitted is not grid)
+            except GroupTooLargeError as error:
+                if (smaller := fitted.within(error.limit)) is fitted:
+                    raise LaunchError(str(error)) from None
+                fitted = smaller
+
+    def _plan(self, grid: Grid, arguments: Arguments, is_regrouped: bool) -> Plan:
         queue, start = arguments.queue, time.perf_counter()
         # Each launch that no earlier proof covers gets one of its own at first, then one that covers those before it
         # too, and at last one that assumes nothing. So changing arguments soon stop compiling.
@@ -80,16 +91,25 @@ class Compiler:
                 f"The compiler of the {queue.name} backend refused the generated code, which .over(...).code(...) "
                 f"shows. Another backend may take it. Its log:\n{error}",
             ) from None
+        # Some drivers understate this limit, so a group that the user chose is left for the launch to refuse.
+        if (group_limit := queue.extensions.group_limit) and not grid.explicit_group:
+            check_group(
+                arguments.kernel,
+                artifact.program.group,
+                group_limit(compiled),
+                f"its code for {queue.device.name} allows",
+            )
         queue.note_compilation(
             compiled, Label(arguments.kernel, artifact.is_slowed_by_float64), time.perf_counter() - start
         )
         # A kernel is also compiled again when a global has changed, which says nothing about its arguments.
         if not any(assumptions.suit(witness, exactly=is_own) for _, assumptions in earlier):
             earlier.append((witness, artifact.assumptions))
-        return make_plan(artifact, compiled, arguments, reads, is_own)
+        return make_plan(artifact, compiled, arguments, reads, is_own, grid.group * is_regrouped)
 
     def code(self, grid: Grid, arguments: Arguments, language: str | None) -> str:
         from . import translating
 
+        grid = grid.within(arguments.queue.device.max_group_size)
         variant, witnesses = self._variant(grid, arguments), [arguments.integers(grid)]
         return translating.code(self.definition, variant, arguments, witnesses, language)

@@ -10,9 +10,9 @@ from typing import Any
 from .._arrays.array import WIDE
 from .._base.errors import LaunchError
 from .._base.layout import Shape
-from .._base.programs import Device
 
-# For a kernel that can see its groups. Any other gets as many threads, in a shape that fits its grid.
+# For a kernel that can see its groups, if the device allows so many threads. Any other kernel gets as many, in a shape
+# that fits its grid.
 _DEFAULT_GROUPS: dict[int, Shape] = {1: (256,), 2: (8, 32), 3: (2, 4, 32)}
 # CUDA's limit on its two slower axes.
 MOST_GROUPS = 65535
@@ -77,19 +77,42 @@ class Grid:
         self.pieces = [
             (c_order(tuple(map(min, map(operator.sub, self.groups, start), limits))), start) for start in starts
         ]
-        self.fitted: dict[int, Grid] = {}
+        self.fitted: dict[int | Shape, Grid] = {}
         # In groups of powers of two, where each axis's id starts among the bits of a thread's index.
         self.shifts = tuple(math.prod(self.group[axis + 1 :]).bit_length() - 1 for axis in range(len(counted)))
 
+    def regrouped(self, group: Shape) -> Grid:
+        """The same threads in other groups."""
+        if group not in self.fitted:
+            self.fitted[group] = Grid(self.threads, group, None)
+            self.fitted[group].explicit_group = self.explicit_group
+        return self.fitted[group]
+
     def fit(self, widest: int) -> Grid:
         """The same threads, in groups of a shape that suits them."""
-        group = _fitted_group(self.threads, math.prod(self.group), widest)
-        return self.fitted.setdefault(widest, Grid(self.threads, group, None))
-
-
-def check_group(name: str, group: tuple[int, ...], device: Device) -> None:
-    if math.prod(group) > device.max_group_size:
-        raise LaunchError(
-            f"'{name}' is launched in groups of {math.prod(group)} threads, but the limit on {device.name} is "
-            f"{device.max_group_size}. Pass a smaller group=."
+        return self.fitted.setdefault(
+            widest, self.regrouped(_fitted_group(self.threads, math.prod(self.group), widest))
         )
+
+    def within(self, limit: int) -> Grid:
+        """Itself, unless accel chose its groups and they have more threads than this. The slowest axes shrink first."""
+        group = list(self.group)
+        while not self.explicit_group and math.prod(group) > max(limit, 1):
+            group[next(axis for axis, size in enumerate(group) if size > 1)] //= 2
+        return self if tuple(group) == self.group else self.regrouped(tuple(group))
+
+
+class GroupTooLargeError(LaunchError):
+    """Groups of `limit` threads would do."""
+
+    limit = 0
+
+
+def check_group(name: str, group: Shape, limit: int, why: str) -> None:
+    """`why` goes before the limit in a sentence."""
+    if math.prod(group) > limit:
+        error = GroupTooLargeError(
+            f"'{name}' is launched in groups of {math.prod(group)} threads, but {why} {limit}. Pass a smaller group=."
+        )
+        error.limit = limit
+        raise error

@@ -258,12 +258,13 @@ class _Writer:
             self.lines.append("if faults.watched: faults.poll()")
         listed = "".join(f"{self._argument(parameter)}, " for parameter in artifact.parameters)
         call = f"queue.route.launch({self.keep(compiled)}, groups, ({listed}))"
-        if queue.dialect and not queue.dialect.lanes:
+        if queue.dialect and not queue.dialect.lanes and not artifact.takes_pointers:
             lines = [f"for groups, first in grid.pieces: {call}"]
             if widest := artifact.widest_group:
                 lines.insert(0, f"grid = grid.fitted.get({widest}) or grid.fit({widest})")
         else:
-            # Here there is no limit to split for, and a kernel that cannot see its groups may have been given others.
+            # Here there is no limit to split for, or no way to tell C source its piece. A kernel that cannot see its
+            # groups may have been given others.
             counts = [f"-(-grid.threads[{axis}] // {size})" for axis, size in enumerate(artifact.group)]
             lines = [f"groups = {', '.join(map(str, c_order(tuple(counts))))}", f"if grid.pieces: {call}"]
         if report and is_immediate:
@@ -284,13 +285,19 @@ class _Writer:
 
 
 def make_plan(
-    artifact: Artifact, compiled: Compiled, arguments: Arguments, reads: Sequence[Read] = (), exactly: bool = False
+    artifact: Artifact,
+    compiled: Compiled,
+    arguments: Arguments,
+    reads: Sequence[Read] = (),
+    exactly: bool = False,
+    group: tuple[int, ...] = (),
 ) -> Plan:
-    """With `exactly`, a large launch that could have a faster plan is refused."""
+    """With `exactly`, a large launch that could have a faster plan is refused. A `group` replaces the grid's."""
     writer = _Writer(artifact, arguments, reads)
     writer.match_arguments()
     writer.match_layouts()
     writer.match_reads()
+    writer.lines += [f"grid = grid.regrouped({group})"] * bool(group)
     writer.check_values()
     writer.check_assumptions(exactly)
     writer.notify_owners()

@@ -63,7 +63,7 @@ class RawKernel:
         plain = re.sub(r"/\*.*?\*/|//[^\n]*", " ", parameters, flags=re.DOTALL)
         self._parameters = [_parse(name, part) for part in plain.split(",") if part.strip() not in ("", "void")]
         self._compiled: dict[tuple[Queue, tuple[int, ...]], object] = {}
-        self._plans: dict[tuple[tuple[int, ...], bool], Plans] = {}
+        self._plans: dict[tuple[tuple[int, ...], bool, bool], Plans] = {}
 
     def over(self, grid: Any = None, *, group: Any = None, groups: Any = None) -> Callable[..., None]:
         """As for a kernel: the last axis is C's x. With `group=`, the grid is rounded up to whole groups.
@@ -73,11 +73,11 @@ class RawKernel:
         checked = Grid(grid, group, groups)
         fallback = self._fallback and self._fallback.over(grid, group=group, groups=groups)
         if group is None:
-            checked = Grid(grid, tuple(map(math.gcd, checked.threads, checked.group)), None)
-        # C source has no way to learn where its piece of a grid starts, so the grid is one piece or none fits.
+            checked = checked.regrouped(tuple(map(math.gcd, checked.threads, checked.group)))
         fits = max(checked.groups[:-1], default=0) <= MOST_GROUPS and checked.groups[-1] < 2**31
-        checked.pieces = [(c_order(checked.groups), ())] * (checked.size > 0)
-        plans = self._plans.setdefault((checked.group, fits), Plans(functools.partial(self._plan, fits)))
+        plans = self._plans.setdefault(
+            (checked.group, checked.explicit_group, fits), Plans(functools.partial(self._plan, fits))
+        )
         return functools.partial(self._launch, checked, plans, fallback)
 
     def _launch(self, grid: Grid, plans: Plans, fallback: Callable[..., None] | None, *args: Any) -> None:
@@ -131,7 +131,8 @@ class RawKernel:
         assert queue.dialect
         if not fits:
             raise LaunchError(f"C source can have {MOST_GROUPS} groups on each axis but the last, not {grid.groups}.")
-        check_group(self._name, grid.group, queue.device)
+        grid = grid.within(limit := queue.device.max_group_size)
+        check_group(self._name, grid.group, limit, f"the limit on {queue.device.name} is")
         program = Program(self._name, self._sources[queue.dialect.language] or "", (), declared, c_order(grid.group))
         if (key := (queue, grid.group)) not in self._compiled:
             start = time.perf_counter()
@@ -147,7 +148,10 @@ class RawKernel:
         )
         written = frozenset(leaf for leaf, (_, kind) in enumerate(declared) if kind == "written")
         return make_plan(
-            Artifact(program, parameters, written, grid.group, takes_pointers=True), self._compiled[key], arguments
+            Artifact(program, parameters, written, grid.group, takes_pointers=True),
+            self._compiled[key],
+            arguments,
+            group=grid.group,
         )
 
 

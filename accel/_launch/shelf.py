@@ -62,7 +62,14 @@ class Shelf:
         self._describer, self._key = Describer(), None
         self._entries: list[tuple[list[_StoredRead], bytes]] = []
         # A proof is of one launch, of several, or of none.
-        facts = target, sorted(device.capabilities), device.max_group_size, device.shared_memory, min(witnesses, 2)
+        facts = (
+            target,
+            sorted(device.capabilities),
+            device.max_group_size,
+            device.shared_memory,
+            device.private_memory,
+            min(witnesses, 2),
+        )
         with contextlib.suppress(UnstableError):
             if own := _own_digest():
                 self._key = "artifacts", own, repr(facts), self._describer.digest((definition, variant)).hex()

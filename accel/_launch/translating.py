@@ -26,6 +26,9 @@ from .arguments import Arguments
 from .artifact import Artifact
 from .grid import check_group
 
+# NVIDIA's GPUs allow a thread 512 KiB, of which its other values need some. Other GPUs allow less.
+_MOST_PRIVATE_BYTES = 500 << 10
+
 
 def _row_multiples(kernel: ir.Kernel) -> dict[int, int]:
     """For arguments that are moved several elements at a time, what their rows' lengths must be multiples of."""
@@ -74,7 +77,17 @@ def _check_limits(kernel: ir.Kernel, variant: Variant, device: Device) -> None:
             f"{kernel.cooperation.describe()}\nThreads work together here, so '{name}' needs a group size: "
             f"write {name}.over(grid, group=...)."
         )
-    check_group(name, variant.group, device)
+    check_group(name, variant.group, device.max_group_size, f"the limit on {device.name} is")
+    private = sum(memory.padded_bytes for memory in kernel.memories if memory.space == "private")
+    if private > (most := device.private_memory or (_MOST_PRIVATE_BYTES if device.supports("gpu") else private)):
+        raise LaunchError(
+            f"'{name}' needs {private} bytes of private memory for a thread, but the limit on {device.name} is {most}. "
+            "Use smaller private arrays, or give each thread a row of an argument."
+        )
+    if private and device.private_memory:
+        check_group(
+            name, variant.group, device.private_memory // private, f"{device.name} has room for the private arrays of"
+        )
     if kernel.uses_subgroups and threads % ir.SUBGROUP:
         raise LaunchError(f"'{name}' uses subgroups, so its group must be a multiple of 32 threads, not {threads}.")
     independent = kernel.independent_subgroups and kernel.uses_subgroups

@@ -104,6 +104,7 @@ class Extensions:
     wrap: Callable[[ForeignArray], tuple[Buffer, int, Shape, Shape, DType] | None] = lambda data: None
     offset_buffer: Callable[[Buffer, int, int], Buffer] | None = None
     hand_back: Callable[[Sequence[ForeignArray]], None] | None = None
+    group_limit: Callable[[Compiled], int] | None = None
     combine: Callable[[Sequence[Step]], Callable[[int], None]] | None = None
     combines_calls: bool = False
     timed_launch: Callable[[Compiled, Groups, Sequence[Buffer | float]], float] | None = None

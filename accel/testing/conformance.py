@@ -62,7 +62,7 @@ def test_it_follows_the_protocol(accel_backend: Backend) -> None:
     assert accel.get_backend(accel_backend) is accel_backend
     assert device.name and device.platform and device.vendor
     assert 0 < device.max_allocation <= device.memory
-    assert device.max_group_size >= 256 and device.shared_memory >= 32768 and device.compute_units >= 1
+    assert device.max_group_size >= 64 and device.shared_memory >= 16384 and device.compute_units >= 1
     assert device.capabilities <= CAPABILITIES.keys()
 
 

@@ -51,7 +51,9 @@ def devices() -> list[str]:
 
 def open(device: str) -> OpenCLBackend:
     index = _host.device_index(device, len(devices()))
-    return OpenCLBackend(cl.CommandQueue(cl.Context([_all_devices()[index]])), f"opencl:{index}" if index else "opencl")
+    # Intel's CPU runtime 2026.2 frees a context that only its queue holds, so this one lives until the backend has it.
+    context = cl.Context([_all_devices()[index]])
+    return OpenCLBackend(cl.CommandQueue(context), f"opencl:{index}" if index else "opencl")
 
 
 def identify(queue: Any) -> int:

@@ -8,7 +8,6 @@ import dataclasses
 import functools
 import itertools
 import operator
-import re
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -22,6 +21,8 @@ from accel import CompileError, LaunchError, OutOfMemoryError, dialects
 from accel._base.layout import Shape
 from accel._runtime import waiting
 from accel.protocol import Device, Dialect, Program, Step, cached
+
+from . import _quirks, _subgroups
 
 _LAUNCHES_AHEAD = 1024
 # Making a kernel object costs as much as setting its arguments so many times.
@@ -53,17 +54,6 @@ class _Compiled(NamedTuple):
     current: list[Any]
 
 
-def _for_pocl(dialect: Dialect, version: str) -> Dialect:
-    # PoCL 3.1 may vectorise across threads while it leaves them one private array between them.
-    # And if LLVM joins a thread's own branch to one that holds a barrier, all threads go the first one's way.
-    passes = ["volatile_private_arrays", "fence_branches"]
-    # Rather than keep a loaded value across a barrier, PoCL 7.1 loads it again, by when it may have been overwritten.
-    # It does not repeat a volatile load.
-    if not re.search(r"PoCL [1-6]\.", version, re.IGNORECASE):
-        passes.append("volatile_loads")
-    return dataclasses.replace(dialect, passes=tuple(passes))
-
-
 class OpenCLBackend:
     def __init__(self, queue: Any, name: str) -> None:
         self.name, self.native_queue = name, queue
@@ -74,16 +64,20 @@ class OpenCLBackend:
         if "cl_nv_device_attribute_query" in extensions and "NVIDIA" in device.platform.vendor:
             nvidia = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
         exact = bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
-        self.dialect = dialects.opencl(extensions, gpu=gpu, exact_division=exact, nvidia_capability=nvidia)
-        if device.platform.name.strip() == "Portable Computing Language":
-            self.dialect = _for_pocl(self.dialect, device.platform.version)
+        quirks = _quirks.quirks_of(device.platform.name.strip(), device.platform.version, device.name)
+        self._distrusted = {quirk.distrusts for quirk in quirks}
+        spelled = functools.partial(
+            dialects.opencl, extensions, gpu=gpu, exact_division=exact, nvidia_capability=nvidia
+        )
+        dialect = _quirks.for_dialect(spelled(), quirks)
+        self.dialect: Dialect | None = dialect
         capabilities = {
             "gpu": gpu,
             "float64": "cl_khr_fp64" in extensions,
             "int64_atomics": "cl_khr_int64_base_atomics" in extensions,
-            "subgroups": "ballot" in self.dialect.operations,
-            "independent_subgroups": "ballot" in self.dialect.operations,
-            "bit_matmul": "bit_matmul" in self.dialect.operations,
+            "subgroups": "ballot" in dialect.operations,
+            "independent_subgroups": "ballot" in dialect.operations,
+            "bit_matmul": "bit_matmul" in dialect.operations,
             "strict_math": exact and device.single_fp_config & cl.device_fp_config.DENORM,
         }
         self.device = Device(
@@ -97,6 +91,7 @@ class OpenCLBackend:
             compute_units=device.max_compute_units,
             capabilities=frozenset(name for name, present in capabilities.items() if present),
         )
+        self.device = _quirks.for_device(self.device, quirks)
         # The queue runs in order, so a buffer can be handed out again while its old work is still queued.
         self._allocate = cl._cl.ImmediateAllocator(queue)
         self._pool = cl._cl.MemoryPool(self._allocate, 6)
@@ -108,6 +103,10 @@ class OpenCLBackend:
         self._is_gpu = gpu
         # PyOpenCL waits for a download when its event is dropped, and Ctrl-C cannot end that wait. So these hold on.
         self._downloads: collections.deque[Any] = collections.deque()
+        may_have_subgroups = "subgroups" not in self._distrusted and _subgroups.are_promised(device, extensions)
+        if may_have_subgroups and _subgroups.work(self, dialect := spelled(subgroups=True)):
+            self.dialect = _quirks.for_dialect(dialect, quirks)
+            self.device = dataclasses.replace(self.device, capabilities=self.device.capabilities | {"subgroups"})
 
     def _wait(self, event: Any) -> None:
         """For an event whose queue has been flushed."""
@@ -201,6 +200,11 @@ class OpenCLBackend:
         buffers = [place for place, (_, kind) in listed if kind != "number"]
         numbers = [(place, struct.Struct(dtype.char).pack) for place, (dtype, kind) in listed if kind == "number"]
         return _Compiled(kernel, program.group, buffers, numbers, [None] * len(listed))
+
+    def group_limit(self, compiled: _Compiled) -> int:
+        if "group_limit" in self._distrusted:
+            return self.device.max_group_size
+        return int(compiled.kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device))
 
     def launch(self, compiled: _Compiled, groups: tuple[int, int, int], arguments: Sequence[Any]) -> Any:
         kernel, group, buffers, numbers, current = compiled

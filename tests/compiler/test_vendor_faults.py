@@ -162,7 +162,7 @@ def test_a_subgroups_sum_replaces_its_terms(backend):
 def test_pocl_7_gets_volatile_loads_of_what_changes_beside_barriers(backend, monkeypatch, version, loads):
     if not backend.name.startswith("opencl"):
         pytest.skip("this is about the opencl backend")
-    from accel.backends.opencl._backend import _for_pocl
+    from accel.backends.opencl import _quirks
 
     @accel.kernel
     def reverse(x, out):
@@ -171,6 +171,7 @@ def test_pocl_7_gets_volatile_loads_of_what_changes_beside_barriers(backend, mon
         accel.barrier()
         out[i] += tile[63 - i]
 
-    monkeypatch.setattr(backend, "dialect", _for_pocl(accel.dialects.opencl(()), f"OpenCL 3.0 PoCL {version}  Linux"))
+    quirks = _quirks.quirks_of("Portable Computing Language", f"OpenCL 3.0 PoCL {version}  Linux", "cpu")
+    monkeypatch.setattr(backend, "dialect", _quirks.for_dialect(accel.dialects.opencl(()), quirks))
     code = reverse.over(64, group=64).code(*(accel.asarray(np.zeros(64, np.int32)) for _ in range(2)))
     assert code.count("*(volatile ") == loads

@@ -17,7 +17,6 @@ from ..._base.dtypes import INT32, unsigned
 from ..._base.programs import Dialect
 from .. import ir
 from ..passes import lanes
-from ..passes.workarounds import WORKAROUNDS
 from . import hazards
 from .c_expressions import Speller, c_type, storage_type
 
@@ -82,6 +81,8 @@ class _Emitter:
         threads, budget = math.prod(kernel.group), self._syntax.get("budget", "") if kernel.registers else ""
         budget = budget.format(threads=threads, registers=kernel.registers)
         head = self._syntax["kernel"].format(threads=threads, budget=budget)
+        if kernel.uses_subgroups and "subgroups" in self._syntax:
+            head = f"{self._syntax['subgroups']}\n{head}"
         listed = ",".join(f"\n    {parameter}" for parameter in parameters) or "void"
         parts = [
             self._dialect.preamble + (self._syntax.get("strict", "") if kernel.math == "strict" else ""),
@@ -287,6 +288,4 @@ class _Emitter:
 
 
 def emit(kernel: ir.Kernel, dialect: Dialect) -> Emitted:
-    for name in dialect.passes:
-        WORKAROUNDS[name](kernel)
     return _Emitter(lanes.for_one_group(kernel) if dialect.lanes else kernel, dialect).emit()

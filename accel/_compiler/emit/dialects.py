@@ -210,10 +210,32 @@ def _nvidia_opencl(capability: int) -> tuple[dict[str, str], dict[str, str]]:
     )
 
 
+def _subgroup_helpers(extensions: Collection[str]) -> dict[str, str]:
+    """The hardware's subgroups may be of 32 threads, or of 64, each half of which is then one of accel's."""
+    lane = "get_sub_group_local_id()"
+    shuffle = "sub_group_shuffle" if "cl_khr_subgroup_shuffle" in extensions else "intel_sub_group_shuffle"
+    ballot = f"uint4 votes = sub_group_ballot(a); return {lane} < 32 ? votes.x : votes.y;"
+    if "cl_khr_subgroup_ballot" not in extensions:
+        ballot = f"return sub_group_reduce_add(a << {lane});"
+    shuffle = f"return {shuffle}(a, ({lane} & 32) | (b & 31));"
+    return {
+        "accel_shuffle": f"static inline u32 accel_shuffle(u32 a, u32 b) {{ {shuffle} }}",
+        "accel_ballot": f"static inline u32 accel_ballot(u32 a) {{ {ballot} }}",
+    }
+
+
 def opencl(
-    extensions: Collection[str], *, gpu: bool = False, exact_division: bool = False, nvidia_capability: int = 0
+    extensions: Collection[str],
+    *,
+    gpu: bool = False,
+    exact_division: bool = False,
+    nvidia_capability: int = 0,
+    subgroups: bool = False,
 ) -> Dialect:
-    """OpenCL C 1.2, for a device with these extensions."""
+    """OpenCL C 1.2, for a device with these extensions.
+
+    With `subgroups`, shuffles and ballots are those of the Khronos extensions, in OpenCL C 2.0, or else Intel's.
+    """
     preamble = _typedefs("long")
     if "cl_khr_fp64" in extensions:
         preamble += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\ntypedef double f64;\n"
@@ -248,6 +270,11 @@ def opencl(
     if nvidia_capability >= 50:
         more, helpers = _nvidia_opencl(nvidia_capability)
         operations |= more
+    elif subgroups:
+        helpers = _subgroup_helpers(extensions)
+        operations |= {"shuffle.uint32": "accel_shuffle({0}, {1})", "ballot": "accel_ballot({0})"}
+        operations["subgroup_barrier"] = "sub_group_barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"
+        preamble += "#pragma OPENCL EXTENSION cl_khr_subgroups : enable\n" * ("cl_khr_subgroups" in extensions)
     syntax = {
         "kernel": "__kernel __attribute__((reqd_work_group_size({threads}, 1, 1))) void",
         "helper": "static inline ",
@@ -262,7 +289,10 @@ def opencl(
         **({"unroll": "#pragma unroll {count}"} if gpu else {}),
         **_vectors("long"),
     }
-    common = ("-cl-std=CL1.2", "-w")
+    if subgroups and "cl_intel_required_subgroup_size" in extensions:
+        syntax["subgroups"] = "__attribute__((intel_reqd_sub_group_size(32)))"
+    is_khronos = subgroups and not {"cl_khr_subgroup_shuffle", "cl_khr_subgroup_ballot"}.isdisjoint(extensions)
+    common = (f"-cl-std=CL{'2.0' if is_khronos else '1.2'}", "-w")
     exact = (*common, *(["-cl-fp32-correctly-rounded-divide-sqrt"] if exact_division else []))
     # Not -cl-fast-relaxed-math: that would also let the compiler assume away infinities and NaN.
     options = {"default": exact, "strict": exact, "fast": (*common, "-cl-unsafe-math-optimizations")}

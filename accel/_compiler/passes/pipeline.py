@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .. import ir
 from ..reports import Printout, Report
 from ..variants import Target, Variant
-from . import cleanup
+from . import cleanup, workarounds
 from .forgiveness import forgive_overflow
 from .hoisting import hoist
 from .lanes import natural_group
@@ -75,6 +75,7 @@ def specialise(translated: ir.Kernel, variant: Variant, target: Target, witnesse
         kernel.group = (1,) * len(kernel.group)
     elif fitted and len(kernel.group) > 1:
         kernel.widest_group = _widest_group(kernel)
+    workarounds.work_round(kernel, target.dialect, workarounds.BEFORE_REPORTS)
     report, printout = add_report(kernel, target), add_printout(kernel)
     # The loops over lanes end where the grid does, so they need no guard.
     if not (target.lanes or kernel.cooperation):
@@ -83,5 +84,6 @@ def specialise(translated: ir.Kernel, variant: Variant, target: Target, witnesse
         hoist(kernel, everything=not variant.has_float64)
     cleanup.remove_unused_labels(kernel)
     cleanup.remove_dead_code(kernel)
+    workarounds.work_round(kernel, target.dialect, workarounds.LAST)
     ir.verify(kernel)
     return Specialised(kernel, assumptions, report, printout)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
-from .. import ir
+from ..._base.dtypes import BOOL, UINT32
+from ..._base.programs import Dialect
+from .. import ir, problems
 from .variation import Level, Variation
 
 
@@ -46,6 +48,29 @@ def volatile_loads(kernel: ir.Kernel) -> None:
         memory.has_volatile_loads = True
 
 
-WORKAROUNDS: dict[str, Callable[[ir.Kernel], None]] = {
-    each.__name__: each for each in (fence_branches, volatile_private_arrays, volatile_loads)
-}
+def detect_cut_loops(kernel: ir.Kernel) -> None:
+    """For a driver that ends each loop after one trip once a thread has made too many. A last loop of two shows it."""
+    if not any(isinstance(node, ir.Loop) for node in ir.walk(kernel.body)):
+        return
+    kernel.label.kind, dtype = "block", kernel.index_dtype
+    code = ir.Builder([ir.Block(kernel.label, list(kernel.body))], kernel.head)
+    # The driver cannot know that this is 2, nor work the loop's result out ahead.
+    stop = code.emit("max", dtype, code.emit("neg", dtype, ir.Input(dtype, "grid", name="threads")), 2)
+    state, counter = code.variable(UINT32, "state"), ir.Builder(where=kernel.head).emit("counter", dtype, 0, stop)
+    with code.into([]) as trip:
+        trip.append(ir.Assign(state, code.emit("add", UINT32, code.emit("mul", UINT32, *[code.read(state)] * 2), 1)))
+    code.body.append(ir.Loop(ir.Label("break"), ir.Label("continue"), trip, counter))
+    code.emit("check", BOOL, code.test("eq", code.read(state), 2), attribute=problems.CUT_LOOP)
+    kernel.body[:], kernel.label = code.body, ir.Label("return")
+
+
+_Passes = dict[str, Callable[[ir.Kernel], None]]
+# One that adds a check comes before the checks become code. The others must see all the code.
+BEFORE_REPORTS: _Passes = {"detect_cut_loops": detect_cut_loops}
+LAST: _Passes = {each.__name__: each for each in (fence_branches, volatile_private_arrays, volatile_loads)}
+
+
+def work_round(kernel: ir.Kernel, dialect: Dialect | None, stage: _Passes) -> None:
+    for name in dialect.passes if dialect else ():
+        if name in stage:
+            stage[name](kernel)

@@ -1,0 +1,102 @@
+"""What each OpenCL driver gets wrong or cannot do, in the versions where that was seen, and the way round it."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import sys
+from typing import NamedTuple
+
+from accel.protocol import Device, Dialect
+
+
+class Quirk(NamedTuple):
+    # Is searched for in "platform | platform's version | device". It takes later versions in too, until they are tried.
+    driver: str
+    seen_in: str
+    reason: str
+    passes: tuple[str, ...] = ()
+    # What the driver claims, but accel must not use.
+    distrusts: str = ""
+    has_private_arrays_on_stack: bool = False
+    max_loop_trips: int = 0
+
+
+_POCL, _INTEL_CPU = r"^Portable Computing Language", r"^Intel\(R\) OpenCL \|"
+QUIRKS = (
+    Quirk(_POCL, "3.1", "It may vectorise across threads that share one private array.", ("volatile_private_arrays",)),
+    Quirk(
+        _POCL,
+        "3.1",
+        "Where a thread's own branch is joined to one with a barrier, all go one way.",
+        ("fence_branches",),
+    ),
+    Quirk(
+        _POCL,
+        "3.1",
+        "Private arrays past the end of a thread's stack end the process.",
+        has_private_arrays_on_stack=True,
+    ),
+    Quirk(
+        _POCL + r"(?!.*PoCL [1-6]\.)",
+        "7.1",
+        "It loads a value again after a barrier, unless it is volatile.",
+        ("volatile_loads",),
+    ),
+    Quirk(_POCL, "7.1", "Its subgroups are made of barriers, as the portable ones are.", distrusts="subgroups"),
+    Quirk(
+        _INTEL_CPU,
+        "2026.2",
+        "It dies of SIGBUS on private arrays that are indexed at run time.",
+        ("volatile_private_arrays",),
+    ),
+    Quirk(
+        _INTEL_CPU,
+        "2026.2",
+        "Private arrays past the end of a thread's stack end the process.",
+        has_private_arrays_on_stack=True,
+    ),
+    Quirk(
+        r"\| llvmpipe",
+        "Mesa 22.3",
+        "It ends a thread's loops once they have made so many trips.",
+        ("detect_cut_loops",),
+        max_loop_trips=65535,
+    ),
+    Quirk(
+        r"\| llvmpipe",
+        "Mesa 22.3",
+        "It gives 32 as the largest group of kernels that take more.",
+        distrusts="group_limit",
+    ),
+    Quirk(
+        r"^NVIDIA CUDA",
+        "CUDA 13.0",
+        "It gives 256 as the largest group of kernels that take more.",
+        distrusts="group_limit",
+    ),
+)
+
+
+def quirks_of(platform: str, version: str, device: str) -> list[Quirk]:
+    return [quirk for quirk in QUIRKS if re.search(quirk.driver, f"{platform} | {version} | {device}", re.IGNORECASE)]
+
+
+def _stack_bytes() -> int:
+    """Of a driver's threads: glibc gives them the main one's size, or 2 MiB if that has no limit."""
+    if sys.platform != "linux":
+        return 512 << 10
+    import resource
+
+    size = resource.getrlimit(resource.RLIMIT_STACK)[0]
+    return 2 << 20 if size == resource.RLIM_INFINITY else min(size, 8 << 20)
+
+
+def for_dialect(dialect: Dialect, quirks: list[Quirk]) -> Dialect:
+    return dataclasses.replace(dialect, passes=tuple(name for quirk in quirks for name in quirk.passes))
+
+
+def for_device(device: Device, quirks: list[Quirk]) -> Device:
+    is_on_stack = any(quirk.has_private_arrays_on_stack for quirk in quirks)
+    trips = max((quirk.max_loop_trips for quirk in quirks), default=0)
+    return dataclasses.replace(device, private_memory=_stack_bytes() // 2 * is_on_stack, max_loop_trips=trips)
