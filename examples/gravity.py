@@ -10,11 +10,13 @@ from accel import Array, vec, xp
 
 # Added to each squared distance. It keeps close encounters finite, and makes a body's pull on itself zero.
 SOFTENING = 1e-4
+# The pairs that a compute unit is given in one launch. A display's watchdog would end a launch that took seconds.
+PAIRS = 2**28
 
 
 @accel.kernel
-def attract(bodies: Array, accelerations: Array) -> None:
-    i = accel.global_id(0)
+def attract(bodies: Array, accelerations: Array, first: int = 0) -> None:
+    i = first + accel.global_id(0)
     x, y, z, _ = bodies[i]
     here, total = vec(x, y, z), vec(0.0, 0.0, 0.0)
     for j in range(len(bodies)):
@@ -27,7 +29,10 @@ def attract(bodies: Array, accelerations: Array) -> None:
 
 def accelerate(bodies: Array, accelerations: Array) -> None:
     """A row of `bodies` is x, y, z and mass, in units in which G is 1."""
-    attract.over(len(bodies))(bodies, accelerations)
+    count = len(bodies)
+    step = math.ceil(PAIRS * bodies.backend.device.compute_units / max(count, 1))
+    for first in range(0, count, step):
+        attract.over(min(step, count - first))(bodies, accelerations, first)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -60,9 +60,9 @@ def grow(u: Array, out: Array, rate: float) -> None:
 
 
 def advance(u: Array, steps: int, diffuse: Any) -> None:
-    spread = xp.empty_like(u)
+    spread, rows = xp.empty_like(u), min(8, u.backend.device.max_group_size // 32)
     for _ in range(steps):
-        diffuse.over(u.shape, group=(8, 32))(u, spread, 0.2, *u.shape)
+        diffuse.over(u.shape, group=(rows, 32))(u, spread, 0.2, *u.shape)
         grow.over(u.shape)(spread, u, 0.1)
 
 

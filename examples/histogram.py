@@ -14,17 +14,20 @@ BINS = 256
 def count_bytes(data: Array, counts: Array) -> None:
     own = accel.local_id(0)
     partial = accel.shared(BINS, counts.dtype)
-    partial[own] = 0
+    for k in accel.unroll(range(0, BINS, accel.group_size(0))):
+        partial[own + k] = 0
     accel.barrier()
     for i in range(accel.global_id(0), len(data), accel.grid_size(0)):
         accel.atomic_add(partial, data[i], 1)
     accel.barrier()
-    accel.atomic_add(counts, own, partial[own])
+    for k in accel.unroll(range(0, BINS, accel.group_size(0))):
+        accel.atomic_add(counts, own + k, partial[own + k])
 
 
 def add_counts(data: Array, counts: Array) -> None:
-    """A group has a thread for each bin."""
-    count_bytes.over(groups=8 * data.backend.device.compute_units, group=BINS)(data, counts)
+    """A group has a thread for each bin, or on a small device for every fourth."""
+    device = data.backend.device
+    count_bytes.over(groups=8 * device.compute_units, group=BINS if device.max_group_size >= BINS else 64)(data, counts)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -97,7 +97,8 @@ class Lattice:
 
     def advance(self, steps: int) -> None:
         # Groups that lie along a row read the longest runs of memory.
-        step = stream_and_collide.over(self.solid.shape, group=(1, 256) if self.solid.shape[1] >= 1024 else None)
+        row = 1, min(256, self.walls.backend.device.max_group_size)
+        step = stream_and_collide.over(self.solid.shape, group=row if self.solid.shape[1] >= 1024 else None)
         for _ in range(steps):
             step(self.populations, self.spare, self.walls, self.flow)
             self.populations, self.spare = self.spare, self.populations

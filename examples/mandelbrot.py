@@ -1,14 +1,18 @@
 """The Mandelbrot set: a loop whose length differs from thread to thread, which array code cannot express."""
 
 import argparse
+import math
 
 import accel
 from accel import Array, xp
 
+# The most that a compute unit is given in one launch. A display's watchdog would end a launch that took seconds.
+ITERATIONS = 2**29
+
 
 @accel.kernel(float=accel.float32)
-def escape(step: float, limit: int, counts: Array) -> None:
-    i, j = accel.global_id()
+def escape(step: float, limit: int, counts: Array, top: int = 0) -> None:
+    i, j = top + accel.global_id(0), accel.global_id(1)
     real, imaginary = j * step - 2, i * step - 1.5
     x, y, n = 0.0, 0.0, 0
     while n < limit and x * x + y * y <= 4:
@@ -19,7 +23,10 @@ def escape(step: float, limit: int, counts: Array) -> None:
 
 def count_iterations(limit: int, counts: Array) -> None:
     """For a square of pixels from -2 - 1.5i to 1 + 1.5i, the iterations before each escapes, up to `limit`."""
-    escape.over(counts.shape)(3 / len(counts), limit, counts)
+    height, width = counts.shape
+    rows = math.ceil(ITERATIONS * counts.backend.device.compute_units / max(width * limit, 1))
+    for top in range(0, height, rows):
+        escape.over((min(rows, height - top), width))(3 / height, limit, counts, top)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -17,6 +17,8 @@ from accel import Array, xp
 # A thread follows this many photons in turn, so that long and short walks even out among neighbouring threads.
 BATCH = 64
 GROUP = 128
+# The threads that a compute unit is given in one launch. A display's watchdog would end a launch that took seconds.
+THREADS = 2**14
 # Russian roulette: a photon fainter than this goes on only by this chance, and is then brighter to match.
 FAINT, CHANCE = 0.01, 0.1
 
@@ -55,12 +57,12 @@ def deflected(direction: Any, cosine: Any, azimuth: Any) -> Any:
 
 
 @accel.kernel(float=accel.float32)
-def transport(tally: Array, slab: Slab, photons: accel.int64, seed: accel.uint64) -> None:
+def transport(tally: Array, slab: Slab, photons: accel.int64, seed: accel.uint64, first: accel.int64) -> None:
     """Add the weights that leave by the front and by the back to `tally[0]`, and their squares to `tally[1]`."""
-    thread = accel.global_id(0)
+    thread, real = first + accel.global_id(0), tally.dtype.type
     rng = accel.random.stream(seed, thread)
-    remaining = accel.int32(min(photons - accel.int64(thread) * BATCH, BATCH))
-    sums = squares = accel.vec(accel.float64(0), accel.float64(0))
+    remaining = accel.int32(min(photons - thread * BATCH, BATCH))
+    sums = squares = accel.vec(real(0), real(0))
     depth, direction, weight = 0.0, accel.vec(0.0, 0.0, 1.0), 1.0
     # One loop over flights rather than one for each photon: a thread whose photon ends does not wait for the others.
     while remaining > 0:
@@ -72,7 +74,7 @@ def transport(tally: Array, slab: Slab, photons: accel.int64, seed: accel.uint64
             if weight < FAINT:
                 weight = weight * (1 / CHANCE) if roulette < CHANCE else 0.0
         else:
-            escaped = accel.float64(weight)
+            escaped = real(weight)
             score = accel.vec(escaped if depth < 0 else 0.0, 0.0 if depth < 0 else escaped)
             sums += score
             squares += score * score
@@ -83,21 +85,27 @@ def transport(tally: Array, slab: Slab, photons: accel.int64, seed: accel.uint64
     # Atomics on one address take turns, so each 32 threads add up first.
     for side in accel.unroll(range(2)):
         total, total_of_squares = accel.subgroup_sum(sums[side]), accel.subgroup_sum(squares[side])
-        if thread % 32 == 0:
+        if accel.local_id(0) % 32 == 0:
             accel.atomic_add(tally, (0, side), total)
             accel.atomic_add(tally, (1, side), total_of_squares)
 
 
 def score_photons(slab: Slab, photons: int, seed: int = 0) -> Array:
-    """Queue the work, and return its tally."""
-    tally = xp.zeros((2, 2), dtype=xp.float64)
-    transport.over(groups=math.ceil(photons / (BATCH * GROUP)), group=GROUP)(tally, slab, photons, seed)
+    """Queue the work, and return its tally, which is float64 if the device can add that atomically."""
+    device = accel.get_backend().device
+    has_wide_sums = device.supports("float64") and device.supports("int64_atomics")
+    tally = xp.zeros((2, 2), dtype=xp.float64 if has_wide_sums else xp.float32)
+    threads, step = math.ceil(photons / BATCH), THREADS * device.compute_units
+    group = min(GROUP, device.max_group_size)
+    for first in range(0, threads, step):
+        groups = math.ceil(min(step, threads - first) / group)
+        transport.over(groups=groups, group=group)(tally, slab, photons, seed, first)
     return tally
 
 
 def simulate(slab: Slab, photons: int, seed: int = 0) -> tuple[Estimate, Estimate]:
     """The reflectance and the total transmittance."""
-    means, mean_squares = score_photons(slab, photons, seed).to_numpy() / photons
+    means, mean_squares = score_photons(slab, photons, seed).to_numpy().astype(float) / photons
     errors = np.sqrt((mean_squares - means**2) / photons)
     return Estimate(means[0], errors[0]), Estimate(means[1], errors[1])
 

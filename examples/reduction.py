@@ -5,8 +5,6 @@ import argparse
 import accel
 from accel import Array, xp
 
-GROUP = 256
-
 
 @accel.kernel
 def add_up(x: Array, total: Array) -> None:
@@ -15,7 +13,7 @@ def add_up(x: Array, total: Array) -> None:
     for i in range(accel.global_id(0), len(x), accel.grid_size(0)):
         value += x[i]
     value = accel.subgroup_sum(value)
-    partial = accel.shared(GROUP // 32, x.dtype)
+    partial = accel.shared(accel.group_size(0) // 32, x.dtype)
     if thread % 32 == 0:
         partial[thread // 32] = value
     accel.barrier()
@@ -25,7 +23,8 @@ def add_up(x: Array, total: Array) -> None:
 
 def add_sum(x: Array, total: Array) -> None:
     """Add the sum of `x` to `total[0]`. Enough groups to fill the device is enough."""
-    add_up.over(groups=8 * x.backend.device.compute_units, group=GROUP)(x, total)
+    device = x.backend.device
+    add_up.over(groups=8 * device.compute_units, group=min(256, device.max_group_size))(x, total)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 import accel
 from accel import Array, xp
 
-# A group of ROWS by TILE threads moves a tile of TILE by TILE elements.
-TILE, ROWS = 32, 8
+# A group of a few rows of TILE threads moves a tile of TILE by TILE elements.
+TILE = 32
 
 
 @accel.kernel
@@ -19,18 +19,19 @@ def transpose_tiles(source: Array, target: Array) -> None:
     row, column = accel.local_id()
     # With one more column, the elements of a column lie in different banks of shared memory.
     tile = accel.shared((TILE, TILE + 1), source.dtype)
-    for k in range(0, TILE, ROWS):
+    for k in range(0, TILE, accel.group_size(0)):
         if top + row + k < height and left + column < width:
             tile[row + k, column] = source[top + row + k, left + column]
     accel.barrier()
-    for k in range(0, TILE, ROWS):
+    for k in range(0, TILE, accel.group_size(0)):
         if left + row + k < width and top + column < height:
             target[left + row + k, top + column] = tile[column, row + k]
 
 
 def transpose(source: Array, target: Array) -> None:
     tiles = tuple(math.ceil(extent / TILE) for extent in source.shape)
-    transpose_tiles.over(groups=tiles, group=(ROWS, TILE))(source, target)
+    rows = 8 if source.backend.device.max_group_size >= 8 * TILE else 2
+    transpose_tiles.over(groups=tiles, group=(rows, TILE))(source, target)
 
 
 def main(arguments: list[str] | None = None) -> None:

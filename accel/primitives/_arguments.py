@@ -80,8 +80,3 @@ def by_library(
     work = functools.partial(apply, function, options, sources, targets)
     libraries.call_into(function.__name__.strip("_"), work, targets, sources)
     return True
-
-
-def works_in_groups(backend: Queue) -> bool:
-    """Whether to give a span of the data to a group of 256 threads. A CPU does better with a plain loop."""
-    return backend.device.supports("gpu") and backend.device.max_group_size >= 256

@@ -12,12 +12,21 @@ from .._arrays.array import WIDE, Array
 from .._base.dtypes import INT32, INT64
 from .._creation import default_float
 from .._language.helpers import function
-from .._language.intrinsics import atomic_add, barrier, global_id, grid_size, local_id, shared, unroll
+from .._language.intrinsics import (
+    Const,
+    atomic_add,
+    barrier,
+    global_id,
+    grid_size,
+    group_size,
+    local_id,
+    shared,
+    unroll,
+)
 from .._launch.kernel import kernel
-from . import _arguments
+from . import _arguments, _limits
 
 _int32: Any = np.int32
-_THREADS = 256
 _MOST_SHARED_BINS = 4096
 # A group must count this many for its own bins to pay, and few enough for them not to overflow.
 _LEAST_PER_GROUP, _MOST_PER_GROUP = 4 * _MOST_SHARED_BINS, 1 << 30
@@ -48,15 +57,15 @@ def count_directly(x: Array, counts: Array, interval: Any) -> None:
 
 
 @kernel
-def count_in_groups(x: Array, counts: Array, interval: Any) -> None:
-    own = shared(_MOST_SHARED_BINS, _int32)
-    for b in range(local_id(0), len(counts), _THREADS):
+def count_in_groups(x: Array, counts: Array, interval: Any, room: Const[int]) -> None:
+    own = shared(room, _int32)
+    for b in range(local_id(0), len(counts), group_size(0)):
         own[b] = 0
     barrier()
     for i in unroll(range(global_id(0), len(x), grid_size(0)), by=4):
         _tally(own, len(counts), x[i], interval)
     barrier()
-    for b in range(local_id(0), len(counts), _THREADS):
+    for b in range(local_id(0), len(counts), group_size(0)):
         if own[b]:
             atomic_add(counts, b, counts.dtype.type(own[b]))
 
@@ -89,9 +98,13 @@ def histogram(x: Array, bins: int, *, range: tuple[float, float] | None = None, 
     _arguments.one_backend("histogram", x=x, out=out)
     x = _arguments.apart(x, out)
     out[...] = 0
-    if bins <= _MOST_SHARED_BINS and len(x) >= _LEAST_PER_GROUP and x.backend.dialect is not None:
-        groups = max(min(len(x) // _LEAST_PER_GROUP, 8 * device.compute_units), -(-len(x) // _MOST_PER_GROUP))
-        count_in_groups.over(groups=groups, group=_THREADS)(x, out, interval)
+    # The bins take at most half of the shared memory, of which a driver may keep some for itself.
+    room = min(_MOST_SHARED_BINS, device.shared_memory // 8)
+    if bins <= room and len(x) >= _LEAST_PER_GROUP and x.backend.dialect is not None:
+        threads = _limits.group_threads(x.backend)
+        most = min(_MOST_PER_GROUP, threads * _limits.most_trips(x.backend))
+        groups = max(min(len(x) // _LEAST_PER_GROUP, 8 * device.compute_units), -(-len(x) // most))
+        count_in_groups.over(groups=groups, group=threads)(x, out, interval, room)
     else:
         count_directly.over(len(x))(x, out, interval)
     return out

@@ -16,6 +16,7 @@ from .._language.intrinsics import (
     barrier,
     global_id,
     group_id,
+    group_size,
     local_id,
     popcount,
     private,
@@ -33,12 +34,14 @@ _int32: Any = np.int32
 _uint16: Any = np.uint16
 _uint32: Any = np.uint32
 
+# The widest digit. A group has a thread for each value of a digit, so a smaller group takes narrower ones.
 DIGIT_BITS = 8
-# A group has a thread for each digit.
-DIGITS = THREADS = 1 << DIGIT_BITS
-_SUBGROUPS = THREADS // 32
-# Shared memory that `move` needs beside its tile.
-COUNTER_BYTES = (6 * _SUBGROUPS + 8) * DIGITS + 256
+DIGITS = 1 << DIGIT_BITS
+
+
+def counter_bytes(threads: int) -> int:
+    """The shared memory that `move` needs beside its tile, with a word for each thread where shuffles are emulated."""
+    return (6 * (threads // 32) + 8 + 4) * threads + 256
 
 
 class Digit(NamedTuple):
@@ -106,14 +109,14 @@ def move_serially(digit: Digit, source: Pairs, target: Pairs, starts: Array, spa
 
 @kernel
 def count(digit: Digit, keys: Array, counts: Array, items: Const[int]) -> None:
-    thread, tile = local_id(0), group_id(0)
-    seen, first = shared(DIGITS, _int32), tile * items * THREADS + thread
+    thread, threads, tile = local_id(0), group_size(0), group_id(0)
+    seen, first = shared(threads, _int32), tile * items * threads + thread
     # All loads are under way before the first is needed.
-    batch = [keys[min(first + k * THREADS, len(keys) - 1)] for k in range(items)]
+    batch = [keys[min(first + k * threads, len(keys) - 1)] for k in range(items)]
     seen[thread] = 0
     barrier()
     for k, key in enumerate(batch):
-        if first + k * THREADS < len(keys):
+        if first + k * threads < len(keys):
             atomic_add(seen, digit.of(key, keys.dtype.type), 1)
     barrier()
     counts[thread, tile] = seen[thread]
@@ -144,33 +147,34 @@ def move(digit: Digit, source: Pairs, target: Pairs, starts: Array, numbering: b
 
     It takes only one tile: neighbouring tiles then run at one time, and complete each other's cache lines.
     """
-    thread, start, dtype = local_id(0), group_id(0) * items * THREADS, source.keys.dtype.type
+    threads, subgroups = group_size(0), group_size(0) // 32
+    thread, start, dtype = local_id(0), group_id(0) * items * threads, source.keys.dtype.type
     lane, subgroup, length = thread % 32, thread // 32, len(source.keys)
-    seen, partial = shared((_SUBGROUPS, DIGITS), _uint16), shared(_SUBGROUPS, _int32)
+    seen, partial = shared((subgroups, threads), _uint16), shared(subgroups, _int32)
     # From a key's place in the sorted tile to its place in the result.
-    leaps = shared(DIGITS, starts.dtype)
-    tile_keys = shared(THREADS * items, dtype)
+    leaps = shared(threads, starts.dtype)
+    tile_keys = shared(threads * items, dtype)
     if target.values is not None:
-        tile_values = shared(THREADS * items, target.values.dtype)
-    lanes, free = shared((_SUBGROUPS, DIGITS), _uint32), starts[thread, group_id(0)]
+        tile_values = shared(threads * items, target.values.dtype)
+    lanes, free = shared((subgroups, threads), _uint32), starts[thread, group_id(0)]
     first = start + subgroup * 32 * items + lane
     keys = [source.keys[min(first + 32 * k, length - 1)] for k in range(items)]
-    for k in unroll(range(DIGITS // 32)):
+    for k in unroll(range(subgroups)):
         seen[subgroup, 32 * k + lane] = lanes[subgroup, 32 * k + lane] = 0
     subgroup_barrier()
     # What lies past the end takes the last digit, and so the last places.
-    digits = [digit.of(keys[k], dtype) if first + 32 * k < length else DIGITS - 1 for k in range(items)]
+    digits = [digit.of(keys[k], dtype) if first + 32 * k < length else threads - 1 for k in range(items)]
     ranks = [_rank_in_subgroup(d, seen[subgroup], lanes[subgroup], lane) for d in digits]
     barrier()
-    counts = [_int32(seen[k, thread]) for k in range(_SUBGROUPS)]
+    counts = [_int32(seen[k, thread]) for k in range(subgroups)]
     total = sum(counts)
     through = subgroup_scan("sum", _int32, total, lane)
     if lane == 31:
         partial[subgroup] = through
     barrier()
-    place = through - total + sum(partial[k] if k < subgroup else 0 for k in range(_SUBGROUPS))
+    place = through - total + sum(partial[k] if k < subgroup else 0 for k in range(subgroups))
     leaps[thread] = free - place
-    for k in unroll(range(_SUBGROUPS)):
+    for k in unroll(range(subgroups)):
         seen[k, thread] = place
         place += counts[k]
     barrier()
@@ -185,7 +189,7 @@ def move(digit: Digit, source: Pairs, target: Pairs, starts: Array, numbering: b
             tile_values[place] = value
     barrier()
     for k in unroll(range(items)):
-        place = k * THREADS + thread
+        place = k * threads + thread
         if start + place < length:
             key = tile_keys[place]
             to = leaps[digit.of(key, dtype)] + place

@@ -10,14 +10,27 @@ from .._arrays.allocation import allocate
 from .._arrays.array import Array
 from .._base.dtypes import FLOAT32, LONGEST_SINGLE_SCAN
 from .._language.helpers import function
-from .._language.intrinsics import Const, barrier, global_id, group_id, load, local_id, shared, shuffle, store, unroll
+from .._language.intrinsics import (
+    Const,
+    barrier,
+    global_id,
+    group_id,
+    group_size,
+    load,
+    local_id,
+    shared,
+    shuffle,
+    store,
+    unroll,
+)
 from .._language.vectors import vec
 from .._launch.kernel import kernel
-from . import _arguments
+from .._runtime.queues import Queue
+from . import _arguments, _limits
 from ._operations import combine, span_end, subgroup_scan
 
-_THREADS, _ITEMS = 256, 8
-_TILE = _THREADS * _ITEMS
+# A tile has this many for each thread of a group.
+_ITEMS = 8
 _MOST_SPANS = 1024
 # Below these, another launch costs more than it saves.
 _LEAST_TILES, _LEAST_SERIAL_SPAN = 4, 1 << 16
@@ -91,7 +104,7 @@ def _across_group(scan: Scan, value: Any, partial: Any) -> Any:
         partial[subgroup] = through
     barrier()
     before = total = scan.identity()
-    for k in unroll(range(_THREADS // 32)):
+    for k in unroll(range(group_size(1) // 32)):
         if k == subgroup:
             before = total
         total = scan.join(total, partial[k])
@@ -103,10 +116,10 @@ def _across_group(scan: Scan, value: Any, partial: Any) -> Any:
 def total_spans(scan: Scan, x: Array, totals: Array, span: int) -> None:
     row, part = group_id()
     source, total = _row(x, row), scan.identity()
-    for start in unroll(range(part * span, span_end(part, span, len(source)), _TILE), by=2):
+    for start in unroll(range(part * span, span_end(part, span, len(source)), group_size(1) * _ITEMS), by=2):
         for term in _terms(scan, source, start + local_id(1) * _ITEMS):
             total = scan.join(total, term)
-    _, total = _across_group(scan, total, shared(_THREADS // 32, scan.dtype))
+    _, total = _across_group(scan, total, shared(group_size(1) // 32, scan.dtype))
     if local_id(1) == 0:
         totals[row, part] = total
 
@@ -117,11 +130,11 @@ def scan_spans(scan: Scan, x: Any, totals: Array, out: Array, span: int) -> None
     row, part = group_id()
     source, target, carried = _row(out if x is None else x, row), _row(out, row), scan.identity()
     # Tiles take turns at two rows, which saves each a barrier.
-    partial, turn = shared((2, _THREADS // 32), scan.dtype), 0
-    for earlier in range(local_id(1), part, _THREADS):
+    partial, turn = shared((2, group_size(1) // 32), scan.dtype), 0
+    for earlier in range(local_id(1), part, group_size(1)):
         carried = scan.join(carried, totals[row, earlier])
     _, carried = _across_group(scan, carried, partial[1])
-    for start in range(part * span, span_end(part, span, len(target)), _TILE):
+    for start in range(part * span, span_end(part, span, len(target)), group_size(1) * _ITEMS):
         at = start + local_id(1) * _ITEMS
         running = _running(scan, _terms(scan, source, at))
         before, total = _across_group(scan, running[-1], partial[turn])
@@ -145,30 +158,40 @@ def _running(scan: Scan, terms: Any) -> Any:
     return running
 
 
+def _is_long_sum(scan: Scan, length: int) -> bool:
+    return bool(scan.operation == "sum" and scan.dtype == FLOAT32 and length > LONGEST_SINGLE_SCAN)
+
+
 def _for_one_run(scan: Scan, length: int) -> Scan:
     """The scan for adding this many terms one after another."""
-    is_long_sum = scan.operation == "sum" and scan.dtype == FLOAT32 and length > LONGEST_SINGLE_SCAN
-    return scan._replace(dtype=np.float64) if is_long_sum else scan
+    return scan._replace(dtype=np.float64) if _is_long_sum(scan, length) else scan
+
+
+def needs_groups(scan: Scan, length: int, backend: Queue) -> bool:
+    """Without float64, a long sum of float32 keeps its digits only if a group adds it up in a tree."""
+    device = backend.device
+    return _is_long_sum(scan, length) and not device.supports("float64") and device.max_group_size >= 32
 
 
 def scan_by_kernels(scan: Scan, x: Array, out: Array, together: bool) -> None:
     """`together`: a group to a span, rather than a thread."""
     rows, length = (1, *out.shape)[-2:]
-    device = out.backend.device
+    device, threads, trips = out.backend.device, _limits.group_threads(out.backend), _limits.most_trips(out.backend)
     if together:
-        tiles = -(-length // _TILE)
-        span = _TILE * (tiles if tiles <= _LEAST_TILES else -(-tiles // max(_MOST_SPANS // rows, 1)))
+        tile = threads * _ITEMS
+        tiles = -(-length // tile)
+        span = tile * min(trips, tiles if tiles <= _LEAST_TILES else -(-tiles // max(_MOST_SPANS // rows, 1)))
     else:
-        span = max(_LEAST_SERIAL_SPAN, -(-length * rows // 64))
+        span = min(trips, max(_LEAST_SERIAL_SPAN, -(-length * rows // 64)))
         scan = _for_one_run(scan, length) if device.supports("float64") else scan
     parts = -(-length // span)
     totals = allocate(out.backend, (rows, parts), np.dtype(scan.dtype))
     in_place = (x._low, x.shape, x._strides, x.dtype) == (out._low, out.shape, out._strides, out.dtype)
     x = x if in_place else _arguments.apart(x, out)
     if together:
-        first, second = (k.over(groups=(rows, parts), group=(1, _THREADS)) for k in (total_spans, scan_spans))
+        first, second = (k.over(groups=(rows, parts), group=(1, threads)) for k in (total_spans, scan_spans))
     else:
-        group = (1, 64 if device.supports("gpu") else 1)
+        group = (1, min(64, threads) if device.supports("gpu") else 1)
         first, second = (k.over((parts, rows), group=group) for k in (total_spans_serially, scan_spans_serially))
     if parts > 1:
         first(scan, x, totals, span)
@@ -194,7 +217,8 @@ def scan(x: Array, out: Array, operation: str = "sum", *, inclusive: bool = Fals
         out[...] = operation == "product"
     elif not _arguments.by_library(_scan_arrays, (how, out.shape[-1]), [x], [out]):
         long_rows = x.ndim == 1 or x.shape[-1] >= _LEAST_ROW_FOR_A_GROUP
-        scan_by_kernels(how, x, out, _arguments.works_in_groups(out.backend) and long_rows)
+        is_quicker = _limits.works_in_groups(out.backend) and long_rows
+        scan_by_kernels(how, x, out, is_quicker or needs_groups(how, x.shape[-1], out.backend))
 
 
 def exclusive_scan(x: Array, *, out: Array | None = None) -> Array:

@@ -11,9 +11,9 @@ import numpy as np
 from .._arrays.allocation import allocate
 from .._arrays.array import Array
 from .._arrays.overlap import overlap
-from . import _arguments, _radix
+from . import _arguments, _limits, _radix
 from ._arguments import as_bits
-from ._radix import DIGIT_BITS, DIGITS, THREADS, Digit, Pairs
+from ._radix import DIGITS, Digit, Pairs
 from ._scan import scan
 
 _LEAST_SERIAL_SPAN = 1 << 15
@@ -27,26 +27,34 @@ class Order(NamedTuple):
     descending: bool = False
 
 
-def _digits(dtype: Any, order: Order) -> list[Digit]:
+def _digits(dtype: Any, order: Order, widest: int) -> list[Digit]:
     bits = 8 * dtype.itemsize if order.bits is None else order.bits
     kind = dtype.kind if order.bits is None and dtype.kind != "b" else "u"
     # Equal digits: the fewer values a digit has, the longer the runs that are written.
-    passes = max(-(-bits // DIGIT_BITS), 1)
+    passes = max(-(-bits // widest), 1)
     edges = [bits * k // passes for k in range(passes + 1)]
     masks = [(1 << high - low) - 1 for low, high in itertools.pairwise(edges)]
     return [Digit(kind, low, mask, mask * order.descending) for low, mask in zip(edges, masks, strict=False)]
 
 
-def _items(target: Pairs) -> int:
-    """How many keys each thread of a group takes at a time."""
-    room = min(_MOST_TILE_BYTES, target.keys.backend.device.shared_memory - _radix.COUNTER_BYTES)
-    size = sum(array.dtype.itemsize for array in target if array is not None)
-    return next(items for items in (16, 8, 4, 2, 1) if items * THREADS * size <= room)
+def _tile(target: Pairs) -> tuple[int, int] | None:
+    """The threads of a group, and how many keys each takes; or None if no tile fits in shared memory."""
+    backend, size = target.keys.backend, sum(array.dtype.itemsize for array in target if array is not None)
+    threads = _limits.group_threads(backend)
+    while threads >= _limits.LEAST_GROUP:
+        room = min(_MOST_TILE_BYTES, backend.device.shared_memory - _radix.counter_bytes(threads))
+        for items in (16, 8, 4):
+            if items * threads * size <= room:
+                return threads, items
+        threads //= 2
+    return None
 
 
 def sort_by_kernels(source: Pairs, target: Pairs, order: Order, together: bool) -> None:
     backend, length = target.keys.backend, len(target.keys)
-    digits, numbering = _digits(source.keys.dtype, order), source.values is None
+    tile = _tile(target) if together else None
+    buckets, items = tile or (DIGITS, 0)
+    digits, numbering = _digits(source.keys.dtype, order, buckets.bit_length() - 1), source.values is None
     source, target = source.each(as_bits), target.each(as_bits)
     spare = target.each(lambda array: allocate(backend, array.shape, array.dtype))
     # The passes write to `spare` and `target` in turn, and end on `target`.
@@ -57,19 +65,19 @@ def sort_by_kernels(source: Pairs, target: Pairs, order: Order, together: bool) 
     if numbering and target.values is not None:
         # It is not read, but makes the first pass the same kernel as the others.
         source = Pairs(source.keys, (spare if targets[0] is target else target).values)
-    if together:
-        items = _items(target)
-        span = items * THREADS
+    if tile:
+        span = items * buckets
     else:
         span = max(_LEAST_SERIAL_SPAN, -(-length // (4 * backend.device.compute_units)))
+        span = min(span, _limits.most_trips(backend))
     parts = -(-length // span)
-    counts = allocate(backend, (DIGITS, parts), _arguments.position_dtype(length))
+    counts = allocate(backend, (buckets, parts), _arguments.position_dtype(length))
     flat = counts._like(0, (counts.size,), (1,))
     for digit, to in zip(digits, targets, strict=True):
-        if together:
-            _radix.count.over(groups=parts, group=THREADS)(digit, source.keys, counts, items)
+        if tile:
+            _radix.count.over(groups=parts, group=buckets)(digit, source.keys, counts, items)
             scan(flat, flat)
-            _radix.move.over(groups=parts, group=THREADS)(digit, source, to, counts, numbering, items)
+            _radix.move.over(groups=parts, group=buckets)(digit, source, to, counts, numbering, items)
         else:
             _radix.count_serially.over(parts, group=1)(digit, source.keys, counts, span)
             scan(flat, flat)
@@ -102,7 +110,7 @@ def sort(source: Pairs, target: Pairs, order: Order) -> None:
     sources, targets = ([as_bits(array) for array in pairs if array is not None] for pairs in (source, target))
     numbers = targets[1].dtype if len(targets) > len(sources) else None
     if not _arguments.by_library(_sort_arrays, (order, source.keys.dtype, numbers), sources, targets):
-        sort_by_kernels(source, target, order, _arguments.works_in_groups(backend))
+        sort_by_kernels(source, target, order, _limits.works_in_groups(backend))
 
 
 def _check_bits(bits: Any, keys: Array) -> int:

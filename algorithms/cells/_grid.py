@@ -11,6 +11,7 @@ import numpy as np
 import accel
 from accel import Array, primitives, xp
 
+from .._devices import fitted_group, items_a_thread
 from .._memory import require_room
 from . import _checks, _sorting
 from ._neighbours import FAULT, RADIUS, STRIDE, Boxes, Neighbours
@@ -40,8 +41,13 @@ class Sorter:
         points = zeros(4 * (capacity + STRIDE - 1), dtype)
         self.neighbours = Neighbours(zeros(capacity), points, zeros(most_boxes(capacity) + 1), boxes, on_gpu)
         self._keys, self._slots, self._members = zeros(capacity), zeros(capacity), zeros(capacity)
-        self._group = min(256 if on_gpu else 32, device.max_group_size)
-        self._extents = zeros((min(-(-capacity // (2 * self._group)), 8 * device.compute_units), 8), dtype)
+        self._group = fitted_group(device, 256 if on_gpu else 32)
+        # A group's threads compare eight floats each in shared memory.
+        while 8 * (self._group + 2) * np.dtype(dtype).itemsize > device.shared_memory:
+            self._group //= 2
+        groups = min(-(-capacity // (2 * self._group)), 8 * device.compute_units)
+        fewest = -(-(capacity + most_boxes(capacity)) // (self._group * items_a_thread(device)))
+        self._extents = zeros((max(groups, fewest), 8), dtype)
 
     def _measure(self, points: Array, size: int) -> None:
         launch = _sorting.measure.over(groups=len(self._extents), group=self._group)

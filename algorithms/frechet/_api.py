@@ -13,10 +13,12 @@ import accel
 from accel import Array
 
 from .._checks import float_dtype
+from .._devices import items_a_thread
 from .._ranks import choose_backend, share_out, together
 from ._curves import MAX_COORDINATES, ONE_PAIR, Curves, Indices, Points, checked_points, name_in_batch
 from ._kinds import kind_named
 from ._stacks import stacked_distances
+from ._tiles import LANES
 
 MAX_MATRIX_SIDE = 1 << 15
 _PAIRS_AT_ONCE = 1 << 20
@@ -102,6 +104,8 @@ def distances(
     if kind == "discrete" and isinstance(pairs, Array | np.ndarray) and not np.ma.is_masked(pairs):
         device = accel.get_backend(backend)
         whole = pairs.ndim == 4 and pairs.shape[1] == 2 and 0 < pairs.size <= MAX_COORDINATES
+        # A team checks each pair's coordinates, so very long curves are checked on the host.
+        whole = whole and pairs.size // len(pairs) <= LANES * items_a_thread(device.device)
         if whole and pairs.dtype == float_dtype(dtype, device):
             return stacked_distances(accel.asarray(pairs, backend=device))
     listed = _listed(pairs, "pairs")

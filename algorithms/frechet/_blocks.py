@@ -116,9 +116,9 @@ def find_nodes(rings: Rings, limits: Array, rows_each: int, nodes: Nodes) -> Non
 
 
 @accel.kernel
-def fill_columns(rings: Rings, limits: Array, nodes: Nodes, blocks: Array) -> None:
-    """The block from each line to the next."""
-    line, s = accel.global_id()
+def fill_columns(rings: Rings, limits: Array, nodes: Nodes, first: int, blocks: Array) -> None:
+    """The block from each line to the next, for the lines from `first` on."""
+    line, s = first + accel.global_id(0), accel.global_id(1)
     space, size = rings.space, blocks.shape[1]
     pair, i, p, n, q, m = _line(rings, line)
     following = line + 1 if i + 1 < n else line - i

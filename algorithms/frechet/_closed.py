@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 import accel
 from accel import Array, xp
 
+from .._devices import items_a_launch, items_a_thread, runs
 from .._memory import require_room
 from ..reachability import BitMatrix, matmul
 from . import _blocks
@@ -21,6 +22,7 @@ from ._bisection import least_feasible, limits_for
 from ._blocks import Nodes, Rings
 from ._curves import Curves, Indices, Points, padded, positions, rounded_up, upload
 from ._polygons import ear_merges, gate_table, halving_merges, is_convex
+from ._space import trips, weight
 
 # Twice this is a whole number of a bit matrix's 128-column units.
 _NODE_UNIT = 64
@@ -29,6 +31,8 @@ _BUSY_THREADS = 1 << 16
 _BYTES_AT_ONCE = 1 << 28
 # In bytes. Up to about here, the products of a stack cost no more than their launch.
 _SMALL_STACK = 1 << 17
+# The operations for a vertex and an edge, averaged over those that are skipped; and for passing a gate.
+_EDGE_OPERATIONS, _GATE_OPERATIONS = 8, 4
 
 
 def once_round(ring: Points) -> Points:
@@ -59,10 +63,22 @@ def _rings(curves: Curves, pairs: Indices) -> tuple[Rings, Indices]:
     return Rings(curves.space, upload(spans, np.int32, backend), strides, lines), np.cumsum([0, *spans[:, 1]])
 
 
+def _runs_of_lines(rings: Rings, lines: int, edges: int) -> list[slice]:
+    """Those that one launch may take, if each meets so many edges."""
+    return runs(lines, items_a_launch(rings.lines.backend.device, edges * _EDGE_OPERATIONS * weight(rings.space)))
+
+
+def _from(table: Array, first: int) -> Array:
+    """The rows from `first` on. They keep the table's padding, so that a first launch has the usual shapes."""
+    return table[first:] if first else table
+
+
 def _hausdorff_bounds(curves: Curves, pairs: Indices) -> Points:
     rings, firsts = _rings(curves, np.concatenate([pairs, pairs[:, ::-1]]))
     out = xp.empty(len(rings.lines), dtype=curves.dtype, device=curves.backend)
-    _blocks.nearest_edges.over(int(firsts[-1]))(rings, out)
+    for some in _runs_of_lines(rings, int(firsts[-1]), int(curves.lengths[pairs].max())):
+        later = rings._replace(lines=_from(rings.lines, some.start))
+        _blocks.nearest_edges.over(some.stop - some.start)(later, _from(out, some.start))
     farthest = np.maximum.reduceat(out[: firsts[-1]].to_numpy(), firsts[:-1])
     return np.asarray(np.sqrt(farthest.reshape(2, -1).max(axis=0), dtype=np.float64))
 
@@ -77,6 +93,7 @@ class Graphs:
         self._backend, self._dtype = curves.backend, curves.dtype
         self._rings, self._firsts = _rings(curves, pairs)
         self._lines, self._most_rows = int(self._firsts[-1]), int(curves.lengths[pairs[:, 1]].max()) - 1
+        self._most_lines = int(np.diff(self._firsts).max())
         self._limits, self._found = (self._empty((padded(len(pairs)),), dtype) for dtype in (self._dtype, xp.int32))
         self._make_nodes(_NODE_UNIT)
         # If either polygon is convex, the boundaries decide.
@@ -113,11 +130,19 @@ class Graphs:
 
     def _find_nodes(self) -> int:
         """Gives the size of a block, which is 0 if every pair has a line that no path can cross."""
-        parts = min(self._most_rows, -(-_BUSY_THREADS // self._lines) if self._backend.device.supports("gpu") else 1)
+        rings, device = self._rings, self._backend.device
+        parts = min(self._most_rows, -(-_BUSY_THREADS // self._lines) if device.supports("gpu") else 1)
+        if device.max_loop_trips:
+            # From each row, a thread may go back through all the lines of its pair.
+            most_each = items_a_thread(device, (self._most_lines + 2) * trips(rings.space, 6))
+            parts = max(parts, -(-self._most_rows // most_each))
         while True:
             nodes, rows_each = self._nodes, -(-self._most_rows // parts)
             nodes.counts[...] = 0
-            _blocks.find_nodes.over((parts, self._lines))(self._rings, self._limits, rows_each, nodes)
+            for some in _runs_of_lines(rings, self._lines, 2 * self._most_rows):
+                later = rings._replace(lines=_from(rings.lines, some.start))
+                tables = Nodes(*(_from(table, some.start) for table in nodes))
+                _blocks.find_nodes.over((parts, some.stop - some.start))(later, self._limits, rows_each, tables)
             found, firsts = nodes.counts.to_numpy()[: self._lines], self._firsts[:-1]
             most = (np.maximum.reduceat(found, firsts) * (np.minimum.reduceat(found, firsts) > 0)).max()
             size = int(most and rounded_up(-(-most // _NODE_UNIT))) * _NODE_UNIT
@@ -129,6 +154,9 @@ class Graphs:
     def _batches(self, size: int) -> Iterator[tuple[int, int, int]]:
         """Ranges of merges, and the stack that each takes. Small stacks share a length, and so a compilation."""
         device, most = self._backend.device, max(1, _BYTES_AT_ONCE // size**2)
+        if self._gates is not None:
+            # Each entry of a product may follow a chain of gates that is as long as Q.
+            most = min(most, items_a_launch(device, 2 * size**2 * self._most_rows * _GATE_OPERATIONS))
         least = 1 if device.supports("simd") else _SMALL_STACK * (16 if device.supports("subgroups") else 1) // size**2
         for start, end in itertools.pairwise(self._levels):
             for first in range(start, end, most):
@@ -139,10 +167,15 @@ class Graphs:
         """Queues all the work from the nodes to the answers. `history` gets each merge's factors."""
         rings, merges, words, backend = self._rings, self._merge_table, size // 16, self._backend
         blocks = self._empty((padded(self._lines), size, words), xp.uint32)
-        _blocks.fill_columns.over((self._lines, size))(rings, self._limits, self._nodes, blocks)
+        # Each node is compared with those of the next line.
+        for some in _runs_of_lines(rings, self._lines, size * size + self._most_rows):
+            _blocks.fill_columns.over((some.stop - some.start, size))(
+                rings, self._limits, self._nodes, some.start, blocks
+            )
         inside = None
         # Following gates is a long chain of loads, so a GPU takes each column in a thread of its own.
-        columns_each = 1 if backend.device.supports("subgroups") else 32
+        is_long = items_a_thread(backend.device, self._most_rows + 3) < 32
+        columns_each = 1 if backend.device.supports("subgroups") or is_long else 32
         if self._gates is not None:
             passages = self._empty((len(merges), self._most_rows, 2), self._dtype)
             grid = len(self._merges), self._most_rows

@@ -113,6 +113,7 @@ def _draw(file: Path, ruler: Ruler, names: list[str], kind: str, facts: dict[str
 
 
 def command(
+    context: typer.Context,
     a: Annotated[str, typer.Argument(help="WKT, GeoJSON, CSV, SVG or Ipe. Alone, all its pairs are compared.")],
     b: Annotated[str | None, typer.Argument(help="Each of its curves is compared with each of A's.")] = None,
     kind: Annotated[Kind | None, typer.Option(help="Default: by the geometry.")] = None,
@@ -129,7 +130,9 @@ def command(
     by: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="The column of the curves' names, or none.")
     ] = None,
-    dtype: Annotated[Precision, typer.Option(help="What the device computes in.")] = Precision.float64,
+    dtype: Annotated[
+        Precision, typer.Option(help="What the device computes in; float32 if it has no float64.")
+    ] = Precision.float64,
     backend: BackendOption = None,
     json: JsonOption = False,
     mpi: MpiOption = False,
@@ -169,6 +172,10 @@ def command(
         if file.unused:
             print(f"{source_name(path)}: these columns are not used: {', '.join(file.unused)}", file=sys.stderr)
     device = run.choose(backend)
+    source = context.get_parameter_source("dtype")
+    if source and source.name == "DEFAULT" and not device.device.supports("float64"):
+        dtype = Precision.float32
+        print(f"chose float32, since {device.device.name} has no float64", file=notes)
     with run.transferring():
         ruler = (ruler_on_earth if on_earth else Ruler)(
             [shape.points for shape in shapes],

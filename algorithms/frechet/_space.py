@@ -31,6 +31,16 @@ class Edge(NamedTuple):
     inverse: Any
 
 
+def weight(space: Space) -> int:
+    """What a distance costs, beside one of float32 in up to three dimensions."""
+    return -(-space.dims // 3) * (1 if space.held else 2) * (space.coordinates.dtype.itemsize // 4)
+
+
+def trips(space: Space, products: int) -> int:
+    """Of a loop's step that takes so many dot products, each of which is a loop unless points are held."""
+    return 1 + (0 if space.held else products * (space.dims + 1))
+
+
 @accel.function
 def vertex(space: Space, index: int) -> Any:
     if space.held:

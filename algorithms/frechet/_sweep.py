@@ -10,22 +10,25 @@ from numpy.typing import NDArray
 
 from accel import Array, xp
 
+from .._devices import items_a_launch, items_a_thread
 from . import _tiles
 from ._curves import Spans, rounded_up, upload
 from ._recurrences import Rule
-from ._space import Space
+from ._space import Space, trips, weight
 from ._tiles import LANES, TILE_ROWS, Launch
 
 # The most that the borders of tiles take at one time, unless one pair needs more.
 _BORDER_VALUES = 1 << 25
 # Lengths up to this count as alike.
 _SMALL = 8
+# Of a cell that pairs two vertices, and of one that pairs two edges.
+_VERTEX_OPERATIONS, _EDGE_OPERATIONS = 8, 64
 
 
 def method_for(rule: Rule, space: Space, columns: int) -> tuple[Any, int]:
     """The kernel for tables of this width, and how many columns a thread keeps."""
     device = space.coordinates.backend.device
-    if device.supports("simd"):
+    if device.supports("simd") and not device.max_loop_trips:
         # A decision skips most cells, which only a single thread gains from.
         return (_tiles.in_vectors, 4) if space.held and columns > 64 and not rule.decides else (_tiles.singly, 4)
     if not space.held or not device.supports("subgroups"):
@@ -37,16 +40,28 @@ def method_for(rule: Rule, space: Space, columns: int) -> tuple[Any, int]:
 def plan(rule: Rule, space: Space, first: int, end: int, rows: int, columns: int) -> Iterator[tuple[Any, Launch]]:
     """For a range of pairs: launches that are short enough for Ctrl-C, and whose borders are small."""
     kernel, strip = method_for(rule, space, columns)
-    team_bits = (min(-(-columns // strip), LANES) - 1).bit_length()
+    device = space.coordinates.backend.device
+    most_rows = items_a_thread(device, trips(space, 8 * strip + 1 if rule.on_edges else strip))
+    height = min(TILE_ROWS, max(LANES, most_rows // LANES * LANES - LANES))
+    if kernel is _tiles.in_vectors:
+        while height > LANES and _tiles.vector_bytes(space, strip, height) > device.shared_memory:
+            height //= 2
+    # A table that is too tall for one thread is cut into tiles however narrow it is, and a tile takes a whole team.
+    is_tall = rows > max(most_rows, height)
+    team_bits = ((LANES if is_tall else min(-(-columns // strip), LANES)) - 1).bit_length()
     band = TILE_ROWS if kernel is _tiles.singly else strip << team_bits
     columns += -columns % (strip if kernel is _tiles.singly else band)
-    tiled = kernel is not _tiles.in_teams or columns > band
-    cells = 1 << (36 if space.coordinates.backend.device.supports("subgroups") else 28)
+    tiled = kernel is not _tiles.in_teams or columns > band or is_tall
+    cells = 1 << (36 if device.supports("subgroups") else 28)
     count = max(LANES, cells // (rows * columns))
     if tiled:
         count = max(1, min(count, _BORDER_VALUES // (rows + columns)))
+    # A launch takes whole tables, or one anti-diagonal of the tiles of each.
+    at_once = min(-(-rows // height), -(-columns // band)) * min(rows, height) * band if tiled else rows * columns
+    operations = (_EDGE_OPERATIONS if rule.on_edges else _VERTEX_OPERATIONS) * weight(space)
+    count = min(count, items_a_launch(device, at_once * operations))
     for start in range(first, end, count):
-        yield kernel, Launch(start, min(count, end - start), rows, columns, band, team_bits, strip, tiled)
+        yield kernel, Launch(start, min(count, end - start), rows, columns, band, team_bits, strip, tiled, height)
 
 
 def fill(rule: Rule, space: Space, launches: Iterable[tuple[Any, Launch]], spans: Array, limits: Array) -> Array:
@@ -61,7 +76,7 @@ def fill(rule: Rule, space: Space, launches: Iterable[tuple[Any, Launch]], spans
         shape = launch.pairs, launch.rows + launch.columns
         borders = xp.empty(shape, dtype=out.dtype, device=out.backend)
         _tiles.reset_borders.over(shape)(limits, launch, borders)
-        levels, bands = -(-launch.rows // TILE_ROWS), -(-launch.columns // launch.band)
+        levels, bands = -(-launch.rows // launch.height), -(-launch.columns // launch.band)
         for wave in range(levels + bands - 1):
             tiles = min(wave + 1, bands) - max(0, wave + 1 - levels)
             kernel.over(groups=(tiles, launch.pairs), group=group)(*inputs, launch, wave, borders, out)

@@ -23,8 +23,8 @@ TILE_ROWS = 1024
 class Launch(NamedTuple):
     """Pairs of like size, which are so many rows of the table of spans from `first` on.
 
-    A tile is `band` columns wide. If `tiled`, each pair has borders: the left value of each row, and then the bottom
-    value of each column. A tile replaces its part of them by its right and top values.
+    A tile is `band` columns wide and `height` rows high. If `tiled`, each pair has borders: the left value of each row,
+    and then the bottom value of each column. A tile replaces its part of them by its right and top values.
     """
 
     first: int
@@ -35,6 +35,7 @@ class Launch(NamedTuple):
     team_bits: int
     strip: Const[int]
     tiled: Const[bool]
+    height: Const[int]
 
 
 @accel.kernel
@@ -46,9 +47,9 @@ def reset_borders(limits: Array, launch: Launch, borders: Array) -> None:
 @accel.function
 def _corner(launch: Launch, wave: int, tile: int) -> Any:
     """The first row and column of a tile on an anti-diagonal, and its height."""
-    across = tile + max(0, wave - (launch.rows - 1) // TILE_ROWS)
-    first_row = (wave - across) * TILE_ROWS
-    return first_row, across * launch.band, min(TILE_ROWS, launch.rows - first_row)
+    across = tile + max(0, wave - (launch.rows - 1) // launch.height)
+    first_row = (wave - across) * launch.height
+    return first_row, across * launch.band, min(launch.height, launch.rows - first_row)
 
 
 # Left to save registers, the compiler works out the distances of a strip one after another.
@@ -106,6 +107,12 @@ def in_teams(
         out[slot] = row[-1]
 
 
+def vector_bytes(space: Space, strip: int, height: int) -> int:
+    """The shared memory of `in_vectors`."""
+    values = (space.held + 1) * (height + 2 * LANES) + (2 * strip + 1) * LANES
+    return values * space.coordinates.dtype.itemsize
+
+
 @accel.kernel
 def in_vectors(
     rule: Const[Rule], space: Space, spans: Array, limits: Array, launch: Launch, wave: int, borders: Array, out: Array
@@ -120,8 +127,8 @@ def in_vectors(
     limit, border = limits[slot], borders[pair]
     first_row, first_column, height = _corner(launch, wave, tile)
     column = first_column + (LANES - 1 - lane) * launch.strip
-    points = accel.shared((space.held, TILE_ROWS + 2 * LANES), out.dtype)
-    lefts = accel.shared(TILE_ROWS + 2 * LANES, out.dtype)
+    points = accel.shared((space.held, launch.height + 2 * LANES), out.dtype)
+    lefts = accel.shared(launch.height + 2 * LANES, out.dtype)
     # Two copies take turns. In place, keeping a value would become a masked store, which is slow on many processors.
     copies = accel.shared((2, launch.strip, LANES), out.dtype)
     rows = copies[0]

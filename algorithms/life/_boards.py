@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 import accel
 from accel import xp
 
+from .._devices import fitted_group, items_a_launch, items_a_thread, runs
 from .._memory import require_room
 from . import _evolve, _layout, _survey, _tiles
 from ._circuits import circuit
@@ -30,6 +31,7 @@ _TILED_GENERATIONS = range(6, 2 * DEPTH + 1, 2)
 # Words times generations. A shorter run is over before the tiled kernel could have been translated.
 _WORK_THAT_REPAYS_TILES = 1 << 27
 _RESIDENT_GENERATIONS = 4096
+_OPERATIONS_A_QUAD = 256
 _CELLS_PER_BAND = 1 << 24
 _LAUNCHES_AHEAD = 64
 
@@ -70,6 +72,9 @@ class Boards:
     @property
     def _back(self) -> accel.Array:
         return self._pair[1][1]
+
+    def _group(self, threads: int) -> int:
+        return fitted_group(self.backend.device, threads)
 
     def _band_rows(self) -> int:
         return max(1, _CELLS_PER_BAND // (self.size.quads * QUAD))
@@ -112,7 +117,7 @@ class Boards:
     def population(self) -> int:
         words, size = self._own_rows()
         counts = xp.empty(min(size.height * size.quads, 65536), dtype=xp.int64, device=self.backend)
-        _survey.count_cells.over(len(counts), group=128)(words, size, counts)
+        _survey.count_cells.over(len(counts), group=self._group(128))(words, size, counts)
         return int(counts.to_numpy().sum())
 
     def shrunk(self, width: int, height: int) -> Cells:
@@ -128,21 +133,25 @@ class Boards:
         (words, size), above = self._own_rows(), (self._first_row + self._own.start) % factor
         shape = -(-(above + size.height) // factor), -(-size.width // factor)
         picture = xp.empty(shape, dtype=xp.uint8, device=self.backend)
-        _survey.shrink.over(shape)(words, size, factor, above, picture)
+        most = items_a_thread(self.backend.device, min(factor, size.width) // QUAD + 4)
+        for rows in runs(min(factor, above + size.height), most):
+            _survey.shrink.over(shape)(words, size, factor, above, (rows.start, rows.stop), picture)
         return picture.to_numpy()
 
     def advance(self, generations: int) -> None:
         goal, launches, earlier = self.generation + generations, 0, None
+        device = self.backend.device
         while self.generation < goal:
             remaining = goal - self.generation
-            if self.backend.device.supports("simd") and self.size.height > 1 and self.size.words > 256:
-                if remaining < _TILED_GENERATIONS[0] or goal * self._front.size < _WORK_THAT_REPAYS_TILES:
+            if device.supports("simd") and self.size.height > 1 and self.size.words > 256:
+                is_short = remaining < _TILED_GENERATIONS[0] or goal * self._front.size < _WORK_THAT_REPAYS_TILES
+                if is_short or not self._has_room_for_tiles():
                     self.run_banded()
                 else:
                     self.run_tiled(min(remaining // 2 * 2, _TILED_GENERATIONS[-1]))
-            elif self.size.words <= _evolve.RESIDENT_WORDS:
-                self.run_resident(min(remaining, _RESIDENT_GENERATIONS))
-            elif remaining >= DEPTH and self.backend.device.supports("subgroups"):
+            elif self.size.words <= _evolve.resident_words(device.shared_memory):
+                self.run_resident(min(remaining, self._most_resident_generations()))
+            elif remaining >= DEPTH and device.supports("subgroups"):
                 self.run_streaming()
             else:
                 self.run_single()
@@ -153,17 +162,34 @@ class Boards:
                     earlier.wait()
                 earlier = self.backend.event()
 
-    def run_resident(self, generations: int) -> None:
+    def _has_room_for_tiles(self) -> bool:
+        """Whether a tile has as many rows of its own as its halo has."""
+        blocks, generations = _tiles.blocks_within(self.backend.device.shared_memory, self._law.torus), 2 * DEPTH
+        return _tiles.most_rows(blocks, self.size, generations) >= 2 * generations
+
+    def _resident_threads(self) -> int:
         quads = self.size.height * self.size.quads
-        threads = 32 if quads <= 32 else min(256 if quads <= 256 else 512, self.backend.device.max_group_size)
-        launch = _evolve.resident.over(groups=len(self._front), group=threads)
-        launch(self._front, self._back, self.size, self._law, generations)
+        return self._group(32 if quads <= 32 else 256 if quads <= 256 else 512)
+
+    def _most_resident_generations(self) -> int:
+        device, threads = self.backend.device, self._resident_threads()
+        turns = -(-self.size.height * self.size.quads // threads)
+        operations = len(self._front) * turns * threads * _OPERATIONS_A_QUAD
+        # Renewing the ghosts takes about three trips a generation for each of a thread's rows.
+        return min(_RESIDENT_GENERATIONS, items_a_launch(device, operations), items_a_thread(device, 4 * turns + 4))
+
+    def run_resident(self, generations: int) -> None:
+        launch = _evolve.resident.over(groups=len(self._front), group=self._resident_threads())
+        room = _evolve.resident_words(self.backend.device.shared_memory)
+        launch(self._front, self._back, self.size, self._law, generations, room)
         self._ghost_life = 0
         self._swap(generations)
 
     def run_single(self) -> None:
         self._need_ghosts(1)
-        launch = _evolve.single.over((len(self._front), self.size.height * self.size.quads), group=(1, 128))
+        launch = _evolve.single.over(
+            (len(self._front), self.size.height * self.size.quads), group=(1, self._group(128))
+        )
         launch(self._front, self._back, self.size, self._law)
         self._swap(1)
 
@@ -173,7 +199,8 @@ class Boards:
         share = self.size.height // (4 * self.backend.device.compute_units)
         band = min(_TALLEST_BAND, max(share, 16), self.size.height) // 2 * 2
         grid = len(self._front), -(-self.size.height // band), 4 * self.size.quads
-        _evolve.banded.over(grid, group=(1, 1, 256))(self._pair[0][0], self._pair[1][0], self.size, self._law, band)
+        launch = _evolve.banded.over(grid, group=(1, 1, self._group(256)))
+        launch(self._pair[0][0], self._pair[1][0], self.size, self._law, band)
         self._swap(1)
 
     def run_tiled(self, generations: int, blocks: int | None = None) -> None:
@@ -194,14 +221,16 @@ class Boards:
         count, height, across = len(self._front), self.size.height, -(-self.size.quads // _evolve.OWNERS)
         # Enough strips to fill the device twice, and no more: each costs 2 * depth rows to fill its pipeline.
         bands = max(1, self.backend.device.compute_units * _STRIPS_PER_UNIT // (count * across))
-        strip = strip or -(-height // bands)
+        strip = strip or min(-(-height // bands), items_a_thread(self.backend.device))
         launch = _evolve.streaming.over(groups=(count, -(-height // strip), across), group=(1, 1, 32))
         launch(self._front, self._back, self.size, self._law, strip, depth)
         self._swap(depth)
 
     def _need_ghosts(self, generations: int) -> None:
         if self._has_ghosts and self._ghost_life < generations:
-            _evolve.renew_ghosts.over((len(self._front), self.size.height), group=(1, 128))(self._front, self.size)
+            _evolve.renew_ghosts.over((len(self._front), self.size.height), group=(1, self._group(128)))(
+                self._front, self.size
+            )
             self._ghost_life = GHOSTS
 
     def _swap(self, generations: int) -> None:

@@ -15,8 +15,6 @@ _XOR, _MAJORITY, _AND, _CHOOSE = 0x96, 0xE8, 0x80, 0xCA
 OWNERS = 31
 # In words: whole cache lines.
 MARGIN = 32
-# Two boards of this size fill the 32 KiB of shared memory that every OpenCL device has.
-RESIDENT_WORDS = 4080
 
 
 class Law(NamedTuple):
@@ -151,13 +149,18 @@ def banded(source: Array, target: Array, size: Size, law: Law, band: int) -> Non
         earlier = later
 
 
+def resident_words(shared_memory: int) -> int:
+    """The largest board for `resident`. Two nearly fill the shared memory, or the 32 KiB that most GPUs have."""
+    return min(shared_memory, 32 * 1024) // 32 * 4 - 16
+
+
 @accel.kernel
-def resident(source: Array, target: Array, size: Size, law: Law, generations: int) -> None:
+def resident(source: Array, target: Array, size: Size, law: Law, generations: int, room: Const[int]) -> None:
     """Any number of generations of a small board, which one group keeps in shared memory."""
     board, me, threads = accel.group_id(0), accel.local_id(0), accel.group_size(0)
     count = size.height * size.quads
     rounds = (count + threads - 1) // threads
-    pair = accel.shared((2, RESIDENT_WORDS), accel.uint32)
+    pair = accel.shared((2, room), accel.uint32)
     for position in range(me, count, threads):
         accel.store(pair[0], 4 * position, accel.load(source[board], 4 * position, 4))
     accel.barrier()

@@ -41,12 +41,15 @@ def count_cells(board: Array, size: Size, counts: Array) -> None:
 
 
 @accel.kernel
-def shrink(board: Array, size: Size, factor: int, above: int, picture: Array) -> None:
-    """A pixel is set if any cell of its square is live. The first squares start `above` rows above the board."""
+def shrink(board: Array, size: Size, factor: int, above: int, rows: tuple[int, int], picture: Array) -> None:
+    """A pixel is set if any cell of its square is live. The first squares start `above` rows above the board.
+
+    A launch looks at a range of `rows` of each square, and keeps what those for the earlier rows have found.
+    """
     row, column = accel.global_id()
     start, stop = column * factor, min((column + 1) * factor, size.width)
-    found = accel.uint32(0)
-    for y in range(max(row * factor - above, 0), min((row + 1) * factor - above, size.height)):
+    found, top = accel.uint32(picture[row, column] if rows[0] else 0), row * factor - above
+    for y in range(max(top + rows[0], 0), min(top + rows[1], size.height)):
         for quad in range(start // QUAD, (stop - 1) // QUAD + 1):
             for word in accel.load(board, 4 * (y * size.quads + quad), 4) & columns(quad, start, stop):
                 found |= word

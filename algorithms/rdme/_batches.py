@@ -12,6 +12,7 @@ import accel
 from accel import primitives, xp
 
 from .._checks import as_array
+from .._devices import items_a_launch, items_a_thread, runs
 from . import _operations
 from ._lattice import Lattice
 from ._model import Model
@@ -80,7 +81,12 @@ class Requests:
 
         def launch(batch: Batch, out: accel.Array) -> None:
             sites, order = primitives.sort_by_key(batch.sites, bits=lattice.sites.bit_length())
-            _operations.edit.over(out.shape)(lattice.contents(), batch._replace(sites=sites), order, adds, out)
+            # A thread takes all of a site's requests. If those are too many, each launch takes a run of the list.
+            most = items_a_thread(lattice.backend.device, lattice.packing.places + 5)
+            is_long = len(sites) > most and bool(xp.any(sites[most:] == sites[:-most]))
+            for some in runs(len(sites), most if is_long else len(sites)):
+                edit = _operations.edit.over((len(out), some.stop - some.start))
+                edit(lattice.contents(), batch._replace(sites=sites[some]), order[some], adds, out)
             lattice.edited()
 
         return self._answered(launch)
@@ -101,15 +107,15 @@ class Requests:
         radius = min(radius, sites)
         within_reach = min(sites, (2 * radius + 1) * (2 * radius * radius + 2 * radius + 3) // 3)
         out = xp.empty((members, len(where)), dtype=accel.int64, device=backend)
-        _operations.correct_overflows.over(members)(
-            contents,
-            self._batch(where, self._what),
-            self._array(axes),
-            radius,
-            xp.zeros((members, sites), dtype=accel.bool, device=backend),
-            xp.empty((members, within_reach), dtype=accel.int64, device=backend),
-            out,
-        )
+        seen = xp.zeros((members, sites), dtype=accel.bool, device=backend)
+        queue = xp.empty((members, within_reach), dtype=accel.int64, device=backend)
+        batch, sides = self._batch(where, self._what), self._array(axes)
+        # A search visits a site three times, and looks at its six faces, each with some 64-bit divisions.
+        trips = 10 * within_reach + contents.places
+        most = min(items_a_thread(backend.device, trips), items_a_launch(backend.device, 64 * trips * members))
+        for some in runs(len(where), most):
+            particles = batch._replace(sites=batch.sites[some], ids=batch.ids[some])
+            _operations.correct_overflows.over(members)(contents, particles, sides, radius, seen, queue, out[:, some])
         return out.to_numpy()
 
     def _search_together(self, radius: int) -> NDArray[np.int64]:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import accel
 from accel import xp
 
-from .._devices import is_wide
+from .._devices import fitted_group, is_wide, items_a_launch
 from . import _calendar, _crowded, _dilute, _general
 from ._chunks import ROOMY, Pass
 from ._halos import Halos
@@ -32,6 +32,8 @@ _SHORT_LIST_DENSITY = 0.15
 _CPU_SPAN = 512
 _LARGEST_DILUTE_WINDOW = 8192
 _LARGEST_FUSED_WINDOW = 4096
+# For one step of a site of a dilute lattice at its densest.
+_OPERATIONS_A_SITE = 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,9 +50,17 @@ class Choice:
     sparseness: int = 1
 
 
+def _crowded_within(lattice: Lattice, sites: int, room: int) -> Choice:
+    fitting = room // _crowded.shared_bytes_a_site(lattice.packing)
+    return Choice("crowded", 1 << min(sites, lattice.backend.device.max_group_size, fitting).bit_length() - 1)
+
+
 def choose(lattice: Lattice, density: float) -> Choice:
     """The quickest form for so many particles a site."""
     device = lattice.backend.device
+    if device.max_loop_trips:
+        # A window's threads take many sites each, and no bound on their trips holds for every model.
+        return Choice("general")
     room = min(device.shared_memory, 48 * 1024)
     bytes_a_site = 2 * lattice.head_bits // 8 + 3
     most = min(_LARGEST_DILUTE_WINDOW, 1 << (room // bytes_a_site).bit_length() - 1)
@@ -63,9 +73,8 @@ def choose(lattice: Lattice, density: float) -> Choice:
             # A few threads work out the marked sites while the rest wait, so many small groups fill a device best.
             threads, sparseness = (128, 4) if sites == most and density <= _SHORT_LIST_DENSITY else (256, 1)
             fused = min(most, _LARGEST_FUSED_WINDOW)
-            return Choice("dilute", sites, min(threads, device.max_group_size), fused, sparseness=sparseness)
-        fitting = room // _crowded.shared_bytes_a_site(lattice.packing)
-        return Choice("crowded", 1 << min(512, device.max_group_size, fitting).bit_length() - 1)
+            return Choice("dilute", sites, fitted_group(device, threads), fused, sparseness=sparseness)
+        return _crowded_within(lattice, 512, room)
     if device.supports("simd") and lattice.sites >= _FEWEST_CPU_SITES:
         foresees = lattice.tables.fastest <= 2**32 * _FORESEEING_Q
         if has_lines and density <= (_DILUTE_IF_FORESEEN if foresees else _DILUTE_DENSITY):
@@ -73,7 +82,7 @@ def choose(lattice: Lattice, density: float) -> Choice:
             sites = most + most // 8 if 2 * most * bytes_a_site <= device.shared_memory else most
             # Axes are not fused here: a launch costs little, and the C compiler's time does not.
             return Choice("dilute", sites, 32, foresees=foresees)
-        return Choice("crowded", 256)
+        return _crowded_within(lattice, 256, device.shared_memory)
     return Choice("general")
 
 
@@ -180,9 +189,10 @@ class Launches:
             (3, *heads.words.shape) if choice.foresees else (3, 1, 4), dtype=accel.uint32, device=lattice.backend
         )
         calendars = [calendar[plan.axes[0]] for plan in plans]
+        most_steps = items_a_launch(lattice.backend.device, lattice.members * lattice.sites * _OPERATIONS_A_SITE)
 
         def advance(first: int, steps: int) -> None:
-            stride = steps if together == 3 and not self.halos else 1
+            stride = min(steps, most_steps) if together == 3 and not self.halos else 1
             for tick in range(first, first + steps, stride):
                 if self.halos:
                     self.halos.fill_heads()
@@ -190,7 +200,7 @@ class Launches:
                 if choice.foresees and not day:
                     self._foresee(calendar, tick, min(heads.bits, first + steps - tick))
                 for launch, plan, own_calendar in zip(launches, plans, calendars, strict=True):
-                    launch(*self._arguments(tick), heads, plan, stride, own_calendar, day)
+                    launch(*self._arguments(tick), heads, plan, min(stride, first + steps - tick), own_calendar, day)
 
         return advance
 

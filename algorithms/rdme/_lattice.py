@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 import accel
 from accel import xp
 
+from .._devices import fitted_group
 from .._memory import require_room
 from . import _heads, _operations
 from ._law import COUNTERS
@@ -20,7 +21,7 @@ from ._model import Model
 from ._share import BAND_PLANES, Band, Share
 
 _COUNTING_THREADS = 128
-_SITES_A_COUNTING_GROUP = 1 << 14
+_SITES_A_COUNTING_THREAD = 128
 
 
 def zero_counts(backend: accel.Backend, *shape: int) -> accel.Array:
@@ -156,10 +157,9 @@ class Lattice:
 
     def _counted(self, kernel: Any, bins: int, *arguments: Any) -> NDArray[np.int64]:
         counts = zero_counts(self.backend, self.members, bins)
-        groups = self.members, -(-self.share.own_sites // _SITES_A_COUNTING_GROUP)
-        kernel.over(groups=groups, group=(1, min(_COUNTING_THREADS, self.backend.device.max_group_size)))(
-            *arguments, counts
-        )
+        threads = fitted_group(self.backend.device, _COUNTING_THREADS)
+        groups = self.members, -(-self.share.own_sites // (threads * _SITES_A_COUNTING_THREAD))
+        kernel.over(groups=groups, group=(1, threads))(*arguments, counts)
         return read_counts(counts)
 
     def own_counts(self) -> NDArray[np.int64]:

@@ -188,5 +188,7 @@ def multiply(operands: Operands, out: Array, layout: Layout) -> None:
     multiplying, group = -(-rows // layout.down) * -(-columns // layout.across), (1, 32 * subgroups)
     for first in range(0, len(out), at_once):
         part = out if at_once == len(out) else out[first : first + at_once]
-        make_tiles.over(groups=(len(part), tiling), group=group)(operands._replace(first=first), panels)
+        make_tiles.over(groups=(len(part), tiling), group=group)(
+            operands._replace(first=operands.first + first), panels
+        )
         tensor_product.over(groups=(len(part), multiplying), group=group)(layout, operands, panels, part)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 import accel
 from accel import Array, uint32, uint64, xp
 
-from .._devices import is_lockstep, is_wide, power_of_two
+from .._devices import fitted_group, is_lockstep, is_wide, items_a_launch, power_of_two
 from ._engine import CompleteEngine, Goal, Meter
 from ._formula import Formula
 
@@ -23,6 +23,7 @@ _WORD_BITS, _PAGE_BITS = 5, 31
 _SET_IN_WORD = tuple(map(np.uint32, (0xAAAAAAAA, 0xCCCCCCCC, 0xF0F0F0F0, 0xFF00FF00, 0xFFFF0000)))
 _ALL = 0xFFFFFFFF
 _GROUP, _CLAUSES_A_TRIP = 256, 16
+_OPERATIONS_A_CLAUSE = 4
 
 
 @accel.kernel
@@ -46,8 +47,8 @@ def make_masks(codes: Array, starts: Array, total: int, variables: int, page: ui
 @accel.kernel
 def try_words(masks: Array, total: int, start: uint32, words: int, valid: uint32, tally: Array) -> None:
     """Adds the models to `tally[0]`, and keeps the complement of the first one's place in `tally[1]`."""
-    thread, index = accel.local_id(0), start + uint32(accel.global_id(0))
-    tile, last_alive = accel.shared((_GROUP, 4), uint32), accel.shared(1, accel.int32)
+    thread, threads, index = accel.local_id(0), accel.group_size(0), start + uint32(accel.global_id(0))
+    tile, last_alive = accel.shared((threads, 4), uint32), accel.shared(1, accel.int32)
     models = valid if accel.global_id(0) < words else uint32(0)
     if thread == 0:
         last_alive[0] = 0
@@ -55,13 +56,13 @@ def try_words(masks: Array, total: int, start: uint32, words: int, valid: uint32
     while alive and done < total:
         accel.store(tile, (thread, 0), accel.load(masks, (done + thread, 0), 4))
         accel.barrier()
-        for first in range(0, min(_GROUP, total - done), _CLAUSES_A_TRIP):
+        for first in range(0, min(threads, total - done), _CLAUSES_A_TRIP):
             if models == 0:
                 break
             for offset in accel.unroll(range(_CLAUSES_A_TRIP)):
                 care, falsifying, true_in_word, _ = accel.load(tile, (first + offset, 0), 4)
                 models &= true_in_word if index & care == falsifying else _ALL
-        done += _GROUP
+        done += threads
         if models != 0:
             accel.atomic_store(last_alive, 0, done)
         accel.barrier()
@@ -73,7 +74,9 @@ def try_words(masks: Array, total: int, start: uint32, words: int, valid: uint32
 
 def quick_work(device: accel.protocol.Device) -> int:
     """How many clauses the device tries on a word in a few milliseconds."""
-    return 1 << (32 if is_wide(device) else 22 if is_lockstep(device) else 25)
+    if is_wide(device):
+        return min(device.compute_units, 128) << 25
+    return 1 << (22 if is_lockstep(device) else 25)
 
 
 class Enumeration(CompleteEngine):
@@ -90,7 +93,9 @@ class Enumeration(CompleteEngine):
         self._words = 1 << max(formula.variables - _WORD_BITS, 0)
         self._batch = power_of_two(max(quick_work(meter.backend.device) // self._total, _GROUP))
         # Words that die at once can be followed by words that meet every clause, so the batch cannot grow at will.
-        self._largest_batch = min(128 * self._batch, 1 << _PAGE_BITS - _WORD_BITS)
+        most = items_a_launch(meter.backend.device, _OPERATIONS_A_CLAUSE * self._total)
+        self._largest_batch = min(128 * self._batch, 1 << _PAGE_BITS - _WORD_BITS, max(most, 1024))
+        self._group = fitted_group(meter.backend.device, _GROUP)
         self.waiting = 0
 
     def restart(self, parcel: tuple[int, int] | None = None) -> None:
@@ -118,7 +123,7 @@ class Enumeration(CompleteEngine):
             if page != self._page:
                 make_masks.over(len(self._masks))(*self._clauses, self._total, self._variables, page, self._masks)
                 self._page = page
-            launch = try_words.over(max(power_of_two(words), 1024), group=_GROUP)
+            launch = try_words.over(max(power_of_two(words), 1024), group=self._group)
             launch(self._masks, self._total, first, words, valid, self._tally)
 
         models, earliest = self._meter.run_and_download(queue, self._tally)[:2].tolist()

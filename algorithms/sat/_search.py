@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import accel
 from accel import xp
 
-from .._devices import is_lockstep, is_wide, power_of_two
+from .._devices import fitted_group, is_lockstep, is_wide, items_a_thread, power_of_two
 from .._memory import require_room
 from . import _rounds
 from ._clause_steps import LITERAL_BITS, UNIT, Clauses
@@ -23,6 +23,8 @@ _SHORTENING = 3.3
 _WEIGHINGS = 4
 _MOST_PASSES = 100
 _GPU_THREADS, _GPU_GROUPS_A_UNIT, _GPU_WIDTH = 128, 10, 32768
+# So many of the heaviest nodes that count as light take a compute unit under a second.
+_GPU_NODES_A_UNIT = 256
 _NODES_A_SLOT = 32
 # With up to so many literals, the first spell can be given many wide rounds untried.
 _LIGHT = 1 << 14
@@ -33,12 +35,22 @@ _FIRST_ROUNDS, _MOST_ROUNDS = 30, 256
 
 def _shape_of_work(device: accel.protocol.Device) -> tuple[int, int, int]:
     """The threads of a group, the groups, and the nodes of a round."""
+    if device.max_loop_trips:
+        # A group for each node, so that no thread's trips add up over several.
+        return 32, 32 * device.compute_units, 32 * device.compute_units
     if is_wide(device):
-        return _GPU_THREADS, _GPU_GROUPS_A_UNIT * device.compute_units, _GPU_WIDTH
+        width = min(_GPU_WIDTH, _GPU_NODES_A_UNIT * device.compute_units)
+        return fitted_group(device, _GPU_THREADS), _GPU_GROUPS_A_UNIT * device.compute_units, width
     if is_lockstep(device):
         return 64, 32, 32
     # A lone thread sees each implication at once, so it needs the fewest passes.
     return 1, device.compute_units, 32 * device.compute_units
+
+
+def _trips_a_pass(formula: Formula, threads: int) -> int:
+    """Of one thread. Neighbours in a vector wait for the longest of their clauses, which may be read twice."""
+    usual = min(formula._longest, 4 * len(formula._codes) // len(formula))
+    return -(-len(formula) // threads) * (2 * usual + 3) + 2 * formula._longest + formula.variables // threads + 4
 
 
 def _fits_in_shared(formula: Formula, device: accel.protocol.Device) -> bool:
@@ -65,6 +77,11 @@ class Search(CompleteEngine):
         self._threads, groups, usual_width = _shape_of_work(device)
         if size > _HUGE and self._threads > 1:
             self._threads, groups = min(device.max_group_size, 1024), min(groups, device.compute_units)
+        passes = max(2, min(_MOST_PASSES, 16 * _HUGE // size))
+        if device.max_loop_trips:
+            # Larger groups give each thread fewer clauses, and a node that runs out of passes is taken up again.
+            self._threads = fitted_group(device, max(self._threads, power_of_two(size // 128)))
+            passes = max(2, min(passes, items_a_thread(device, _trips_a_pass(formula, self._threads))))
         in_shared = _fits_in_shared(formula, device)
         self._words = words = max(power_of_two(formula.variables // 16 + 2), 32)
         # In words. The stack, the children and the desks may each take this much.
@@ -72,6 +89,8 @@ class Search(CompleteEngine):
         desk = [] if in_shared else [(3, 32 * words), (power_of_two(len(formula)),)]
         self._groups = max(1, min(groups, room // max(sum(map(math.prod, desk)), 1)))
         self._width = width or max(1, min(usual_width, room // (8 * words)))
+        if device.max_loop_trips:
+            self._width = min(self._width, self._groups)
         self._slots, self._capacity = power_of_two(max(self._width, 32)), capacity
         self._rows = min(power_of_two(max(_NODES_A_SLOT * self._slots, 2 * formula.variables)), room // words)
         shapes = [(2, 2 * self._slots, words), *((self._groups, *shape) for shape in desk)]
@@ -92,7 +111,7 @@ class Search(CompleteEngine):
         self._tactics = Tactics(
             goal is Goal.FIRST,
             1 if goal is Goal.FIRST or size > _HUGE else _WEIGHINGS,
-            max(2, min(_MOST_PASSES, 16 * _HUGE // size)),
+            passes,
             np.uint32(power_of_two(formula.variables // 64 + 1) - 1),
         )
         # Large formulas start gently, since nothing is known yet about how long their nodes take.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import accel
 from accel import Array, float32, int32, xp
 
-from .._devices import is_lockstep, is_wide, power_of_two
+from .._devices import is_lockstep, is_wide, items_a_thread, power_of_two
 from .._memory import require_room
 from ._engine import Engine, Goal, Meter
 from ._formula import Formula
@@ -146,7 +146,9 @@ class Walkers(Engine):
             start_walks.over((walkers, clauses))(self._graph, len(formula), self._walks)
         # Walkers branch apart at once, so they are spread as thinly as the device allows.
         self._launch = walk.over(walkers, group=32 if is_wide(device) or is_lockstep(device) else 1)
-        self._flips, self._seed, self._spell = 8, seed, 0
+        # A flip goes twice through a clause, and once through the clauses of a variable.
+        self._most_flips = items_a_thread(device, 2 * formula._longest + 2 * int(np.diff(starts).max()) + 5)
+        self._flips, self._seed, self._spell = min(8, self._most_flips), seed, 0
 
     def advance(self, seconds: float) -> None:
         start = time.perf_counter()
@@ -156,4 +158,5 @@ class Walkers(Engine):
             signs = self._meter.download(self._walks.signs[int(false_counts.argmin())])
             self.model = signs[1 : self._variables + 1] == 0
         self._spell += 1
-        self._flips = max(1, int(self._flips * min(8, seconds / (time.perf_counter() - start))))
+        affordable = int(self._flips * min(8, seconds / (time.perf_counter() - start)))
+        self._flips = max(1, min(affordable, self._most_flips))

@@ -109,7 +109,7 @@ def test_a_wrong_or_overlapping_output_is_refused(backend):
 
 
 METHODS = {
-    "plain": lambda given, out: _products.plain_product.over(out.shape)(given, out),
+    "plain": _products.multiply_plainly,
     "groups": lambda given, out: _russians.multiply_in_groups(given, out, rows=4),
     "lanes": _russians.multiply_in_lanes,
     "tensor": lambda given, out: _tensor.multiply(given, out, _tensor.Layout(band=2)),

@@ -22,6 +22,6 @@ def run():
     _scan.total_spans_serially.over((2, 1), group=(1, 1))(_scan.Scan("sum", np.int32, False, False), keys, totals, 8)
     primitives.compact(keys[:20], keys[:20])
     counts = primitives.histogram(keys[:20], 100)
-    _histogram.count_in_groups.over(groups=2, group=256)(keys[:600], counts, None)
+    _histogram.count_in_groups.over(groups=2, group=256)(keys[:600], counts, None, 128)
     primitives.reduce_segments(keys[:100], accel.asarray([0, 3, 100]))
     primitives.random_integers(0, 10, 8, seed=1)

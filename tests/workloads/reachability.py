@@ -14,7 +14,7 @@ def run():
     # Two words of the inner axis, so that a table is built again while other threads may still be reading it.
     a, b, out = (BitMatrix.from_dense(np.ones((1, *shape))).words for shape in ((3, 33), (33, 5), (3, 5)))
     operands = _products.Operands(a, b, accel.asarray([[0, 0]], accel.int32), False)
-    _products.plain_product.over(out.shape)(operands, out)
+    _products.multiply_plainly(operands, out)
     _russians.multiply_in_groups(operands, out, rows=1)
     _russians.multiply_in_lanes(operands, out)
     _tensor.multiply(operands, out, _tensor.Layout(down=1, across=1, ahead=0))

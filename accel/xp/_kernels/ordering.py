@@ -13,7 +13,7 @@ from ..._copying import converted, dense, duplicate, is_small, reshaped
 from ..._language.helpers import function
 from ..._language.intrinsics import Const, global_id, unroll
 from ..._launch.kernel import kernel
-from ...primitives import _scan, _sort
+from ...primitives import _limits, _scan, _sort
 from ...primitives._arguments import position_dtype
 from ...primitives._compaction import keep_flagged
 from ...primitives._radix import Pairs
@@ -47,10 +47,11 @@ def cumulative(operation: str, x: Array, *, axis: int) -> Array:
         out = allocate(x._backend, x._shape, x._dtype)
         _scan.scan(reshaped(x, (length,)), views.flat(out), operation, inclusive=True)
         return out
-    if axis == 0 and x.size // length >= _MANY_COLUMNS:
+    how = _scan.Scan(operation, x._dtype.type, True, False)
+    if axis == 0 and x.size // length >= _MANY_COLUMNS and not _scan.needs_groups(how, length, x._backend):
         out = allocate(x.backend, x.shape, x.dtype)
         source, target = (reshaped(each, (length, x.size // length)).T for each in (x, out))
-        _scan.scan_by_kernels(_scan.Scan(operation, x.dtype.type, True, False), source, target, together=False)
+        _scan.scan_by_kernels(how, source, target, together=False)
         return out
     last = axis == len(x._shape) - 1
     lines = dense(x if last else moveaxis(x, axis, -1))
@@ -93,7 +94,13 @@ def rank_in_rows(places: Const[bool], x: Array, out: Array, length: int) -> None
 
 def _ranked(x: Array, places: bool) -> Array:
     out = allocate(x.backend, x.shape, INT64 if places else x.dtype)
-    rank_in_rows.over(x.size, group=64)(places, views.flat(dense(x)), views.flat(out), x.shape[-1])
+    length, group = x.shape[-1], min(64, x.backend.device.max_group_size)
+    whole = views.flat(dense(x)), views.flat(out)
+    # A comparison is about four operations.
+    step = length * max(1, _limits.most_operations(x.backend) // (4 * length * length))
+    for first in range(0, x.size, step):
+        rows = whole if step >= x.size else [views.along(each, 0, first, first + step) for each in whole]
+        rank_in_rows.over(rows[0].size, group=group)(places, *rows, length)
     return out
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -14,13 +15,15 @@ from ..._copying import converted, is_small, reshaped
 from ..._language.helpers import function
 from ..._language.intrinsics import barrier, global_id, group_id, load, local_id, private, shared, store, unroll
 from ..._launch.kernel import kernel
-from ...primitives._arguments import works_in_groups
+from ...primitives import _limits
 from . import reducing
 
 # A group of 256 threads makes a square tile of the result, each thread 8 by 8 of it, from 8 of the depth at a time.
 _TILE, _DEPTH, _THREADS = 128, 8, 256
 # With fewer results than this, a thread for each would leave most of a GPU idle.
 _FEW_RESULTS = 1 << 14
+# The operations for a term of float32 where each thread loads its own factors. In tiles it is one.
+_PLAIN_COST = 8
 
 
 @kernel
@@ -89,6 +92,30 @@ def _padded(x: Array) -> Array:
     return padded
 
 
+def _multiply_at_once(a: Array, b: Array, in_tiles: bool) -> Array:
+    (count, rows, _), columns = a.shape, b.shape[2]
+    out = allocate(a.backend, (count, rows, columns), a.dtype)
+    if in_tiles:
+        tiles = (count, -(-rows // _TILE), -(-columns // _TILE))
+        multiply_tiles.over(groups=tiles, group=(1, 1, _THREADS))(_padded(a.mT), _padded(b), out)
+    else:
+        multiply_plainly.over(out.size)(views.loose(a), views.loose(b), views.flat(out))
+    return out
+
+
+def _piece(whole: layout.Shape, in_tiles: bool, like: Array) -> layout.Shape:
+    """The matrices, rows, columns and depth of a product that is short enough for one launch."""
+    count, rows, columns, depth = whole
+    depth = min(depth, _limits.most_trips(like.backend))
+    unit, cost = (_TILE, 1) if in_tiles else (1, _PLAIN_COST)
+    # Small GPUs have few units for 64-bit arithmetic.
+    cost *= max(depth, 1) * unit * unit * (4 if like.dtype.itemsize == 8 else 1)
+    most, down, across = max(1, _limits.most_operations(like.backend) // cost), -(-rows // unit), -(-columns // unit)
+    while down * across > most:
+        down, across = (-(-down // 2), across) if down >= across else (down, -(-across // 2))
+    return min(count, most // (down * across)), min(rows, down * unit), min(columns, across * unit), depth
+
+
 def _multiply_stacks(a: Array, b: Array) -> Array:
     (count, rows, depth), columns = a.shape, b.shape[2]
     results = count * rows * columns
@@ -98,14 +125,18 @@ def _multiply_stacks(a: Array, b: Array) -> Array:
         and ((results < _FEW_RESULTS and min(rows, columns) < 32) or columns == 1)
     ):
         return reducing.reduce("sum", a[:, :, None] * b.mT[:, None], axes=(3,), dtype=a.dtype)
+    device, size = a.backend.device, a.dtype.itemsize
+    fits = device.max_group_size >= _THREADS and 4 * _DEPTH * _TILE * size <= device.shared_memory
+    pays = device.supports("gpu") and min(rows, columns) >= 32 and depth >= _DEPTH and not is_small(results)
+    whole, in_tiles = (count, rows, columns, depth), fits and pays
+    piece = _piece(whole, in_tiles, a)
+    if piece == whole:
+        return _multiply_at_once(a, b, in_tiles)
     out = allocate(a.backend, (count, rows, columns), a.dtype)
-    tile_bytes = 4 * _DEPTH * _TILE * a.dtype.itemsize
-    fits = works_in_groups(a.backend) and tile_bytes <= a.backend.device.shared_memory
-    if fits and min(rows, columns) >= 32 and depth >= _DEPTH and not is_small(results):
-        tiles = (count, -(-rows // _TILE), -(-columns // _TILE))
-        multiply_tiles.over(groups=tiles, group=(1, 1, _THREADS))(_padded(a.mT), _padded(b), out)
-    else:
-        multiply_plainly.over(results)(views.loose(a), views.loose(b), views.flat(out))
+    cuts = ([slice(k, min(k + step, end)) for k in range(0, end, step)] for end, step in zip(whole, piece, strict=True))
+    for items, down, across, inner in itertools.product(*cuts):
+        part = _multiply_at_once(a[items, down, inner], b[items, inner, across], in_tiles)
+        out[items, down, across] = out[items, down, across] + part if inner.start else part
     return out
 
 

@@ -17,15 +17,15 @@ from ..._arrays.array import Array
 from ..._base.dtypes import INT64, DType, part_dtype
 from ..._copying import converted, dense, is_small, reshaped
 from ..._language.helpers import function
-from ..._language.intrinsics import Const, barrier, global_id, group_id, local_id, shared, unroll
+from ..._language.intrinsics import Const, barrier, global_id, group_id, group_size, local_id, shared, unroll
 from ..._launch.kernel import Kernel, kernel
-from ...primitives._arguments import works_in_groups
+from ...primitives._limits import group_threads, works_in_groups
 from . import complex_algebra, real
 from .mapping import evaluate, separate
 
-_THREADS = 256
-# What a group takes: enough to hide its start and end, and few enough for the last groups to leave little idle.
-_SPAN = 64 * _THREADS
+# What each thread of a group takes: enough to hide the group's start and end, and few enough for the last groups to
+# leave little idle.
+_ITEMS = 64
 # What a thread takes, between which the choice is for this many threads in all.
 _LEAST_STRAND, _MOST_STRAND, _ENOUGH_THREADS = 16, 256, 1 << 18
 _ELEMENTWISE = {
@@ -92,18 +92,18 @@ def reduce_strands(how: Const[Reduction], source: Any, target: Any, length: int,
 @kernel
 def reduce_spans(how: Const[Reduction], source: Any, target: Any, length: int, spans: int) -> None:
     """A group takes a span of a row."""
-    thread, dtype = local_id(0), target[0].dtype
+    thread, threads, dtype = local_id(0), group_size(0), target[0].dtype
     row, span = divmod(group_id(0), spans)
-    start, first = row * length, span * _SPAN
-    count = min(_SPAN, length - first)
-    partial = shared(_THREADS * how.parts, dtype), shared(_THREADS, np.int64) if how.finds else None
+    start, first = row * length, span * (_ITEMS * threads)
+    count = min(_ITEMS * threads, length - first)
+    partial = shared(threads * how.parts, dtype), shared(threads, np.int64) if how.finds else None
     if thread < count:
         total = _term(how, source, dtype, start + first + thread, first + thread)
-        for k in unroll(range(1, (count - 1 - thread) // _THREADS + 1), by=9):
-            place = first + thread + k * _THREADS
+        for k in unroll(range(1, (count - 1 - thread) // threads + 1), by=9):
+            place = first + thread + k * threads
             total = _join(how, total, _term(how, source, dtype, start + place, place))
         _keep(how, partial, thread, total)
-    half = _THREADS // 2
+    half = threads // 2
     while half:
         barrier()
         if thread < half and thread + half < count:
@@ -151,16 +151,16 @@ def reduce(name: str, x: Array, *, axes: tuple[int, ...], dtype: DType) -> Array
     if x._dtype != dtype and (is_small(x.size) or dtype != part_dtype(dtype)):
         x = converted(x, dtype)
     x, length, columns = _lined_up(x, axes)
-    places = None
+    places, threads = None, group_threads(backend)
     while True:
         how, by_strands, by_spans = _prepared(name, x._dtype, dtype, places is not None)
         in_spans = columns == 1 and length > 64 and (length >= 2048 or lines <= 1024) and works_in_groups(backend)
-        left = -(-length // _SPAN) if in_spans else _strands(lines, length, columns)
+        left = -(-length // (_ITEMS * threads)) if in_spans else _strands(lines, length, columns)
         source = views.flat(x), places
         x = allocate(backend, (lines * left,), dtype)
         places = allocate(backend, x._shape, INT64) if finds else None
         if in_spans:
-            by_spans.over(groups=lines * left, group=_THREADS)(how, source, (views.flat(x), places), length, left)
+            by_spans.over(groups=lines * left, group=threads)(how, source, (views.flat(x), places), length, left)
         else:
             by_strands.over(lines * left)(how, source, (views.flat(x), places), length, columns, left)
         if left == 1:
