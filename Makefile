@@ -8,7 +8,7 @@ WITH := .venv/installed-with-
 # Python keeps the bytecode of what it imports, which is a small part of what pip would compile.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint docs bench hooks
+.PHONY: demo test test-drivers test-all lint docs bench hooks
 
 demo: $(WITH)$(BACKENDS)
 	$(BIN)/accel demo
@@ -16,9 +16,19 @@ demo: $(WITH)$(BACKENDS)
 test: $(WITH)test,$(EXTRAS)
 	$(BIN)/pytest -n auto --maxprocesses 8 $(ARGS)
 
-# With every slow case, and PyTorch. It takes hours on two cores.
+# On other OpenCL drivers, which tools/driver.sh installs: the protocol, the language, random kernels and the commands.
+DRIVERS ?= pocl7 intel
+ON_DRIVERS := tests/backends/test_conformance.py tests/backends/test_drivers.py tests/backends/test_readme_commands.py \
+	tests/cli/test_check.py tests/language tests/differential/test_random_kernels.py
+test-drivers: $(WITH)test,$(EXTRAS)
+	for driver in $(DRIVERS); do \
+		tools/driver.sh $$driver $(BIN)/pytest -n auto --maxprocesses 8 --backend opencl -k opencl $(ON_DRIVERS) $(ARGS) || exit; \
+	done
+
+# Every slow case, with PyTorch, and on every driver. It takes hours on two cores.
 test-all:
 	$(MAKE) test EXTRAS=$(EXTRAS),cpu,pytorch ARGS="--slow $(ARGS)"
+	$(MAKE) test-drivers EXTRAS=$(EXTRAS),cpu,pytorch DRIVERS="pocl7 intel rusticl small" ARGS=--slow
 
 lint: $(WITH)test,$(EXTRAS)
 	$(BIN)/ruff check .

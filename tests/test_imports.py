@@ -120,6 +120,8 @@ def an_algorithm_uses_another_only_as_declared(source):
     own = part_of(source.module, ALGORITHMS)
     for module, name in imports(source) if within(source.module, ALGORITHMS) else ():
         is_declared = module == f"{ALGORITHMS}.{BUILDS_ON.get(own)}"
+        # The self-test runs them all.
+        is_declared |= source.module == f"{ALGORITHMS}._samples" and "._" not in module
         if part_of(module, ALGORITHMS) not in (None, own) and not (is_declared and _is_exported(module, name)):
             yield f"{module}: {name}"
 

@@ -5,6 +5,7 @@ import dataclasses
 import importlib.util
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -93,13 +94,36 @@ def test_each_is_launched_and_runs_clean_in_checked_mode(name, checked_launches)
     assert kernels_of(sources(*workload(name).FOLDERS)) - launched == set(), f"launch these in workloads/{name}.py"
 
 
-@pytest.mark.parametrize("capability", [pytest.param(75, marks=pytest.mark.slow), 90])
-def test_their_cuda_compiles(launches, capability, nvrtc):
-    dialect = dataclasses.replace(dialects.cuda(capability), offset_buffers=True)
+# Extensions that these GPUs' own drivers list. Each command builds kernel.cl, with no such GPU.
+_EXTENSIONS = ["cl_khr_fp64", "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"]
+OTHER_GPUS = {
+    "gfx906": (_EXTENSIONS, "clang-15 -x cl -target amdgcn-amd-amdhsa -mcpu=gfx906 -nogpulib -S kernel.cl {}"),
+    "xe": (
+        [*_EXTENSIONS, "cl_intel_subgroups", "cl_intel_required_subgroup_size", "cl_khr_subgroup_shuffle"],
+        "ocloc compile -file kernel.cl -device pvc -options '{}'",
+    ),
+}
+
+
+@pytest.mark.parametrize("gpu", [90, *(pytest.param(each, marks=pytest.mark.slow) for each in (75, *OTHER_GPUS))])
+def test_they_compile_for_a_gpu(launches, gpu, request, tmp_path, missing_tool):
+    if gpu in OTHER_GPUS:
+        extensions, command = OTHER_GPUS[gpu]
+        if not shutil.which(command.split()[0]):
+            missing_tool(f"{command.split()[0]} is missing")
+        dialect = dialects.opencl(extensions, gpu=True, subgroups=gpu == "xe")
+    else:
+        dialect = dataclasses.replace(dialects.cuda(gpu), offset_buffers=True)
     for launch in launches:
         program, _ = translating._program(specialised(launch, dialect).kernel, dialect)
-        symbol, image = nvrtc.build(program, capability)
-        assert symbol.decode() == program.name and image.startswith(b"\x7fELF")
+        if gpu in OTHER_GPUS:
+            (tmp_path / "kernel.cl").write_text(program.source)
+            words = shlex.split(command.format(" ".join(program.options)))
+            done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+        else:
+            symbol, image = request.getfixturevalue("nvrtc").build(program, gpu)
+            assert symbol.decode() == program.name and image.startswith(b"\x7fELF")
 
 
 @pytest.fixture

@@ -20,4 +20,5 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: .ci/run --slow
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/run --all

@@ -19,6 +19,7 @@ from .._base.errors import AccelError
 _COMMANDS = {
     "devices": "accel._cli.devices",
     "demo": "accel._cli.demo",
+    "check": "accel._cli.check",
     "cache": "accel._cli.cache",
     "life": "accel.algorithms.life._command",
     "cells": "accel.algorithms.cells._command",

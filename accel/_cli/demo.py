@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
+import numpy as np
 import typer
 from rich.console import Console
 from rich.markup import escape
@@ -15,6 +16,7 @@ import accel
 _SHAPE = (768, 1024)
 _ITERATIONS = 64
 _ONE = 1 << 12
+_GROUP = 64
 
 
 @accel.kernel
@@ -30,6 +32,16 @@ def mandelbrot(counts: accel.Array, limit: int) -> None:
     counts[row, column] = n
 
 
+@accel.kernel
+def total_runs(counts: accel.Array) -> None:
+    """Drivers go wrong most often where threads work together, so the answer passes through a barrier and subgroups."""
+    i, lane = accel.global_id(0), accel.local_id(0)
+    tile = accel.shared(_GROUP, accel.int32)
+    tile[lane] = counts[i]
+    accel.barrier()
+    counts[i] = accel.subgroup_sum(tile[_GROUP - 1 - lane])
+
+
 def _measure(backend: accel.Backend) -> tuple[Any, float]:
     counts = accel.xp.zeros(_SHAPE, dtype=accel.int32, device=backend)
     times: list[float] = []
@@ -40,11 +52,13 @@ def _measure(backend: accel.Backend) -> tuple[Any, float]:
         mandelbrot.over(_SHAPE)(counts, _ITERATIONS)
         backend.synchronize()
         times.append(time.perf_counter() - start)
-    return counts.to_numpy(), min(times[1:])
+    totals = accel.xp.reshape(counts[_SHAPE[0] // 3], (-1,), copy=True)
+    total_runs.over(totals.size, group=_GROUP)(totals)
+    return np.append(counts.to_numpy(), totals.to_numpy()), min(times[1:])
 
 
 def command() -> None:
-    """Run one kernel on every backend that works, and compare the answers and the speed."""
+    """Run two kernels on every backend that works, and compare the answers and the speed."""
     results = {name: _measure(accel.get_backend(name)) for name in accel.available_backends()}
     expected, slowest = results["numpy"]
     table = Table("backend", "device", "answer", title=f"One Mandelbrot kernel, {_SHAPE[1]}x{_SHAPE[0]} threads")

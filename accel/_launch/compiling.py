@@ -95,7 +95,7 @@ class Compiler:
         if (group_limit := queue.extensions.group_limit) and not grid.explicit_group:
             check_group(
                 arguments.kernel,
-                artifact.program.group,
+                grid.group,
                 group_limit(compiled),
                 f"its code for {queue.device.name} allows",
             )

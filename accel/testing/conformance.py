@@ -2,7 +2,7 @@
 
     from accel.testing.conformance import *
 
-and run it with `pytest --accel-backend NAME`.
+and run it with `pytest --accel-backend NAME`. `accel check` runs them too, so they do not import pytest.
 """
 
 from __future__ import annotations
@@ -12,8 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_raises
 
 import accel
 from accel import Array, Backend, xp
@@ -79,10 +78,13 @@ def test_bytes_move_at_any_offset(accel_backend: Backend) -> None:
     assert_array_equal(_read(accel_backend, other, 2, 8), expected[3:11])
 
 
-@pytest.mark.parametrize("dtype", list(SUPPORTED), ids=str)
-def test_every_dtype_arrives_as_array_and_as_argument(accel_backend: Backend, dtype: Any) -> None:
-    if dtype == np.float64 and not accel_backend.device.supports("float64"):
-        pytest.skip("the device lacks float64")
+def test_every_dtype_arrives_as_array_and_as_argument(accel_backend: Backend) -> None:
+    for dtype in SUPPORTED:
+        if dtype != np.float64 or accel_backend.device.supports("float64"):
+            _pass_limits(dtype)
+
+
+def _pass_limits(dtype: Any) -> None:
     limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype) if dtype.kind != "b" else None
     data = np.array([limits.min, limits.max, 0] if limits else [False, True, False], dtype)
     values = accel.asarray(data)
@@ -133,8 +135,7 @@ def test_a_dropped_buffer_outlasts_its_queued_work(accel_backend: Backend) -> No
 
 
 def test_it_survives_a_request_that_cannot_fit(accel_backend: Backend) -> None:
-    with pytest.raises(accel.OutOfMemoryError):
-        xp.empty(accel_backend.device.memory + 1, dtype=xp.uint8)
+    assert_raises(accel.OutOfMemoryError, xp.empty, accel_backend.device.memory + 1, dtype=xp.uint8)
     assert xp.ones(2, dtype=xp.int32).to_numpy().tolist() == [1, 1]
 
 

@@ -18,7 +18,8 @@ class Quirk(NamedTuple):
     passes: tuple[str, ...] = ()
     # What the driver claims, but accel must not use.
     distrusts: str = ""
-    has_private_arrays_on_stack: bool = False
+    # The share of a thread's stack that a group's private arrays may take.
+    stack_share: float = 0
     max_loop_trips: int = 0
 
 
@@ -35,7 +36,7 @@ QUIRKS = (
         _POCL,
         "3.1",
         "Private arrays past the end of a thread's stack end the process.",
-        has_private_arrays_on_stack=True,
+        stack_share=1 / 2,
     ),
     Quirk(
         _POCL + r"(?!.*PoCL [1-6]\.)",
@@ -54,7 +55,7 @@ QUIRKS = (
         _INTEL_CPU,
         "2026.2",
         "Private arrays past the end of a thread's stack end the process.",
-        has_private_arrays_on_stack=True,
+        stack_share=1 / 2,
     ),
     Quirk(
         r"\| llvmpipe",
@@ -68,6 +69,9 @@ QUIRKS = (
         "Mesa 22.3",
         "It gives 32 as the largest group of kernels that take more.",
         distrusts="group_limit",
+    ),
+    Quirk(
+        r"\| llvmpipe", "Mesa 22.3", "Private arrays, a vector's worth at once, overflow the stack.", stack_share=1 / 16
     ),
     Quirk(
         r"^NVIDIA CUDA",
@@ -97,6 +101,6 @@ def for_dialect(dialect: Dialect, quirks: list[Quirk]) -> Dialect:
 
 
 def for_device(device: Device, quirks: list[Quirk]) -> Device:
-    is_on_stack = any(quirk.has_private_arrays_on_stack for quirk in quirks)
+    share = max((quirk.stack_share for quirk in quirks), default=0)
     trips = max((quirk.max_loop_trips for quirk in quirks), default=0)
-    return dataclasses.replace(device, private_memory=_stack_bytes() // 2 * is_on_stack, max_loop_trips=trips)
+    return dataclasses.replace(device, private_memory=int(_stack_bytes() * share), max_loop_trips=trips)

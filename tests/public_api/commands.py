@@ -126,6 +126,7 @@ def runs():
     yield from _outcome("sat", "unsat.cnf --json", "if unsatisfiable")
     yield from _outcome("sat", "sat.cnf --timeout 0 --json", "if unknown")
     yield from _outcome("cache", "", "on success")
+    yield from _outcome("check", "--only events --json", "on success")
     # One that works and one that does not, on every machine.
     with mock.patch.object(selection, "names", lambda: ["numpy", "missing"]):
         for default in ("numpy", "missing"):

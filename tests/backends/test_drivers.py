@@ -1,0 +1,121 @@
+"""Kernels fit themselves to a driver's limits, or are refused. `tools/driver.sh` runs these on other drivers."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import accel
+from accel import dialects, xp
+from tests.xp.bare import Bare
+
+
+def limited(backend, group_limit=None, **limits):
+    bare = Bare(backend)
+    bare.device = dataclasses.replace(bare.device, **limits)
+    if group_limit:
+        bare.group_limit = lambda compiled: group_limit
+    return accel.use(bare)
+
+
+@accel.kernel
+def places(out):
+    y, x = accel.global_id()
+    out[y, x] = 100 * y + x, *accel.group_size(), *accel.group_id()
+
+
+@accel.kernel
+def flat(out):
+    y, x = accel.global_id()
+    out[y, x] = 100 * y + x
+
+
+@accel.kernel
+def hoard(size: accel.Const[int], x):
+    own, i = accel.private(size, accel.int32), accel.global_id(0)
+    for k in range(size):
+        own[k] = k + i
+    x[i] = own[(x[i] * 7 + 5) % size]
+
+
+@pytest.mark.parametrize(("limits", "group"), [({"max_group_size": 64}, (2, 32)), ({"max_group_size": 20}, (1, 16))])
+def test_default_groups_shrink_to_the_devices_limit(backend, limits, group):
+    rows, columns = np.indices((9, 70))
+    with limited(backend, **limits):
+        for _ in range(2):
+            places.over((9, 70))(out := xp.zeros((9, 70, 5), dtype=xp.int32))
+            flat.over((9, 70))(plain := xp.zeros((9, 70), dtype=xp.int32))
+        with pytest.raises(
+            accel.LaunchError, match=f"groups of 128 threads, but the limit on .* is {limits['max_group_size']}"
+        ):
+            flat.over((9, 70), group=(4, 32))(plain)
+    expected = np.broadcast_arrays(100 * rows + columns, *group, rows // group[0], columns // group[1])
+    assert_array_equal(out.to_numpy(), np.stack(expected, -1))
+    assert_array_equal(plain.to_numpy(), expected[0])
+
+
+def test_default_groups_shrink_to_the_built_kernels_limit(backend):
+    with limited(backend, group_limit=48):
+        places.over((9, 70))(out := xp.zeros((9, 70, 5), dtype=xp.int32))
+    assert out.to_numpy()[8, 69].tolist() == [869, 1, 32, 8, 2]
+
+
+def test_private_arrays_shrink_a_default_group_and_else_are_refused(backend):
+    with limited(backend, private_memory=4096):
+        hoard.over(100)(64, x := xp.ones(100, dtype=xp.int32))
+        assert_array_equal(x.to_numpy(), 12 + np.arange(100))
+        with pytest.raises(accel.LaunchError, match=r"has room for the private arrays of 16\. Pass a smaller group"):
+            hoard.over(100, group=32)(64, x)
+        with pytest.raises(accel.LaunchError, match=r"needs 8192 bytes of private memory for a thread, but .* is 4096"):
+            hoard.over(100)(2048, x)
+
+
+@pytest.mark.parametrize("size", [8192, 1 << 18])
+def test_a_large_private_array_works_or_is_refused_but_never_ends_the_process(backend, size):
+    if backend.dialect is None:
+        pytest.skip("the interpreter has no stack to overflow")
+    try:
+        hoard.over(300)(size, x := xp.ones(300, dtype=xp.int32))
+    except accel.LaunchError as error:
+        assert size > 8192 and "private memory" in str(error)
+    else:
+        assert_array_equal(x.to_numpy(), 12 + np.arange(300))
+
+
+def test_a_long_loop_is_right_or_a_fault(backend):
+    @accel.kernel
+    def churn(trips: int, out):
+        state = accel.uint32(1)
+        for k in range(trips):
+            state = state * 3 + k
+        out[0] = state
+
+    for trips in (100, 70_000 if backend.dialect else 300):
+        out, expected = xp.zeros(1, dtype=xp.uint32), 1
+        for k in range(trips):
+            expected = (expected * 3 + k) % 2**32
+        churn.over(1)(trips, out)
+        if 0 < backend.device.max_loop_trips < trips:
+            with pytest.raises(accel.KernelFault, match="the driver has ended a loop early"):
+                int(out)
+        else:
+            assert int(out) == expected
+
+
+def test_subgroups_are_used_only_if_the_probe_finds_them_right(backend):
+    if not backend.name.startswith("opencl"):
+        pytest.skip("this is about the opencl backend")
+    from accel.backends.opencl import _subgroups
+
+    def with_helpers(shuffle):
+        # These need no extension, and give just what the probe asks for.
+        ballot = "static inline u32 accel_ballot(u32 a) { return 0x49249249u << (get_global_id(0) / 32 % 3); }"
+        helpers = {"shuffle": f"static inline u32 accel_shuffle(u32 a, u32 b) {{ {shuffle} }}", "ballot": ballot}
+        return dataclasses.replace(dialects.opencl(()), helpers=helpers)
+
+    of_lane = "u32 i = (get_global_id(0) & ~{0}) + (b & {0}); return i * i;"
+    verdicts = [_subgroups.work(backend, with_helpers(text)) for text in (of_lane.format(31), of_lane.format(15), "?")]
+    assert verdicts == [True, False, False]
+    if backend.device.platform == "Intel(R) OpenCL":
+        assert backend.device.supports("subgroups")
