@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import struct
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -115,7 +116,7 @@ def constant_key(value: Any, read: Mapping[type, Sequence[str]] | None = None) -
         others = {other: names for other, names in read.items() if other is not cls}
         return constant_key(value, others), *(_attribute_key(value, name, others) for name in read[cls])
     if isinstance(value, float | np.floating):
-        return cls, float(value).hex()
+        return cls, struct.pack("d", value)
     if is_record(value):
         return cls, *(constant_key(item, read) for item in items(value))
     if cls is np.iinfo:

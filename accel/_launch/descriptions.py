@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import builtins
 import dataclasses
 import enum
 import functools
 import hashlib
 import inspect
+import struct
 import sys
 import types
 from typing import Any
@@ -34,8 +36,9 @@ class Describer:
     """It numbers the objects that it meets. Where two descriptions are equal, so are the roles of those objects."""
 
     def __init__(self) -> None:
-        self.objects: list[Any] = []
-        self.places: dict[int, int] = {}
+        # A program can change Python's built-in names too.
+        self.objects: list[Any] = [vars(builtins)]
+        self.places = {id(vars(builtins)): 0}
 
     def copy(self) -> Describer:
         other = Describer()
@@ -43,7 +46,12 @@ class Describer:
         return other
 
     def digest(self, value: Any) -> bytes:
-        return hashlib.sha256(repr(self._describe(value)).encode()).digest()
+        try:
+            return hashlib.sha256(repr(self._describe(value)).encode()).digest()
+        except (
+            Exception
+        ) as error:  # This looks at more than a translation does, such as annotations that it never needs.
+            raise UnstableError from error
 
     def _place(self, value: object) -> int:
         if (place := self.places.setdefault(id(value), len(self.objects))) == len(self.objects):
@@ -55,7 +63,11 @@ class Describer:
         if value is None or value is ... or value is NotImplemented or cls in (bool, str, bytes, range):
             return value
         if value is MISSING or cls in (int, float):
-            return ("missing",) if value is MISSING else (cls.__name__, value.hex() if cls is float else hex(value))
+            return (
+                ("missing",)
+                if value is MISSING
+                else (cls.__name__, struct.pack("d", value) if cls is float else hex(value))
+            )
         if cls in (tuple, frozenset):
             return cls.__name__, *map(self._describe, value if cls is tuple else sorted(value, key=repr))
         if issubclass(cls, np.dtype | np.generic | np.iinfo | np.finfo) and is_fixed(cls.__module__):
@@ -110,7 +122,7 @@ class Describer:
                     name for name, found in members.items() if not isinstance(found, functools.cached_property)
                 )
                 return self._describe(type(value)), self._describe(records.items(value)), own
-        raise UnstableError(value)
+        raise UnstableError
 
     def _class(self, cls: Any) -> object:
         """Which members it has, and all that makes an instance. A member that a kernel uses is a read of its own."""

@@ -96,6 +96,8 @@ def _tensor_view(queue: Queue, tensor: ForeignArray) -> Array:
     # The launch has ended when it returns, so the view need not keep the tensor alive, and can serve later ones.
     key = id(queue), tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.is_neg()
     if (view := _tensor_views.get(key)) is None:
+        if tensor.numel() and not tensor.untyped_storage().nbytes():
+            raise LaunchError("is a tensor whose storage has been freed.")
         if len(_tensor_views) >= _MOST_TENSOR_VIEWS:
             _tensor_views.clear()
         view = _tensor_views[key] = _view(queue, np.asarray(_Alias(tensors.on_host(tensor), None)))

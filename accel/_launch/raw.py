@@ -80,7 +80,11 @@ class RawKernel:
         )
         return functools.partial(self._launch, checked, plans, fallback)
 
-    def _launch(self, grid: Grid, plans: Plans, fallback: Callable[..., None] | None, *args: Any) -> None:
+    def _launch(
+        self, grid: Grid, plans: Plans, fallback: Callable[..., None] | None, /, *args: Any, **keywords: Any
+    ) -> None:
+        if keywords:
+            raise LaunchError(f"'{self._name}' is C, and takes its arguments in order, not by name.")
         for launcher in plans.recent:
             if launcher(grid, args):
                 return

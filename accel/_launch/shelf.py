@@ -105,7 +105,7 @@ class Shelf:
                 if (place := describer.places.get(id(holder))) is not None:
                     stored.append((how, place, name, is_live, describer.digest(value)))
                 elif is_live or not is_fixed(_module_of(holder)):
-                    raise UnstableError(holder)
+                    raise UnstableError
             if self._key:
                 entries = [(stored, pickle.dumps(artifact)), *self._entries][:_MOST_ARTIFACTS]
                 disk_cache.store(self._key, pickle.dumps(entries))

@@ -16,9 +16,11 @@ _unchecked: dict[str, int] = {}
 
 
 def folder() -> str:
+    if chosen := os.environ.get("ACCEL_CACHE_DIR"):
+        return chosen
     import platformdirs
 
-    return os.environ.get("ACCEL_CACHE_DIR") or platformdirs.user_cache_dir("accel", appauthor=False)
+    return platformdirs.user_cache_dir("accel", appauthor=False)
 
 
 def limit() -> int:

@@ -205,6 +205,9 @@ def _after_fork() -> None:
     """A driver's threads do not survive a fork, and waiting for them would hang."""
     global _lock
     _lock = threading.RLock()
+    # A new thread may get the id of one that was not forked.
+    for thread in observers.keys() - {threading.get_ident()}:
+        del observers[thread]
     for queue in _queues.values():
         queue.is_lost = not queue.extensions.survives_fork
         queue.faults.lock = threading.RLock()

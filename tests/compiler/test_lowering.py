@@ -1,5 +1,6 @@
 """The front end's IR suits every target, and a helper is translated once."""
 
+import math
 from unittest import mock
 
 import numpy as np
@@ -135,3 +136,24 @@ def test_a_fault_in_a_clone_shows_its_own_caller(quick_backend):
 
     with pytest.raises(accel.KernelFault, match=r"element\(x, i \+ 5\)\n.*helper 'element'\n +return x\[place\]"):
         twice.over(1)(xp.zeros(2), xp.zeros(2))
+
+
+class Measured(float):
+    error = 0.0
+
+
+def test_equal_constants_that_can_be_told_apart_share_no_clone(quick_backend):
+    rough, fine, pair, same_pair = Measured(1), Measured(1), (1, 2), (*[1], 2)
+    rough.error, negative_nan = 0.5, -math.nan
+
+    @accel.function
+    def facts(measured, first, second, sign):
+        return measured.error, first is second, math.copysign(1, sign)
+
+    @accel.kernel
+    def tell(out):
+        out[0], out[1] = facts(fine, pair, pair, math.nan), facts(rough, pair, pair, math.nan)
+        out[2], out[3] = facts(fine, pair, same_pair, math.nan), facts(fine, pair, pair, negative_nan)
+
+    tell.over(1)(out := xp.zeros((4, 3)))
+    assert out.to_numpy().tolist() == [[0, 1, 1], [0.5, 1, 1], [0, 0, 1], [0, 1, -1]]

@@ -208,3 +208,20 @@ def test_the_functional_form_under_vmap(jax, axes):
     mapped = jax.vmap(wide_total.over(4, group=4).functional, axes)
     for function in (mapped, jax.jit(mapped), jax.vmap(jax.jit(wide_total.over(4, group=4).functional), axes)):
         assert_array_equal(function(*args)[0], 1 + 10 * x.sum(axis=1, keepdims=True))
+
+
+def test_a_tensor_is_seen_anew_whenever_its_memory_or_layout_changes(quick_backend):
+    torch = pytest.importorskip("torch")
+
+    @accel.kernel
+    def count(x):
+        x[accel.global_id(0)] += 1 + accel.global_id(0)
+
+    x = torch.zeros(6)
+    for view in (x[:3], x[:3], x[::2], x[3:], x.view(torch.int32)[:0]):
+        count.over(len(view))(view)
+    assert x.tolist() == [3, 4, 8, 1, 5, 3]
+    y = torch.zeros(6)
+    y.untyped_storage().resize_(0)
+    with pytest.raises(accel.LaunchError, match="storage has been freed"):
+        count.over(6)(y)

@@ -3,6 +3,7 @@
 Each process here is a fresh import of the user's files. The expected result comes from running them as plain Python.
 """
 
+import builtins
 import importlib
 import itertools
 import linecache
@@ -124,6 +125,13 @@ EDITS = {
     "a cached property": ("self.gain * self.gain", "self.gain + self.gain"),
     "an enumeration": ("BLUE = 2", "BLUE = 3"),
 }
+UNREADABLE = """
+@dataclasses.dataclass(frozen=True)
+class Typed(Settings):
+    weights: "NDArray[np.float64]" = 0
+
+SETTINGS = Typed()
+"""
 _numbers = itertools.count()
 
 
@@ -190,6 +198,33 @@ def test_a_global_that_comes_to_hide_a_built_in(project):
     program = project.load()
     program.abs = program.lib.another
     assert project.run(program)[0] != before
+
+
+def test_a_global_that_comes_to_hide_a_built_in_after_the_first_launch(project):
+    program = project.load()
+    before, _ = project.run(program)
+    program.abs = program.lib.another
+    assert project.run(program)[0] != before
+
+
+def test_a_built_in_of_the_programs_own(project, monkeypatch):
+    project.edit(project.helpers, "i + by + OFFSET", "i + by + EVERYWHERE")
+    for value in (1, 2):
+        monkeypatch.setattr(builtins, "EVERYWHERE", value, raising=False)
+        assert project.run()[1]
+
+
+def test_whether_two_equal_constants_are_one_object(project):
+    project.edit(project.helpers, "i + by + OFFSET", "i + (FIRST is SECOND)")
+    project.edit(project.helpers, "HIDDEN = 2", "HIDDEN = 2\nFIRST = (1, 2)\nSECOND = FIRST")
+    before, _ = project.run()
+    project.edit(project.helpers, "SECOND = FIRST", "SECOND = tuple(list(FIRST))")
+    assert project.run()[0] != before
+
+
+def test_an_annotation_that_cannot_be_read_and_is_not_needed(project):
+    project.edit(project.helpers, "SETTINGS = Settings(gain=5)", UNREADABLE)
+    assert project.run()[1]
 
 
 def test_a_special_method_that_a_record_gains(project):

@@ -61,10 +61,10 @@ def _names_in(code: types.CodeType) -> set[str]:
     return set(code.co_names).union(*(_names_in(inner) for inner in code.co_consts if isinstance(inner, type(code))))
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     """Whether a value can neither change nor run any of the user's code."""
     if type(value) is tuple:
-        return all(map(_is_plain, value))
+        return all(map(is_plain, value))
     return value is None or type(value) in (bool, int, float, str) or is_dtype(value) or isinstance(value, np.generic)
 
 
@@ -80,7 +80,7 @@ def _follows_from_fields(record: Any, getter: Any) -> bool:
         own = {*dir(record), *getter.__globals__}
         names -= {"math", *(name for name in dir(math) if name not in own)}
     outside = getter.__closure__ or getter.__defaults__ or any(name in getter.__globals__ for name in names)
-    return not outside and names <= allowed and all(map(_is_plain, records.items(record)))
+    return not outside and names <= allowed and all(map(is_plain, records.items(record)))
 
 
 class Captures:
@@ -88,6 +88,8 @@ class Captures:
 
     def __init__(self) -> None:
         self._found: dict[Hashable, Read] = {}
+        # How often the user's Python has been run on constants, which may tell equal ones apart.
+        self.calls = 0
 
     def all(self) -> list[Read]:
         return list(self._found.values())
@@ -107,8 +109,9 @@ class Captures:
         elif name in outer:
             return self._keep(Read("item", outer, name, outer[name], not is_library(python.__module__ or "")), name)
         elif hasattr(builtins, name):
-            self._found[id(outer), name] = Read("item", outer, name, MISSING, is_live=False)
-            return getattr(builtins, name)
+            # A later cell of a notebook may define the name.
+            self._found[id(outer), name] = Read("item", outer, name, MISSING, not is_library(python.__module__ or ""))
+            return self._keep(Read("item", vars(builtins), name, getattr(builtins, name), is_live=False), name)
         raise Refusal(f"The name '{name}' is not defined. Define it before the launch, or pass it as an argument.")
 
     def attribute(self, holder: Any, name: str) -> Any:
@@ -142,6 +145,7 @@ class Captures:
 
     def result(self, function: Callable[[], Any], label: str) -> Any:
         """The result of the user's Python, which each launch calls again."""
+        self.calls += 1
         try:
             value = function()
         except Exception as error:

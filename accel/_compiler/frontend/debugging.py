@@ -14,6 +14,7 @@ from ..._base import records
 from ..._base.dtypes import BOOL
 from ..._language.vectors import Vector
 from . import overloads
+from .captures import is_plain
 from .context import Context
 from .flow import branch
 from .values import ArrayRef, Refusal, Scalar, describe, is_constant, is_record
@@ -52,7 +53,8 @@ class _Text:
         except (TypeError, ValueError) as error:
             raise Refusal(f"The format '{spec.template}' does not suit {describe(value)}: {error}.") from None
         if not isinstance(value, Scalar):
-            return self.add(sample)
+            text = partial(format, value, spec.template)
+            return self.add(sample if is_plain(value) else self._cx.captures.result(text, "this text"))
         if spec.template.endswith("c"):
             raise Refusal("A kernel cannot show a number as a character. Show the number.")
         self.template += f"{{:{spec.template}}}"

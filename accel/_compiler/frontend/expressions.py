@@ -20,6 +20,7 @@ from ..._language.helpers import Function, as_helper
 from ..._language.source import assigned_names
 from ..._language.vectors import Vector
 from . import arithmetic, debugging, memory, overloads, standard
+from .captures import is_plain
 from .context import Context
 from .flow import UNSET, branch
 from .values import ArrayRef, Method, Range, Refusal, Scalar, describe, is_constant, is_number, is_record
@@ -278,6 +279,12 @@ def _overloaded_comparison(cx: Context, name: str, a: Any, b: Any) -> Any:
     return NotImplemented
 
 
+def _on_constants(cx: Context, compare: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """Items of the user's classes compare by the user's code, so that answer is noted."""
+    result = compare(a, b)
+    return result if is_plain((a, b)) else cx.captures.result(partial(compare, a, b), "this comparison")
+
+
 def _compare_pair(cx: Context, operation: ast.cmpop, a: Any, b: Any) -> Any:
     name = _COMPARISONS.get(type(operation))
     if name and is_number(a) and is_number(b):
@@ -288,7 +295,7 @@ def _compare_pair(cx: Context, operation: ast.cmpop, a: Any, b: Any) -> Any:
         if not isinstance(a, Vector) and type(a) is type(b) and isinstance(a, tuple | str):
             with contextlib.suppress(TypeError, ValueError):
                 if is_constant((a, b)):
-                    return getattr(operator, name)(a, b)
+                    return _on_constants(cx, getattr(operator, name), a, b)
             raise Refusal("A kernel orders only tuples of constant numbers. Compare their items one at a time.")
         a, b = overloads.iterated(cx, a), overloads.iterated(cx, b)
         return standard.elementwise(partial(arithmetic.compare, cx, name), a, b)
@@ -297,7 +304,13 @@ def _compare_pair(cx: Context, operation: ast.cmpop, a: Any, b: Any) -> Any:
     elif isinstance(operation, ast.In | ast.NotIn):
         result = _contains(cx, b, a)
     elif a is None or b is None or is_constant((a, b)):
-        result = a is b
+        # Whether two equal values are one object is no part of what is noted of either.
+        is_doubtful = type(a) is type(b) and type(a) is not bool and isinstance(a, tuple | str | int | float)
+        result = (
+            cx.captures.result(partial(operator.is_, a, b), "this comparison")
+            if is_doubtful and not isinstance(a, enum.Enum)
+            else a is b
+        )
     else:
         raise Refusal("`is` compares constants, such as None. Use == for run-time values.")
     return arithmetic.logical_not(cx, result) if isinstance(operation, ast.NotEq | ast.NotIn | ast.IsNot) else result

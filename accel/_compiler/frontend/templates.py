@@ -7,11 +7,13 @@ import functools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._base import records
 from ..._base.locations import Location
 from .. import ir
 from .conversions import Converter
-from .values import ArrayRef, Method, Range, Scalar, children, is_constant, is_constant_number, rebuild
+from .values import ArrayRef, Method, Range, Scalar, children, is_constant, rebuild
 
 
 class Outline:
@@ -36,7 +38,9 @@ class Outline:
     def _of(self, value: Any) -> Hashable:
         if type(value) is Scalar:
             return value.type, value.weak, self._part(value.value), self._part(value.exact)
-        if is_constant_number(value) or type(value) is str:
+        if type(value) in (bool, int, float, str) or (
+            isinstance(value, np.generic) and type(value).__module__ == "numpy"
+        ):
             return records.constant_key(value)
         if (parts := children(value)) is None or (not isinstance(value, tuple | Range | Method) and is_constant(value)):
             # Two such objects that are equal may still differ in an attribute.

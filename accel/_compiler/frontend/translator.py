@@ -217,14 +217,15 @@ class Translator(Context):
                 "Write a loop, with accel.private(shape, dtype) as a stack if it needs one."
             )
         outer, caller, active = getattr(self, "frame", None), self.where, self._active
-        statements, memories = len(self.body), len(self.kernel.memories)
+        statements, memories, calls = len(self.body), len(self.kernel.memories), self.captures.calls
         body = self.translate(source, arguments, [*active, call])
         if not self.frame.returns.edges:
             raise Refusal(f"'{source.node.name}' never returns.")
         result = self.frame.returns.close_block(body)
         self.frame, self.where, self._active = outer or self.frame, caller, active
-        own = [memory for memory in self.kernel.memories[memories:] if memory not in self.made.values()]
-        self._templates[key] = Template(outline, caller, self.body[statements:], own, result)
+        if self.captures.calls == calls:
+            own = [memory for memory in self.kernel.memories[memories:] if memory not in self.made.values()]
+            self._templates[key] = Template(outline, caller, self.body[statements:], own, result)
         return result
 
     def translate(self, source: Source, arguments: dict[str, Any], active: list[Hashable]) -> ir.Body:
