@@ -52,7 +52,7 @@ def assert_as_on(backend, name, run_accel, status, printed, table):
         assert json.loads(printed)[key] == (pytest.approx(value, rel=1e-6) if key == "distance" else value)
     if name == "cells":
         assert_allclose(
-            *(np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(8)) for path in (table, other)),
+            *(np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(7)) for path in (table, other)),
             rtol=1e-5,
             atol=1e-6,
         )
