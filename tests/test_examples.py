@@ -20,7 +20,6 @@ def load(name):
 
 
 fluid, light, half_ported = map(load, ("lattice_boltzmann", "photon_transport", "half_ported"))
-needs_float64_tally = pytest.mark.accel_requires("float64", "int64_atomics")
 PHOTONS = 100_000
 
 
@@ -75,7 +74,6 @@ def test_cylinder_main_draws_both_sides_of_the_wake(backend, tmp_path):
     assert redness[24:, 29].max() > 200
 
 
-@needs_float64_tally
 @pytest.mark.slow(on=("jax", "opencl"))  # Other tests run the same kernels there.
 def test_photons_match_van_de_hulst(backend):
     estimates = light.simulate(light.Slab(albedo=0.9, thickness=2.0, anisotropy=0.75), 3 * PHOTONS)
@@ -84,13 +82,11 @@ def test_photons_match_van_de_hulst(backend):
         assert abs(mean - published) < 4 * error
 
 
-@needs_float64_tally
 def test_every_photon_leaves_a_slab_that_absorbs_nothing(backend):
     weights, squares = light.score_photons(light.Slab(albedo=1.0, anisotropy=0.0), PHOTONS + 1).to_numpy()
     assert weights.sum() == squares.sum() == PHOTONS + 1
 
 
-@needs_float64_tally
 def test_photon_main_gives_beers_law_without_scattering(backend, capsys):
     light.main(["--photons", str(PHOTONS), "--albedo", "0", "--thickness", "1", "--seed", "5"])
     reflected, _, transmitted, error = map(float, re.findall(r"\d\.\d+", capsys.readouterr().out))

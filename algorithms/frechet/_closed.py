@@ -93,7 +93,6 @@ class Graphs:
         self._backend, self._dtype = curves.backend, curves.dtype
         self._rings, self._firsts = _rings(curves, pairs)
         self._lines, self._most_rows = int(self._firsts[-1]), int(curves.lengths[pairs[:, 1]].max()) - 1
-        self._most_lines = int(np.diff(self._firsts).max())
         self._limits, self._found = (self._empty((padded(len(pairs)),), dtype) for dtype in (self._dtype, xp.int32))
         self._make_nodes(_NODE_UNIT)
         # If either polygon is convex, the boundaries decide.
@@ -124,25 +123,32 @@ class Graphs:
         shape = padded(self._lines), room
         columns = (self._empty(shape, dtype) for dtype in (xp.int32, xp.int32, self._dtype))
         self._nodes = Nodes(self._empty(shape[:1], xp.int32), *columns)
+        # For each launch of `find_nodes`: how many lines it takes, and the tables from the first of those on.
+        self._searches = [
+            (
+                some.stop - some.start,
+                self._rings._replace(lines=_from(self._rings.lines, some.start)),
+                Nodes(*(_from(table, some.start) for table in self._nodes)),
+            )
+            for some in _runs_of_lines(self._rings, self._lines, 2 * self._most_rows)
+        ]
         # By the size of a block: how often it has come up, and the launches for it.
         self._uses: Counter[int] = Counter()
         self._recordings: dict[int, Any] = {}
 
     def _find_nodes(self) -> int:
         """Gives the size of a block, which is 0 if every pair has a line that no path can cross."""
-        rings, device = self._rings, self._backend.device
+        device = self._backend.device
         parts = min(self._most_rows, -(-_BUSY_THREADS // self._lines) if device.supports("gpu") else 1)
         if device.max_loop_trips:
             # From each row, a thread may go back through all the lines of its pair.
-            most_each = items_a_thread(device, (self._most_lines + 2) * trips(rings.space, 6))
+            most_each = items_a_thread(device, (int(np.diff(self._firsts).max()) + 2) * trips(self._rings.space, 6))
             parts = max(parts, -(-self._most_rows // most_each))
         while True:
             nodes, rows_each = self._nodes, -(-self._most_rows // parts)
             nodes.counts[...] = 0
-            for some in _runs_of_lines(rings, self._lines, 2 * self._most_rows):
-                later = rings._replace(lines=_from(rings.lines, some.start))
-                tables = Nodes(*(_from(table, some.start) for table in nodes))
-                _blocks.find_nodes.over((parts, some.stop - some.start))(later, self._limits, rows_each, tables)
+            for lines, rings, tables in self._searches:
+                _blocks.find_nodes.over((parts, lines))(rings, self._limits, rows_each, tables)
             found, firsts = nodes.counts.to_numpy()[: self._lines], self._firsts[:-1]
             most = (np.maximum.reduceat(found, firsts) * (np.minimum.reduceat(found, firsts) > 0)).max()
             size = int(most and rounded_up(-(-most // _NODE_UNIT))) * _NODE_UNIT

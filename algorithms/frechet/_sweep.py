@@ -41,7 +41,9 @@ def plan(rule: Rule, space: Space, first: int, end: int, rows: int, columns: int
     """For a range of pairs: launches that are short enough for Ctrl-C, and whose borders are small."""
     kernel, strip = method_for(rule, space, columns)
     device = space.coordinates.backend.device
-    most_rows = items_a_thread(device, trips(space, 8 * strip + 1 if rule.on_edges else strip))
+    # A driver counts each trip over the coordinates, but a GPU's thread does not wait for them one by one.
+    a_row = trips(space, 8 * strip + 1 if rule.on_edges else strip) if device.max_loop_trips else weight(space)
+    most_rows = items_a_thread(device, a_row)
     height = min(TILE_ROWS, max(LANES, most_rows // LANES * LANES - LANES))
     if kernel is _tiles.in_vectors:
         while height > LANES and _tiles.vector_bytes(space, strip, height) > device.shared_memory:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from typing import Any, NamedTuple
 
@@ -146,8 +147,11 @@ class Walkers(Engine):
             start_walks.over((walkers, clauses))(self._graph, len(formula), self._walks)
         # Walkers branch apart at once, so they are spread as thinly as the device allows.
         self._launch = walk.over(walkers, group=32 if is_wide(device) or is_lockstep(device) else 1)
-        # A flip goes twice through a clause, and once through the clauses of a variable.
-        self._most_flips = items_a_thread(device, 2 * formula._longest + 2 * int(np.diff(starts).max()) + 5)
+        # The clock keeps a launch short, but a driver may count trips. A flip goes twice through a clause, and once
+        # through the clauses of a variable.
+        self._most_flips = sys.maxsize
+        if device.max_loop_trips:
+            self._most_flips = items_a_thread(device, 2 * formula._longest + 2 * int(np.diff(starts).max()) + 5)
         self._flips, self._seed, self._spell = min(8, self._most_flips), seed, 0
 
     def advance(self, seconds: float) -> None:

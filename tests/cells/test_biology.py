@@ -50,6 +50,7 @@ def test_a_known_growth(dtype):
 
 
 @pytest.mark.slow(but_on=("numpy", "gpu"))
+@pytest.mark.accel_requires("float64")
 def test_daughters_come_in_order_of_mother_and_inherit(backend):
     diameters = np.where(np.arange(SIZE) % 3, 5, 12.0)
     simulation = made(oracle.clouds(SIZE)["random"], diameters, "float64", adherence=STUCK)
@@ -138,6 +139,7 @@ def test_a_flat_substance_moves_nothing_and_has_a_ceiling(quick_backend):
 
 
 @pytest.mark.slow(but_on=("numpy", "gpu"))
+@pytest.mark.accel_requires("float64")
 def test_a_kernel_of_ones_own_reads_and_writes(backend, early_recording):
     simulation, values, voxels, gradients = in_food("float64")
     simulation.add_field("seen", np.zeros((SIZE, 5)))

@@ -117,6 +117,7 @@ def test_names_stay_text(folder):
 
 
 @pytest.mark.slow(but_on=("cpu", "gpu"))
+@pytest.mark.accel_requires("float64")
 def test_a_checkpoint_goes_on_with_the_same_bits(backend):
     simulation = in_food("float64")[0]
     simulation.adherence, simulation.diameters = 0, np.linspace(8, 10.5, 64)

@@ -7,6 +7,8 @@ import pytest
 def fast_device(backend):
     if not (backend.device.supports("subgroups") or backend.device.supports("simd")):
         pytest.skip("too large for this device")
+    if not backend.device.supports("float64"):
+        pytest.skip("this test needs float64")
 
 
 @pytest.fixture

@@ -104,6 +104,7 @@ def test_plots(run, kind, eps):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.slow(but_on="cpu")
+@pytest.mark.accel_requires("float64")
 def test_the_path_is_monotone_and_free(backend, kind):
     rng = np.random.default_rng(3)
     pairs = known(kind)[0] + [[simple_polygon(rng, n) for n in rng.integers(3, 14, 2)] for _ in range(12)]

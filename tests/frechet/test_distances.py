@@ -41,6 +41,7 @@ def assert_least(decide, pairs, distances):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.slow(but_on="cpu")
+@pytest.mark.accel_requires("float64")
 def test_known_answers(backend, kind):
     pairs, expected = known(kind)
     # One answer is given to ten digits.
@@ -52,6 +53,7 @@ def test_known_answers(backend, kind):
     "kind",
     [pytest.param(kind, marks=[pytest.mark.slow(on=("jax", "opencl"))] * kind.endswith("closed")) for kind in KINDS],
 )
+@pytest.mark.accel_requires("float64")
 def test_known_decisions(backend, kind):
     pairs, expected = known(kind)
     found = frechet.within_each(pairs * 2, np.outer([1 + 1e-6, 1 - 1e-6], expected).ravel(), kind)
@@ -59,6 +61,7 @@ def test_known_decisions(backend, kind):
 
 
 @pytest.mark.slow(but_on="cpu")
+@pytest.mark.accel_requires("float64")
 def test_known_answer_in_space(backend):
     p, q, discrete, continuous = IN_SPACE
     assert frechet.distance(p, q, "discrete") == pytest.approx(discrete, rel=1e-15)
@@ -76,6 +79,7 @@ def test_single_pairs_and_exact_ties(quick_backend, kind):
 
 
 @pytest.mark.slow(but_on="cpu")
+@pytest.mark.accel_requires("float64")
 def test_discrete_tables_of_many_tiles(backend, rng):
     # A GPU's tile is 512 columns wide.
     wide = 2 if backend.device.supports("subgroups") or backend.device.supports("simd") else 0
@@ -88,6 +92,7 @@ def test_discrete_tables_of_many_tiles(backend, rng):
 
 
 @pytest.mark.slow(but_on="cpu")
+@pytest.mark.accel_requires("float64")
 def test_random_open_curves(backend, rng):
     pairs = random_pairs(rng, 24, 8)
     assert_least(oracles.continuous_within, pairs, frechet.distances(pairs))
@@ -125,6 +130,7 @@ def test_other_dimensions(rng, dims):
 
 
 @pytest.mark.slow(but_on="cpu")
+@pytest.mark.accel_requires("float64")
 def test_random_closed_curves(backend, rng):
     pairs = random_pairs(rng, 40, 7)
     found = frechet.distances(pairs, "closed")
@@ -134,6 +140,7 @@ def test_random_closed_curves(backend, rng):
 
 
 @pytest.mark.slow(but_on="cpu")
+@pytest.mark.accel_requires("float64")
 def test_random_polygons(backend, rng):
     shapely = pytest.importorskip("shapely", "2.1")
     pytest.importorskip("scipy")
@@ -194,6 +201,7 @@ def test_curves_of_one_point(quick_backend, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.slow(but_on="cpu")
+@pytest.mark.accel_requires("float64")
 def test_map_coordinates(backend, kind):
     pairs, expected = known(kind)
     moved = [[np.divide(curve, 64) + MAP for curve in pair] for pair in pairs]
@@ -220,6 +228,7 @@ def test_rings_of_100_000_vertices(fast_device):
 
 
 @pytest.mark.slow(but_on="cpu")
+@pytest.mark.accel_requires("float64")
 def test_stacks_are_used_where_they_lie(backend, rng):
     stack = np.array([[walk(rng, 12), walk(rng, 12)] for _ in range(37)], np.float32)
     expected = [oracles.discrete(*pair) for pair in stack]
@@ -235,7 +244,14 @@ def test_stacks_are_used_where_they_lie(backend, rng):
 
 
 @pytest.mark.slow(but_on="cpu")
-@pytest.mark.parametrize(("dtype", "tiny"), [("float32", 1e-25), ("float32", 1e-12), ("float64", 1e-170)])
+@pytest.mark.parametrize(
+    ("dtype", "tiny"),
+    [
+        ("float32", 1e-25),
+        ("float32", 1e-12),
+        pytest.param("float64", 1e-170, marks=pytest.mark.accel_requires("float64")),
+    ],
+)
 def test_a_stack_too_small_for_its_squares_is_refused_as_a_list_is(backend, dtype, tiny):
     pair = np.array([[[0, 0], [1, 0]], [[0, 1], [1, 1]]])
     # Equal curves, and curves at the origin, have a true distance of 0.

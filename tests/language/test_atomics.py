@@ -131,6 +131,7 @@ def test_atomic_load_and_store_take_any_narrow_dtype(backend):
     assert [cells.to_numpy().tolist() for cells in arrays] == [[1, 1, 0]] * 5
 
 
+@pytest.mark.accel_requires("int64_atomics")
 def test_atomic_and_in_both_arms_of_a_branch_in_a_loop(backend):
     @accel.kernel
     def clear(words, flags, seen):

@@ -141,6 +141,8 @@ KERNELS = {
 def test_each_kernel_on_awkward_sizes(backend, kernel, rule, edge):
     if kernel == "banded" and backend.device.supports("subgroups"):
         pytest.skip("such a device's boards have no margin, and it never gets this kernel")
+    if kernel == "tiled" and backend.device.shared_memory < 38_400:
+        pytest.skip("these tiles need 38,400 bytes of shared memory")
     # Equal numbers of words spare XLA a compilation for each size.
     sizes = [(1, 1), (2, 1), (128, 1), (5, 12), (127, 6), (128, 12), (129, 6), (4096, 9), (4000, 9)]
     if backend.name.startswith("jax") and not backend.dialect:

@@ -71,6 +71,8 @@ def test_a_sort_in_place_by_the_lowest_bits(backend, bits):
     "dtype", [pytest.param(each, marks=[pytest.mark.slow(but_on="numpy")] * (each != "int64")) for each in DTYPES]
 )
 def test_keys_of_every_dtype(backend, dtype):
+    if dtype == "float64" and not backend.device.supports("float64"):
+        pytest.skip("this case needs float64")
     keys, values = hard_keys(dtype, 2 * 4200), hard_keys(dtype, 4200)
     assert_sorted(primitives.sort_by_key(accel.asarray(keys)[::-2], accel.asarray(values)), keys[::-2], values=values)
 

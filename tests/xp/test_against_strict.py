@@ -55,6 +55,7 @@ def test_signature(name):
 
 
 @pytest.mark.parametrize("name", sorted(CALLS))
+@pytest.mark.accel_requires("float64")
 def test_a_sample(backend, name):
     if backend.name in ("numpy", "cpu"):
         check(name, 5 if backend.name == "numpy" else 2)
@@ -71,6 +72,7 @@ def test_a_sample_by_the_cores_kernels(kernels, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(CALLS))
+@pytest.mark.accel_requires("float64")
 def test_all_dtypes_and_layouts(backend, name):
     check(name, 60)
 

@@ -85,7 +85,10 @@ def test_by_the_cores_kernels(kernels, name):
 @pytest.mark.parametrize("name", [*WORK, *SLOW_WORK])
 def test_on_each_backend(backend, name):
     function, arrays = (WORK | SLOW_WORK)[name]
-    check(function, [array() if callable(array) else array for array in arrays])
+    arrays = [array() if callable(array) else array for array in arrays]
+    if any(array.dtype.char in "dD" for array in arrays) and not backend.device.supports("float64"):
+        pytest.skip("this case needs float64")
+    check(function, arrays)
 
 
 def test_a_long_float32_sum_keeps_its_precision(backend):

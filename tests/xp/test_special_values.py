@@ -78,13 +78,14 @@ def test_by_the_cores_kernels(kernels, name, form):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=pytest.mark.accel_requires("float64"))])
 @pytest.mark.parametrize(("name", "form"), CASES)
 def test_on_each_backend(backend, name, form, dtype):
     check(name, form, dtype)
 
 
 @pytest.mark.parametrize("name", ["expm1", *(pytest.param(name, marks=pytest.mark.slow) for name in ("log1p", "tanh"))])
+@pytest.mark.accel_requires("float64")
 def test_where_numpy_departs_from_the_standard(backend, name):
     given, expected = np.array(LISTED[name]).T
     found = getattr(xp, name)(accel.asarray(given)).to_numpy()
