@@ -17,6 +17,7 @@ from ._operands import Operands, chosen, wanted
 _PLAIN_TERMS, _TABLE_TERMS, _TENSOR_TERMS = 8, 64, 1024
 # A product is cut into bands of a multiple of this many rows, which are whole groups of every kernel.
 _BAND = 512
+_FOUR_SUBGROUPS, _TWO_SUBGROUPS = _tensor.Layout(), _tensor.Layout(down=1)
 
 
 @accel.kernel
@@ -46,13 +47,13 @@ def multiply_plainly(operands: Operands, out: Array) -> None:
         plain_product.over(out.shape)(operands, words.start, words.stop, out)
 
 
-def _pieces(operands: Operands, out: Array, terms: int) -> Iterator[tuple[Operands, Array]]:
+def _multiply_on_tensor_cores(operands: Operands, out: Array) -> None:
+    _tensor.multiply(operands, out, _FOUR_SUBGROUPS if out.backend.device.max_group_size >= 128 else _TWO_SUBGROUPS)
+
+
+def _pieces(operands: Operands, out: Array, most_rows: int) -> Iterator[tuple[Operands, Array]]:
     """Products that are short enough for one launch: runs of whole items, or else bands of the rows of one."""
-    (items, rows, words), a, b = out.shape, operands.a, operands.b
-    most_rows = items_a_launch(out.backend.device, 32 * words * b.shape[1] // terms)
-    if most_rows >= items * rows:
-        yield operands, out
-        return
+    (items, rows, _), a, b = out.shape, operands.a, operands.b
     for run in runs(items, max(1, most_rows // rows)):
         height = rows if most_rows >= rows else max(1, most_rows // _BAND) * _BAND
         for top in range(0, rows, height):
@@ -68,8 +69,7 @@ def _method(operands: Operands, out: Array) -> tuple[Callable[[Operands, Array],
     """What multiplies, and the terms that one of its operations deals with."""
     device = out.backend.device
     if device.supports("bit_matmul"):
-        layout = _tensor.Layout(down=2 if device.max_group_size >= 128 else 1)
-        return functools.partial(_tensor.multiply, layout=layout), _TENSOR_TERMS
+        return _multiply_on_tensor_cores, _TENSOR_TERMS
     if device.supports("simd") and device.shared_memory >= _russians.LANE_BYTES and not device.max_loop_trips:
         return _russians.multiply_in_lanes, _TABLE_TERMS
     # A group makes 512 rows of 32 words, so a smaller product would leave most of a GPU idle.
@@ -90,5 +90,10 @@ def multiply(a: Array, b: Array, pairs: Array | None, triangular: bool, out: Arr
     backend: Any = out.backend
     operands = Operands(a, b, _no_pairs(backend) if pairs is None else pairs, triangular)
     method, terms = _method(operands, out)
-    for piece in _pieces(operands, out, terms):
-        method(*piece)
+    items, rows, words = out.shape
+    most_rows = items_a_launch(backend.device, 32 * words * b.shape[1] // terms)
+    if most_rows >= items * rows:
+        method(operands, out)
+    else:
+        for piece in _pieces(operands, out, most_rows):
+            method(*piece)

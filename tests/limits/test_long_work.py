@@ -15,8 +15,8 @@ from tests.frechet import oracles
 from tests.life.test_evolution import noise, reference
 from tests.limits.devices import Dry, limited
 from tests.limits.test_libraries import whole_numbers
-from tests.rdme.cases import random_case
-from tests.rdme.test_forms import FORMS, case_named, check
+from tests.rdme.cases import assert_agree, random_case, scattered, simulation_like
+from tests.rdme.test_forms import FORMS
 from tests.rdme.test_operations import check_edits
 from tests.sat.formulas import all_models, is_model, ksat, pigeons
 from tests.shipped_kernels import example
@@ -80,7 +80,7 @@ def test_life_takes_some_generations_and_some_rows_at_a_time(watchdog):
     assert picture.tolist() == [[1, 0, 1], [0, 1, 0]]
 
 
-def test_frechet_cuts_tall_tables_and_long_lists(watchdog):
+def tall_tables(watchdog):
     rng = np.random.default_rng(0)
     pairs = [(oracles.walk(rng, 150), oracles.walk(rng, 5)) for _ in range(4)]
     with watchdog(operations=2**16, trips=100), launching(in_teams=6):
@@ -88,32 +88,50 @@ def test_frechet_cuts_tall_tables_and_long_lists(watchdog):
     assert found == pytest.approx([oracles.discrete(*pair) for pair in pairs], rel=1e-5)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["closed", "polygon"])
-def test_frechet_takes_some_lines_of_a_ring_at_a_time(watchdog, kind):
+def rings_and_distance(watchdog, kind):
     p, q = (oracles.simple_polygon(np.random.default_rng(n), n) for n in (9, 8))
     with watchdog(operations=2**8, max_loop_trips=100), launching(nearest_edges=3, fill_columns=9):
-        found = frechet.distance(p, q, kind, dtype="float32", tolerance=1e-4)
-    if kind == "closed":
-        assert oracles.closed_within(p, q, found * 1.001) and not oracles.closed_within(p, q, found * 0.999)
-    else:
-        assert -0.001 < oracles.polygon(p, q, 0.02) - found < 0.011
+        return p, q, frechet.distance(p, q, kind, dtype="float32", tolerance=1e-4)
 
 
-def test_rdme_takes_some_steps_at_a_time(monkeypatch):
-    # On numpy, since a C compiler takes half a minute for this kernel.
-    monkeypatch.setattr(rdme._forms, "items_a_launch", lambda device, operations: 2)
-    with launching(sweeps=3):
-        check(case_named("roomy", (4, 2, 2)), FORMS["fused"], 1.5, steps=5, backend="numpy")
+def closed_curves(watchdog):
+    p, q, found = rings_and_distance(watchdog, "closed")
+    assert oracles.closed_within(p, q, found * 1.001) and not oracles.closed_within(p, q, found * 0.999)
 
 
-def test_rdme_takes_some_edits_at_a_time(watchdog):
+def polygons(watchdog):
+    p, q, found = rings_and_distance(watchdog, "polygon")
+    assert -0.001 < oracles.polygon(p, q, 0.02) - found < 0.011
+
+
+@pytest.mark.parametrize(
+    "work", [tall_tables, *(pytest.param(w, marks=pytest.mark.slow) for w in (closed_curves, polygons))]
+)
+def test_frechet_takes_some_rows_pairs_and_lines_at_a_time(watchdog, work):
+    work(watchdog)
+
+
+def edits(watchdog):
     with watchdog(trips=20), launching(edit=4, correct_overflows=2):
         check_edits(random_case(3, (2, 2, 1), 5, 4), 1, 0)
 
 
+def steps(watchdog):
+    oracle = scattered(random_case(0, (4, 2, 2), 2, 1, regions=1, reactions=0, tight=False), 0.5)
+    with watchdog(operations=2 * oracle.case.sites * rdme._forms._OPERATIONS_A_SITE), launching(sweeps=3):
+        simulation = simulation_like([oracle], FORMS["fused"])
+        simulation.step(5)
+    oracle.step(5)
+    assert_agree(simulation, [oracle])
+
+
+@pytest.mark.parametrize("work", [edits, pytest.param(steps, marks=pytest.mark.slow)])
+def test_rdme_takes_some_edits_and_steps_at_a_time(watchdog, work):
+    work(watchdog)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", ["search", "walk"])
+@pytest.mark.parametrize("engine", ["walk", "search"])
 def test_sat_with_few_trips(backend, engine):
     clauses = ksat(20, 70, 3, 1)
     with accel.use(limited(backend, "plain", max_loop_trips=2000)):
@@ -193,10 +211,10 @@ def empty(*shape, dtype=xp.float32):
     return xp.empty(shape, dtype=dtype)
 
 
-# The benchmarks' sizes, by the start of the name of the kernel that does the work.
+# The benchmarks' sizes or more, by the start of the name of the kernel that does the work.
 LARGE = {
     "multiply_tiles": lambda: empty(4096, 4096) @ empty(4096, 4096),
-    "tensor_product": lambda: BitMatrix.empty((16384, 16384)) @ BitMatrix.empty((16384, 16384)),
+    "tensor_product": lambda: BitMatrix.empty((32768, 32768)) @ BitMatrix.empty((32768, 32768)),
     "attract": lambda: example("gravity").accelerate(empty(131072, 4), empty(131072, 3)),
     "escape": lambda: example("mandelbrot").count_iterations(256, empty(8192, 8192, dtype=xp.int32)),
     "transport": lambda: example("photon_transport").score_photons(example("photon_transport").Slab(), 10**8),
