@@ -234,7 +234,7 @@ def test_each_benchmark_has_one_table():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("benchmark", BENCHMARKS, ids=lambda benchmark: benchmark.name)
+@pytest.mark.parametrize("benchmark", sorted(BENCHMARKS, key=lambda b: b.name != "launching"), ids=lambda b: b.name)
 def test_a_quick_run(benchmark, tmp_path):
     """Without a GPU, its benchmarks run on cpu."""
     machine = _machine.describe()

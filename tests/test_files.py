@@ -6,7 +6,9 @@ import lzma
 import os
 import stat
 import sys
+import tempfile
 import zipfile
+from pathlib import Path
 
 import pytest
 from hypothesis import example, given
@@ -125,14 +127,23 @@ def test_places_that_cannot_be_written(old, attempt, name, words, monkeypatch):
     assert os.listdir() == ["out"]
 
 
-@pytest.mark.skipif(os.name != "posix" or os.geteuid() == 0, reason="needs permissions that bind this user")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's users")
 @pytest.mark.parametrize("attempt", [check_writable, write])
 @pytest.mark.parametrize("locked", ["out", "."])
-def test_a_read_only_file_or_folder(old, attempt, locked):
-    (old.parent / locked).chmod(0o500)
-    with pytest.raises(accel.InputError, match="Permission denied"):
-        attempt(old)
-    assert old.read_bytes() == b"old"
+def test_a_read_only_file_or_folder(attempt, locked):
+    # Permissions do not bind root, who therefore acts as nobody, in a folder that nobody can reach.
+    user = os.geteuid()
+    os.setresuid(user or 65534, user or 65534, user)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            write(old := Path(folder, "out"))
+            before = old.stat()
+            (old.parent / locked).chmod(0o500)
+            with pytest.raises(accel.InputError, match="Permission denied"):
+                attempt(old)
+            assert (old.stat().st_ino, old.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+    finally:
+        os.setresuid(user, user, user)
 
 
 @pytest.mark.parametrize(("pack", "words"), [(bytes, "larger than"), (gzip.compress, "unpacks to more than")])

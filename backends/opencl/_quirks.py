@@ -16,6 +16,9 @@ class Quirk(NamedTuple):
     seen_in: str
     reason: str
     passes: tuple[str, ...] = ()
+    # Goes before each kernel.
+    attribute: str = ""
+    hides_signs: bool = False
     # What the driver claims, but accel must not use.
     distrusts: str = ""
     # The share of a thread's stack that a group's private arrays may take.
@@ -54,9 +57,11 @@ QUIRKS = (
     Quirk(
         _INTEL_CPU,
         "2026.2",
-        "Private arrays past the end of a thread's stack end the process.",
-        stack_share=1 / 2,
+        "It takes the sign of `-x` from x, which is wrong for the lowest integer.",
+        hides_signs=True,
     ),
+    Quirk(_INTEL_CPU, "2026.2", "It vectorises some loops with `continue` wrongly.", attribute="intel_vec_len_hint(1)"),
+    Quirk(_INTEL_CPU, "2026.2", "Its shuffles pass the probe, but fail in some long kernels.", distrusts="subgroups"),
     Quirk(
         r"\| llvmpipe",
         "Mesa 22.3",
@@ -97,7 +102,15 @@ def _stack_bytes() -> int:
 
 
 def for_dialect(dialect: Dialect, quirks: list[Quirk]) -> Dialect:
-    return dataclasses.replace(dialect, passes=tuple(name for quirk in quirks for name in quirk.passes))
+    attributes = "".join(f"__attribute__(({quirk.attribute})) " for quirk in quirks if quirk.attribute)
+    syntax = {**dialect.syntax, "kernel": attributes + dialect.syntax["kernel"]}
+    operations, helpers = dict(dialect.operations), dict(dialect.helpers)
+    for bits in (8, 16, 32, 64) if any(quirk.hides_signs for quirk in quirks) else ():
+        name, type_ = f"accel_hide_i{bits}", f"i{bits}"
+        helpers[name] = f"static inline {type_} {name}({type_} a) {{ volatile {type_} b = a; return b; }}"
+        operations |= {f"dividend.int{bits}": f"{name}({{0}})", f"negate.int{bits}": f"{name}(0 - (u{bits}){{0}})"}
+    passes = tuple(name for quirk in quirks for name in quirk.passes)
+    return dataclasses.replace(dialect, syntax=syntax, operations=operations, helpers=helpers, passes=passes)
 
 
 def for_device(device: Device, quirks: list[Quirk]) -> Device:

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import accel
 from accel import dialects, xp
+from accel.testing import _samples
 from tests.xp.bare import Bare
 
 
@@ -117,5 +118,44 @@ def test_subgroups_are_used_only_if_the_probe_finds_them_right(backend):
     of_lane = "u32 i = (get_global_id(0) & ~{0}) + (b & {0}); return i * i;"
     verdicts = [_subgroups.work(backend, with_helpers(text)) for text in (of_lane.format(31), of_lane.format(15), "?")]
     assert verdicts == [True, False, False]
-    if backend.device.platform == "Intel(R) OpenCL":
-        assert backend.device.supports("subgroups")
+
+
+def test_a_devices_own_subgroups_give_the_references_results(backend, monkeypatch):
+    """Intel's CPU runtime stands for GPUs here. It is right on these kernels, although not on all."""
+    if not backend.name.startswith("opencl"):
+        pytest.skip("this is about the opencl backend")
+    from accel.backends.opencl import OpenCLBackend, _quirks
+
+    is_intel = backend.device.platform == "Intel(R) OpenCL"
+    monkeypatch.setattr(_quirks, "QUIRKS", [] if is_intel else _quirks.QUIRKS)
+    trusting, results = OpenCLBackend(backend.native_queue, "trusting"), []
+    assert trusting.device.supports("subgroups") == (is_intel or backend.device.supports("subgroups"))
+    for each in (trusting, "numpy"):
+        with accel.use(each):
+            results.append([array.to_numpy().tolist() for array in _samples.subgroups()])
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64])
+def test_the_sign_of_the_lowest_integer_negated(backend, dtype):
+    @accel.kernel
+    def negated(x, out):
+        i = accel.global_id(0)
+        a = x.dtype.type(x[i])
+        out[i] = -a >> 8 * x.dtype.itemsize - 1, -a // 3, (x.dtype.type(i >> 20) - a) // 3
+
+    data = np.resize(np.array([np.iinfo(dtype).min, 3, -7], dtype), 64)
+    negated.over(64)(accel.asarray(data), out := xp.zeros((64, 3), dtype=dtype))
+    assert_array_equal(out.to_numpy().T, [-data >> 8 * data.itemsize - 1, -data // 3, -data // 3])
+
+
+@pytest.mark.parametrize("limit", [16, 64, 128])
+@pytest.mark.parametrize("shape", [(3, 1, 1), (5, 3, 2), (7, 1)])
+def test_no_thread_runs_outside_the_grid_in_a_shrunken_group(backend, limit, shape):
+    @accel.kernel
+    def count(total):
+        accel.atomic_add(total, 0, 1)
+
+    with limited(backend, max_group_size=limit):
+        count.over(shape)(total := xp.zeros(1, dtype=xp.int32))
+    assert int(total[0]) == np.prod(shape)

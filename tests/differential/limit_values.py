@@ -98,7 +98,9 @@ class LimitValues:
         if choice == 12:
             return exact(f"{{}} {self.tape.pick('&|^')} {{}}", left, self.atom())
         if choice == 13:
-            return both("({} if {} else {})", left, self.condition(), self.atom())
+            # A compiler drops a choice between a value and itself, and with it any overflow in the condition.
+            condition, other = self.condition(), self.atom()
+            return both("({} if {} else {})", left, condition, plus(other, 1) if other == left else other)
         if choice == 14:
             return both("int({})", cast(self.tape.pick(STRONG_INTS[:3]), self.unbounded()))
         return self.masked(self.unbounded())

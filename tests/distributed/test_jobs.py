@@ -128,8 +128,9 @@ def test_without_mpi4py_the_flag_says_what_to_install():
 def test_ranks_take_the_gpus_of_their_machine_in_turn(mpiexec):
     script = """
 from unittest import mock
-from accel import _selection, distributed
-with mock.patch.multiple(_selection, gpus_of=lambda name: ["0", "1"] * (name == "cupy"), get_backend=str):
+from accel import distributed
+from accel._runtime import selection
+with mock.patch.multiple(selection, gpus_of=lambda name: ["0", "1"] * (name == "cupy"), get_backend=str):
     chosen = distributed.world().gather([distributed.rank_backend(spec) for spec in (None, "cupy:0", "cpu")])
 if chosen:
     print(*sum(chosen, []))

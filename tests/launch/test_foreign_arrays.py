@@ -85,7 +85,7 @@ def test_a_host_array_is_not_sent_to_a_device(backend):
     only(backend, "cupy", "opencl", "jax")
     x = np.ones(4, np.float32)
     for y in (x.copy(), accel.asarray(x)):
-        with pytest.raises(accel.LaunchError, match=r"(?s)'x' is an array in the host's memory.*accel\.asarray"):
+        with pytest.raises(accel.LaunchError, match=r"(?s)'x' of 'saxpy' is an array in the host's.*accel\.asarray"):
             saxpy.over(4)(2.0, x, y)
 
 

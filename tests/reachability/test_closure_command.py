@@ -121,9 +121,8 @@ def test_a_closure_in_bands_is_read_by_scipy(backend, closure, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.accel_requires("gpu")
 def test_the_closure_of_a_large_graph(backend, closure):
-    if not backend.device.supports("gpu"):
-        pytest.skip("needs a GPU")
     facts = json.loads(closure(shuffled_chain(20000)[0], "--json")[1])
     assert facts["entries"] == 20000 * 19999 // 2
 

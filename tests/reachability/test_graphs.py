@@ -32,7 +32,7 @@ def test_a_whole_decision_agrees_with_dense_products_and_never_waits(backend):
     first, second = Graph((170, 180), V, vv=upper(3)), Graph((180, 200), V, vv=upper(4))
     valid = Graph((170, 200), V, vv=upper(5))
     waits = mock.Mock(side_effect=AssertionError("waited for the device"))
-    with mock.patch.object(accel.Array, "to_numpy", waits), mock.patch.object(type(backend), "synchronize", waits):
+    with mock.patch.object(accel.Array, "to_numpy", waits), mock.patch.object(backend.backend, "synchronize", waits):
         rest = first.merge2(second)
         rest.combine(valid)
         circle = column.merge3(rest)

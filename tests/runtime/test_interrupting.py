@@ -84,16 +84,16 @@ def test_an_uncaught_ctrl_c_ends_the_process(backend, tmp_path):
 
 def test_a_call_with_nothing_to_poll_can_be_left(tmp_path):
     code = """
-from accel import _waiting
+from accel._runtime import waiting
 try:
-    _waiting.run_aside(lambda: 1 / 0)
+    waiting.run_aside(lambda: 1 / 0)
 except ZeroDivisionError:
-    print("raised", _waiting.has_abandoned_work())
+    print("raised", waiting.has_abandoned_work())
 try:
     press(0.1)
-    _waiting.run_aside(threading.Event().wait)
+    waiting.run_aside(threading.Event().wait)
 except KeyboardInterrupt:
-    print("left", _waiting.has_abandoned_work())
+    print("left", waiting.has_abandoned_work())
 """
     done = run(code, "numpy", tmp_path)
     assert (done.returncode, done.stdout) == (0, "raised False\nleft True\n")

@@ -30,7 +30,7 @@ def only(name, backend):
 def another(backend):
     """The same device, with its own queue, pool and compiled kernels."""
     name, _, device = backend.name.partition(":")
-    return selection.provider(name).open(device or "0")
+    return accel.get_backend(selection.provider(name).open(device or "0"))
 
 
 def assert_works(backend):
@@ -52,7 +52,7 @@ def test_out_of_memory_gives_the_sizes_and_the_backend_goes_on(backend, monkeypa
 
 
 def test_garbage_and_queued_work_give_up_their_memory_before_the_retry(backend, monkeypatch):
-    allocate, synchronize, waits = backend.allocate, backend.synchronize, []
+    allocate, synchronize, waits = backend.backend.allocate, backend.backend.synchronize, []
 
     def room_for_one(count, dtype):
         if garbage() is not None or not waits:
@@ -223,6 +223,7 @@ def test_threads_take_turns_at_an_opencl_queue(backend, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.accel_requires("gpu")
 def test_threads_share_a_queue_for_long(backend):
     """Unless they took turns, NVIDIA's OpenCL crashed about once in 1,000 rounds on a busy GPU."""
 

@@ -93,7 +93,7 @@ def increment(x: accel.Array) -> None:
 
 @pytest.fixture
 def second(monkeypatch):
-    backend = type(accel.get_backend("numpy"))()
+    backend = accel.get_backend(type(accel.get_backend("numpy").backend)())
     monkeypatch.setattr(_compare, "narrowed", ["numpy", backend])
     return backend
 

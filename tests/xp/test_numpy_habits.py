@@ -171,7 +171,7 @@ NESTED = {
 def test_a_list_of_arrays_is_put_together_on_their_device(backend, nest):
     data = np.array([1, 2], np.float32), np.array([3, 4], np.int16)
     arrays, results = [*map(accel.asarray, data)], []
-    with accel.use(type(accel.get_backend("numpy"))()) as other:
+    with accel.use(accel.get_backend(type(accel.get_backend("numpy").backend)())) as other:
         # A recording refuses every download.
         accel.record(lambda: results.append(xp.asarray(nest(*arrays)))).replay()
         moved = xp.asarray(nest(*arrays), dtype=xp.int32, device=other)
@@ -187,7 +187,7 @@ def test_lists_that_make_no_array(backend):
     with pytest.raises(ValueError, match="copy=False"):
         xp.asarray([a, a], copy=False)
     with pytest.raises(accel.LaunchError, match="to_device"):
-        xp.asarray([a, a.to_device(type(accel.get_backend("numpy"))())])
+        xp.asarray([a, a.to_device(accel.get_backend(type(accel.get_backend("numpy").backend)()))])
 
 
 def test_copies_stay_on_the_device(backend):

@@ -201,7 +201,7 @@ def test_repr_shows_the_corners_of_a_large_array(host):
     assert repr(xp.ones((0, 2))) == "Array([], shape=(0, 2), dtype=float64, backend='numpy')"
 
 
-def test_a_recording_takes_views_and_assignment_but_nothing_that_computes(backend):
+def test_a_recording_takes_views_assignment_and_arithmetic_but_no_wait(backend):
     x, y = xp.zeros((2, 2), dtype=xp.int32), xp.asarray([[1, 2], [3, 4]], dtype=xp.int32)
     mask = xp.asarray([True, False])
 
@@ -209,21 +209,15 @@ def test_a_recording_takes_views_and_assignment_but_nothing_that_computes(backen
         x[...] = xp.flip(y).T
         x[:, 0] = 7
         assert "..." in repr(x)
-        for action in (
-            lambda: x + 1,
-            lambda: xp.sum(x),
-            lambda: x[mask],
-            lambda: x @ x,
-            lambda: xp.astype(x, xp.int8),
-            lambda: xp.arange(2),
-        ):
-            with pytest.raises(accel.LaunchError, match="cannot be recorded"):
-                action()
+        y[...] = x @ x + xp.sum(x, dtype=xp.int32) + xp.astype(xp.arange(2), xp.int8)
+        with pytest.raises(accel.LaunchError, match="cannot be recorded"):
+            x[mask]
 
     recording = accel.record(work)
     assert x.to_numpy().tolist() == [[0, 0], [0, 0]]
     recording.replay()
     assert x.to_numpy().tolist() == [[7, 2], [7, 1]]
+    assert y.to_numpy().tolist() == [[80, 34], [73, 33]]
 
 
 def test_a_profile_names_the_function(backend):

@@ -49,7 +49,7 @@ def test_an_outside_backend_gets_each_function(outside, name):
 
 
 def test_an_outside_backend_gets_the_primitives(outside):
-    assert type(outside).__module__ == "plain_c"
+    assert type(outside.backend).__module__ == "plain_c"
     keys = accel.asarray([3, 1, 2, 1])
     assert primitives.exclusive_scan(keys).to_numpy().tolist() == [0, 3, 4, 6]
     assert [x.to_numpy().tolist() for x in primitives.sort_by_key(keys)] == [[1, 1, 2, 3], [1, 3, 2, 0]]

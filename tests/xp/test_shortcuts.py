@@ -1,5 +1,6 @@
 """A call that keeps coming takes a shortcut, which must not show in its results."""
 
+import dataclasses
 from unittest import mock
 
 import numpy as np
@@ -74,15 +75,13 @@ def test_numbers_that_are_equal_are_told_apart(kernels):
 
 
 def test_an_update_notices_when_its_operands_come_to_overlap(kernels):
-    kernels.wrap = accel.get_backend("numpy").wrap
-    try:
+    wrapping = dataclasses.replace(kernels.extensions, wrap=accel.get_backend("numpy").wrap)
+    with mock.patch.object(kernels, "extensions", wrapping):
         for shift in [8] * len(OFTEN) + [2]:
             data = np.arange(16.0)
             x, y = (accel.asarray(data[start : start + 8], copy=False) for start in (shift, 0))
             x += y
             assert data[shift : shift + 8].tolist() == [shift + 2 * k for k in range(8)]
-    finally:
-        del kernels.wrap
 
 
 def test_checked_mode_holds_for_a_call_that_has_a_shortcut(kernels):

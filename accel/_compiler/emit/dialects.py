@@ -213,10 +213,10 @@ def _nvidia_opencl(capability: int) -> tuple[dict[str, str], dict[str, str]]:
 def _subgroup_helpers(extensions: Collection[str]) -> dict[str, str]:
     """The hardware's subgroups may be of 32 threads, or of 64, each half of which is then one of accel's."""
     lane = "get_sub_group_local_id()"
-    shuffle = "sub_group_shuffle" if "cl_khr_subgroup_shuffle" in extensions else "intel_sub_group_shuffle"
-    ballot = f"uint4 votes = sub_group_ballot(a); return {lane} < 32 ? votes.x : votes.y;"
-    if "cl_khr_subgroup_ballot" not in extensions:
-        ballot = f"return sub_group_reduce_add(a << {lane});"
+    shuffle, ballot = "sub_group_shuffle", f"uint4 votes = sub_group_ballot(a); return {lane} < 32 ? votes.x : votes.y;"
+    # Intel's CPU runtime 2026.2 crashes at a Khronos ballot whose flag is the same in all threads.
+    if "cl_intel_subgroups" in extensions:
+        shuffle, ballot = "intel_sub_group_shuffle", f"return sub_group_reduce_add(a << {lane});"
     shuffle = f"return {shuffle}(a, ({lane} & 32) | (b & 31));"
     return {
         "accel_shuffle": f"static inline u32 accel_shuffle(u32 a, u32 b) {{ {shuffle} }}",
@@ -234,7 +234,7 @@ def opencl(
 ) -> Dialect:
     """OpenCL C 1.2, for a device with these extensions.
 
-    With `subgroups`, shuffles and ballots are those of the Khronos extensions, in OpenCL C 2.0, or else Intel's.
+    With `subgroups`, shuffles and ballots are those of Intel's extension, or else of Khronos's, in OpenCL C 2.0.
     """
     preamble = _typedefs("long")
     if "cl_khr_fp64" in extensions:
@@ -291,7 +291,7 @@ def opencl(
     }
     if subgroups and "cl_intel_required_subgroup_size" in extensions:
         syntax["subgroups"] = "__attribute__((intel_reqd_sub_group_size(32)))"
-    is_khronos = subgroups and not {"cl_khr_subgroup_shuffle", "cl_khr_subgroup_ballot"}.isdisjoint(extensions)
+    is_khronos = subgroups and "cl_intel_subgroups" not in extensions
     common = (f"-cl-std=CL{'2.0' if is_khronos else '1.2'}", "-w")
     exact = (*common, *(["-cl-fp32-correctly-rounded-divide-sqrt"] if exact_division else []))
     # Not -cl-fast-relaxed-math: that would also let the compiler assume away infinities and NaN.

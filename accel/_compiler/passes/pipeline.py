@@ -31,7 +31,8 @@ def _guard(kernel: ir.Kernel) -> ir.Body:
     inside = [
         code.test("lt", code.emit("global_id", dtype, attribute=axis), ir.Input(dtype, "grid", 0, axis, f"grid{axis}"))
         for axis, size in enumerate(kernel.group)
-        if size > 1
+        # A group that is fitted at the launch may have several threads along any axis.
+        if size > 1 or kernel.widest_group
     ]
     if inside:
         with code.when(code.test("not", code.all(*inside))):
