@@ -16,9 +16,8 @@ class Quirk(NamedTuple):
     seen_in: str
     reason: str
     passes: tuple[str, ...] = ()
-    # Goes before each kernel.
-    attribute: str = ""
-    hides_signs: bool = False
+    # For the driver's compiler.
+    options: tuple[str, ...] = ()
     # What the driver claims, but accel must not use.
     distrusts: str = ""
     # The share of a thread's stack that a group's private arrays may take.
@@ -57,11 +56,9 @@ QUIRKS = (
     Quirk(
         _INTEL_CPU,
         "2026.2",
-        "It takes the sign of `-x` from x, which is wrong for the lowest integer.",
-        hides_signs=True,
+        "Its optimiser gives all threads one thread's `-x` after a barrier, and gets some loops and signs wrong.",
+        options=("-cl-opt-disable",),
     ),
-    Quirk(_INTEL_CPU, "2026.2", "It vectorises some loops with `continue` wrongly.", attribute="intel_vec_len_hint(1)"),
-    Quirk(_INTEL_CPU, "2026.2", "Its shuffles pass the probe, but fail in some long kernels.", distrusts="subgroups"),
     Quirk(
         r"\| llvmpipe",
         "Mesa 22.3",
@@ -102,15 +99,9 @@ def _stack_bytes() -> int:
 
 
 def for_dialect(dialect: Dialect, quirks: list[Quirk]) -> Dialect:
-    attributes = "".join(f"__attribute__(({quirk.attribute})) " for quirk in quirks if quirk.attribute)
-    syntax = {**dialect.syntax, "kernel": attributes + dialect.syntax["kernel"]}
-    operations, helpers = dict(dialect.operations), dict(dialect.helpers)
-    for bits in (8, 16, 32, 64) if any(quirk.hides_signs for quirk in quirks) else ():
-        name, type_ = f"accel_hide_i{bits}", f"i{bits}"
-        helpers[name] = f"static inline {type_} {name}({type_} a) {{ volatile {type_} b = a; return b; }}"
-        operations |= {f"dividend.int{bits}": f"{name}({{0}})", f"negate.int{bits}": f"{name}(0 - (u{bits}){{0}})"}
-    passes = tuple(name for quirk in quirks for name in quirk.passes)
-    return dataclasses.replace(dialect, syntax=syntax, operations=operations, helpers=helpers, passes=passes)
+    added = tuple(option for quirk in quirks for option in quirk.options)
+    options = {mode: (*own, *added) for mode, own in dialect.options.items()}
+    return dataclasses.replace(dialect, options=options, passes=tuple(name for each in quirks for name in each.passes))
 
 
 def for_device(device: Device, quirks: list[Quirk]) -> Device:

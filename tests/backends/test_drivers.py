@@ -8,7 +8,6 @@ from numpy.testing import assert_array_equal
 
 import accel
 from accel import dialects, xp
-from accel.testing import _samples
 from tests.xp.bare import Bare
 
 
@@ -118,22 +117,20 @@ def test_subgroups_are_used_only_if_the_probe_finds_them_right(backend):
     of_lane = "u32 i = (get_global_id(0) & ~{0}) + (b & {0}); return i * i;"
     verdicts = [_subgroups.work(backend, with_helpers(text)) for text in (of_lane.format(31), of_lane.format(15), "?")]
     assert verdicts == [True, False, False]
+    if backend.device.platform == "Intel(R) OpenCL":
+        assert backend.device.supports("subgroups")
 
 
-def test_a_devices_own_subgroups_give_the_references_results(backend, monkeypatch):
-    """Intel's CPU runtime stands for GPUs here. It is right on these kernels, although not on all."""
-    if not backend.name.startswith("opencl"):
-        pytest.skip("this is about the opencl backend")
-    from accel.backends.opencl import OpenCLBackend, _quirks
+def test_a_negated_float_keeps_its_value_across_a_barrier(backend):
+    @accel.kernel
+    def negated(x):
+        i = accel.global_id(0)
+        a, b = -x[i], x[i] * -1.0
+        accel.barrier()
+        x[i] = a + 2 * b
 
-    is_intel = backend.device.platform == "Intel(R) OpenCL"
-    monkeypatch.setattr(_quirks, "QUIRKS", [] if is_intel else _quirks.QUIRKS)
-    trusting, results = OpenCLBackend(backend.native_queue, "trusting"), []
-    assert trusting.device.supports("subgroups") == (is_intel or backend.device.supports("subgroups"))
-    for each in (trusting, "numpy"):
-        with accel.use(each):
-            results.append([array.to_numpy().tolist() for array in _samples.subgroups()])
-    assert results[0] == results[1]
+    negated.over(64, group=64)(x := xp.arange(64, dtype=xp.float32))
+    assert_array_equal(x.to_numpy(), -3 * np.arange(64))
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64])

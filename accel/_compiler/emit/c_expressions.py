@@ -150,7 +150,6 @@ class Speller:
         if lowest_b == 0:
             b = self._helper("max", op.dtype, b, "1")
         if lowest_a < 0:
-            a = self.call("dividend", op.dtype, a) if self._dialect._template("dividend", op.dtype) else a
             return self._helper(f"{op.name}_positive", op.dtype, a, b)
         return f"({c_type(op.dtype)})(({wide}){a} {'%' if op.name == 'mod' else '/'} ({wide}){b})"
 
