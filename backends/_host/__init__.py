@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
 import math
 import os
 import platform
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -47,11 +50,16 @@ def _container_limits(*names: str) -> Iterator[str]:
 
 def memory() -> int:
     """The bytes that this process can have: the machine's, its container's, or what `ulimit -v` leaves."""
+    if sys.platform == "win32":
+        # A MEMORYSTATUSEX starts with its own size, and its second word is the physical memory.
+        status = (ctypes.c_uint64 * 8)(64)
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return int(status[1])
     texts = [*_container_limits("memory.max"), *_container_limits("memory.limit_in_bytes")]
     limits = [int(text) for text in texts if text.strip().isdecimal()]
-    with contextlib.suppress(AttributeError, OSError, ValueError):
+    with contextlib.suppress(OSError, ValueError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with contextlib.suppress(ImportError, OSError):
+    with contextlib.suppress(OSError):
         import resource
 
         if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
@@ -68,7 +76,17 @@ def cores() -> int:
     return min([*limits, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1])
 
 
+@functools.cache
+def _mac_processor() -> str:
+    """There `platform.processor` says only "arm" or "i386"."""
+    import subprocess
+
+    return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
+
+
 def processor(field: str = "model name") -> str:
+    if sys.platform == "darwin":
+        return _mac_processor()
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
         for line in lines:
             if line.startswith(field):

@@ -20,10 +20,11 @@ from accel import OutOfMemoryError, dialects
 from accel.protocol import Program
 
 from .. import _host
-from . import _toolchain
+from . import _loader, _toolchain
 
 _CACHE_LINE, _PAGE = 64, 4096
-# From pool.c: a launch's status, and the functions of its `Python`.
+_POOL_FILES = "pool.h", "posix.c", "windows.c", "pool.c"
+# From those: a launch's status, and the functions of their `Python`.
 _NO_MEMORY = 1
 _PYTHON_API = (
     *("PyGILState_Ensure", "PyGILState_Release", "PyOS_InterruptOccurred", "PyErr_SetInterrupt"),
@@ -62,11 +63,15 @@ def _threads() -> int:
     return int(text) if text else _host.cores()
 
 
+def _pool_source() -> str:
+    return "".join(Path(__file__).with_name(name).read_text("utf-8") for name in _POOL_FILES)
+
+
 @functools.cache
 def _pool() -> Any:
-    library = _toolchain.load(Path(__file__).with_name("pool.c").read_text())
+    library = _loader.load(_toolchain.build(_pool_source()))
     addresses = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON_API]
-    python = struct.pack("8P", *addresses, id(_get_handler), id(_signal.default_int_handler))
+    python = struct.pack("9P", *addresses, *map(id, (_get_handler, _signal.default_int_handler, _signal.SIG_IGN)))
     library.accel_start(_threads(), ctypes.c_void_p(threading.main_thread().ident), python)
     return library
 
@@ -86,6 +91,9 @@ def _entry_point(program: Program) -> str:
     listed = "".join(f"launch.a{place}, " for place in range(len(types)))
     return f"""
 typedef struct {{ i64 groups[3];{fields} }} Launch;
+#ifdef _WIN32
+__declspec(dllexport)
+#endif
 void accel_run(const void* packed, i64 first, i64 stop, u8* scratch) {{
     const Launch launch = *(const Launch*)packed;
     i64 x = first % launch.groups[0], y = first / launch.groups[0] % launch.groups[1];
@@ -128,7 +136,7 @@ class CpuBackend(_host.HostMemory):
         return int(buffer.address)
 
     def compile(self, program: Program) -> _Compiled:
-        library = _toolchain.load_shared(program.source + _entry_point(program), program.options)
+        library = _loader.load_shared(program.source + _entry_point(program), program.options)
         kernel = _Kernel(ctypes.cast(library.accel_run, ctypes.c_void_p), program.dynamic_shared, 0)
         # The code stays loaded for as long as a plan or a recording can launch it.
         kernel.library = library

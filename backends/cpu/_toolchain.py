@@ -1,18 +1,19 @@
-"""Finds a C compiler, and turns C into a loaded library for this processor."""
+"""Finds a C compiler, and turns C into a shared library for this processor."""
 
 from __future__ import annotations
 
-import ctypes
+import contextlib
 import functools
 import importlib.util
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,13 +22,21 @@ from accel.protocol import cached
 
 from .. import _host
 
-_OPTIONS = ("-std=gnu11", "-O3", "-w", "-shared", "-fPIC", "-pthread", "-fno-strict-aliasing", "-fopenmp-simd")
+SUFFIX = ".dll" if sys.platform == "win32" else ".so"
+_OPTIONS = ("-std=gnu11", "-O3", "-w", "-shared", "-fno-strict-aliasing", "-fopenmp-simd")
 # Neither changes a result, and without them no loop with a square root or a branch is vectorised.
 _OPTIONS_FOR_FLOATS = ("-fno-math-errno", "-fno-trapping-math")
 # Clang does this unasked: it loads several vectors before it stores any, so that no load waits on a store.
 _GCC_TUNING = ("-funroll-loops", "--param=max-unroll-times=4", "-fschedule-insns", "-fsched-pressure")
+if sys.platform == "win32":
+    # GCC's bug 54412: there it spills AVX registers with aligned moves, to a stack that it has not aligned.
+    _GCC_TUNING += ("-Wa,-muse-unaligned-vector-move",)
+# As the C library words these errors, and as Zig names them.
+_NO_ROOM = "file ?too ?(large|big)|file size limit exceeded|no ?space ?left|disk ?quota"
 
-_loaded: weakref.WeakValueDictionary[tuple[str, ...], ctypes.CDLL] = weakref.WeakValueDictionary()
+
+class SetupError(BackendUnavailableError, LookupError):
+    """A fault that no other compiler would cure. As a LookupError, it is shown without the advice to install one."""
 
 
 class Compiler(NamedTuple):
@@ -40,7 +49,8 @@ def _commands() -> list[list[str]]:
     """Best first. If the user names one, no other is tried."""
     if chosen := os.environ.get("CC", "").strip():
         try:
-            return [shlex.split(chosen)]
+            # Windows' paths have backslashes, which escape nothing there.
+            return [shlex.split(chosen.replace("\\", "\\\\") if sys.platform == "win32" else chosen)]
         except ValueError as error:
             raise BackendUnavailableError(f"CC is not a command: {error}") from None
     commands = [[found] for found in map(shutil.which, ("cc", "gcc", "clang")) if found]
@@ -73,36 +83,60 @@ def instruction_set() -> str:
     return " ".join((platform.machine(), _host.processor(), _host.processor("flags"), _host.processor("Features")))
 
 
+def portable_options(system: str) -> tuple[str, ...]:
+    """For any compiler and processor, given a value of `sys.platform`. They must follow the source's name."""
+    # On Windows all code can move, and the C library has the threads and the mathematics.
+    return *_OPTIONS, *_OPTIONS_FOR_FLOATS, *(() if system == "win32" else ("-fPIC", "-pthread", "-lm"))
+
+
 def _target_options() -> tuple[str, ...]:
     if platform.machine().lower() in ("x86_64", "amd64"):
         return "-march=native", "-mprefer-vector-width=512"
     return ("-mcpu=native",)
 
 
-def load(source: str, options: tuple[str, ...] = ()) -> ctypes.CDLL:
-    command = (*compiler().command, *_OPTIONS, *_OPTIONS_FOR_FLOATS, *compiler().tuning, *_target_options(), *options)
-    with tempfile.TemporaryDirectory(prefix="accel-") as folder:
-        code, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
+@contextlib.contextmanager
+def writing_temporary_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _cannot_write(str(error)) from None
 
-        def build() -> bytes:
-            code.write_text(source)
+
+def _cannot_write(cause: str) -> SetupError:
+    cure = "Set TMPDIR to a folder that can be written and has room"
+    if sys.platform != "win32":
+        import resource
+
+        if (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
+            cure = f"This process may write files of at most {limit:,} bytes: raise that limit, with `ulimit -f`"
+    return SetupError(f"Compiled code cannot be written to a temporary file ({cause}). {cure}.")
+
+
+def build(source: str, options: tuple[str, ...] = ()) -> bytes:
+    """The contents of a shared library."""
+    command, version, tuning = compiler()
+    options = (*portable_options(sys.platform), *tuning, *_target_options(), *options)
+
+    def run() -> bytes:
+        with writing_temporary_files(), tempfile.TemporaryDirectory(prefix="accel-") as folder:
+            code, library = Path(folder, "kernel.c"), Path(folder, f"kernel{SUFFIX}")
+            code.write_text(source, "utf-8")
             done = subprocess.run(
-                [*command, code, "-o", library, "-lm"], capture_output=True, text=True, errors="replace"
+                [*command, code, "-o", library, *options],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                # The log is searched for English words.
+                env=os.environ | {"LC_ALL": "C"},
+                # Past a limit on file size the compiler then gets an error to report, and is not killed by SIGXFSZ.
+                restore_signals=False,
             )
-            if done.returncode:
-                raise CompileError(done.stderr.strip() or f"{command[0]} ended with status {done.returncode}")
-            return library.read_bytes()
+            if not done.returncode:
+                return library.read_bytes()
+        if found := re.search(_NO_ROOM, done.stderr, re.IGNORECASE):
+            raise _cannot_write(f"the compiler says: {found[0]}")
+        raise CompileError(done.stderr.strip() or f"{command[0]} ended with status {done.returncode}")
 
-        library.write_bytes(cached((source, *command, compiler().version, instruction_set()), build))
-        return ctypes.CDLL(str(library))
-
-
-def load_shared(source: str, options: tuple[str, ...]) -> ctypes.CDLL:
-    """One library for all that hold the same code, unloaded with the last of them.
-
-    ctypes never unloads one. Each takes five mappings, of which Linux allows a process 65,530.
-    """
-    if (library := _loaded.get((source, *options))) is None:
-        library = _loaded[source, *options] = load(source, options)
-        weakref.finalize(library, ctypes.CDLL(None).dlclose, ctypes.c_void_p(library._handle)).atexit = False
-    return library
+    return cached((source, *command, *options, version, instruction_set()), run)

@@ -16,7 +16,7 @@ import pytest
 import accel
 from accel import xp
 from accel.backends import _host
-from accel.backends.cpu import _toolchain
+from accel.backends.cpu import _loader, _toolchain
 
 PRELUDE = """
 import os, sys
@@ -193,7 +193,7 @@ def test_the_instruction_set_is_in_the_cache_key(monkeypatch, tmp_path):
     entries = []
     for flags in ("sse2 avx2", "sse2 avx2", "sse2"):
         monkeypatch.setattr(_host, "processor", lambda field="", flags=flags: flags if field == "flags" else "same")
-        assert _toolchain.load("int answer(void) { return 42; }").answer() == 42
+        assert _loader.load(_toolchain.build("int answer(void) { return 42; }")).answer() == 42
         entries.append(len(list(tmp_path.glob("*.bin"))))
     assert entries == [1, 1, 2]
 
@@ -263,7 +263,7 @@ from accel.backends import cpu
 for _ in range(100):
     launch(64)
 print(len(tasks()))
-idle = cpu._toolchain.load("void run(void) {}").run
+idle = cpu._loader.load(cpu._toolchain.build("void run(void) {}")).run
 for nanoseconds in (100, 10**9):
     kernel = cpu._Kernel(ctypes.cast(idle, ctypes.c_void_p), 0, nanoseconds)
     cpu._pool().accel_launch(ctypes.byref(kernel), struct.pack("3q", 2, 1, 1))
@@ -341,7 +341,7 @@ def test_every_group_runs_exactly_once(backend, callers):
 def mapped_kernels():
     gc.collect()
     with open("/proc/self/maps") as lines:
-        return {line.split()[5] for line in lines if "/kernel.so" in line}
+        return {line.split()[5] for line in lines if "/accel-kernel-" in line}
 
 
 @on_linux
