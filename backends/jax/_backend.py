@@ -24,6 +24,9 @@ from ._replay import Replay
 from ._sequencer import Sequencer, wait
 from ._xla import XlaKernel
 
+# A TPU imitates a few float64 operations with pairs of float32, and refuses the rest. Apple's Metal refuses all.
+_PLATFORMS_WITH_FLOAT64 = "cpu", "gpu"
+
 
 @functools.partial(jit, static_argnums=(2, 3, 4))
 def selected_by_xla(value: Any, offset: Any, shape: Shape, strides: Shape, dtype: np.dtype[Any], token: Any) -> Any:
@@ -76,6 +79,7 @@ class JaxBackend(Sequencer):
 
     def _describe(self, memory: int) -> Device:
         device, on_host = self._device, self._on_host
+        optional = {"float64": device.platform in _PLATFORMS_WITH_FLOAT64, "gpu": device.platform == "gpu"}
         return Device(
             name=_host.processor() if on_host else device.device_kind,
             platform=f"JAX {jax.__version__} (XLA)",
@@ -85,9 +89,7 @@ class JaxBackend(Sequencer):
             max_group_size=1024,
             shared_memory=256 * 1024,
             compute_units=_host.cores() if on_host else getattr(device, "core_count", 1),
-            capabilities=frozenset(
-                {"float64", "int64_atomics", "independent_subgroups"} | ({"gpu"} if device.platform == "gpu" else set())
-            ),
+            capabilities=frozenset({"int64_atomics", "independent_subgroups", *filter(optional.get, optional)}),
         )
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> Buffer:
@@ -119,7 +121,7 @@ class JaxBackend(Sequencer):
             )
 
     def compile(self, program: Program) -> Any:
-        return XlaKernel(program, self._on_host), program.arguments
+        return XlaKernel(program, self._on_host, self.device.supports("float64")), program.arguments
 
     def launch(self, compiled: Any, groups: tuple[int, int, int], arguments: Sequence[Any]) -> None:
         kernel, declared = compiled

@@ -50,7 +50,7 @@ def _divide(a: Any, b: Any) -> Any:
 def _extreme(name: str, _: Any, x: Any, *, axes: tuple[int, ...], dtype: Any) -> Any:
     # On a CPU, XLA passes over the NaNs of a long array.
     found = getattr(x, name)(axes)
-    return jnp.where((x != x).any(axes), np.nan, found) if dtype.kind == "f" else found
+    return jnp.where((x != x).any(axes), dtype.type(np.nan), found) if dtype.kind == "f" else found
 
 
 def _place(name: str, _: Any, x: Any, *, axes: tuple[int], dtype: Any) -> Any:

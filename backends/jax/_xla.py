@@ -32,21 +32,21 @@ _STIRLING_FROM = 10
 
 def _gamma(x: Any) -> Any:
     """JAX's own goes through the logarithm, which costs digits."""
-    wide = x.astype(np.float64)
-    size = jnp.minimum(abs(wide), 200)
+    # Beyond this the result is infinite or zero, and the root below is still finite.
+    size = jnp.minimum(abs(x), 200 if x.dtype == np.float64 else 44)
     steps = jnp.maximum(jnp.ceil(_STIRLING_FROM - size), 0)
     z = lax.optimization_barrier(size + steps)
     rounding = size - lax.optimization_barrier(z - steps)
-    series = jnp.polyval(np.array(_STIRLING), 1 / (z * z)) / z + rounding * jnp.log(z - 0.5)
+    series = jnp.polyval(np.array(_STIRLING, x.dtype), 1 / (z * z)) / z + rounding * jnp.log(z - 0.5)
     # The power alone would overflow before gamma does.
     root, rest = lax.optimization_barrier((z ** (z / 2 - 0.25), jnp.exp(-z)))
     rest = lax.optimization_barrier(root * rest) * math.sqrt(math.tau) * jnp.exp(series)
-    rest /= math.prod(jnp.where(k < steps, size + k, 1) for k in range(_STIRLING_FROM))
-    nearest = jnp.rint(wide)
-    sine = jnp.sin(math.pi * (wide - nearest)) * (1 - 2 * (nearest % 2))
+    rest /= math.prod(jnp.where(k < steps, size + k, x.dtype.type(1)) for k in range(_STIRLING_FROM))
+    nearest = jnp.rint(x)
+    sine = jnp.sin(math.pi * (x - nearest)) * (1 - 2 * (nearest % 2))
     reflected = lax.optimization_barrier(math.pi / (lax.optimization_barrier(size * rest) * sine)) / root
-    result = jnp.where(wide > 0, rest * root, jnp.where(wide == nearest, np.nan, reflected))
-    return jnp.where(wide == 0, 1 / wide, result).astype(x.dtype)
+    result = jnp.where(x > 0, rest * root, jnp.where(x == nearest, x.dtype.type(np.nan), reflected))
+    return jnp.where(x == 0, 1 / x, result)
 
 
 def _log1p(x: Any) -> Any:
@@ -67,17 +67,19 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "sinh": lambda x: jnp.where(abs(x) < 1, jnp.sinh(x), jnp.copysign(_half_exp(x) - _half_exp(x) ** -1 / 4, x)),
     "cosh": lambda x: _half_exp(x) + _half_exp(x) ** -1 / 4,
     "erf": lax.erf,
-    "erfc": lambda x: lax.erfc(x.astype(np.float64)).astype(x.dtype),
-    "lgamma": lambda x: lax.lgamma(x.astype(np.float64)).astype(x.dtype),
-    "tgamma": _gamma,
     "log1p": _log1p,
     "atanh": lambda x: (_log1p(x) - _log1p(-x)) / 2,
 }
+# These lose digits in float32, so they are computed in float64 where the device has it.
+_WIDENED: dict[str, Callable[..., Any]] = {"erfc": lax.erfc, "lgamma": lax.lgamma, "tgamma": _gamma}
 
 
 class _Machine(Machine):
     xp = jnp
     eager = False
+
+    def __init__(self, widest_float: type[np.floating[Any]]) -> None:
+        self._widest_float = widest_float
 
     def constant(self, value: Any) -> Any:
         # Given float constants, XLA reorders sums and products, which changes how they round.
@@ -93,14 +95,15 @@ class _Machine(Machine):
 
     def divide(self, a: Any, b: Any) -> Any:
         # XLA would multiply by a shared divisor's reciprocal instead, and on a GPU it divides float32 inexactly.
-        wide = lax.optimization_barrier([part.astype(np.float64) for part in jnp.broadcast_arrays(a, b)])
+        wide = lax.optimization_barrier([part.astype(self._widest_float) for part in jnp.broadcast_arrays(a, b)])
         return lax.optimization_barrier(wide[0] / wide[1]).astype(a.dtype)
 
     def function(self, name: str, *args: Any) -> Any:
         if name == "sqrt":
-            return lax.optimization_barrier(jnp.sqrt(lax.optimization_barrier(args[0].astype(np.float64)))).astype(
-                args[0].dtype
-            )
+            wide = lax.optimization_barrier(args[0].astype(self._widest_float))
+            return lax.optimization_barrier(jnp.sqrt(wide)).astype(args[0].dtype)
+        if name in _WIDENED:
+            return _WIDENED[name](args[0].astype(self._widest_float)).astype(args[0].dtype)
         return (_SPECIAL.get(name) or getattr(jnp, ARRAY_NAMES.get(name, name)))(*args)
 
     def bitcast(self, value: Any, dtype: np.dtype[Any]) -> Any:
@@ -126,6 +129,20 @@ def _rounded_up(count: int) -> int:
     return power * 3 // 4 if count <= power * 3 // 4 else power
 
 
+def _packed(number: Any, dtype: np.dtype[Any]) -> Any:
+    """A number as an int64. A float32 travels as its own bits, since the device may have no float64."""
+    if dtype.kind != "f":
+        return np.uint64(number).view(np.int64) if dtype.kind == "u" else number
+    with np.errstate(over="ignore"):
+        return dtype.type(number).view(f"i{dtype.itemsize}")
+
+
+def _unpacked(word: Any, dtype: np.dtype[Any]) -> Any:
+    if dtype.kind != "f":
+        return word.astype(dtype)
+    return lax.bitcast_convert_type(word.astype(f"i{dtype.itemsize}"), dtype)
+
+
 def looking_costly(token: Any) -> Any:
     """The token, by way of a branch that is as good as never taken.
 
@@ -136,10 +153,11 @@ def looking_costly(token: Any) -> Any:
 
 
 class XlaKernel:
-    def __init__(self, program: Program, on_host: bool) -> None:
+    def __init__(self, program: Program, on_host: bool, has_float64: bool) -> None:
         self._schedule = Schedule.of(program)
         self.has_loops = any(isinstance(node, ir.Loop) for node in self._schedule.effects)
         self._on_host = on_host
+        self._machine = _Machine(np.float64 if has_float64 else np.float32)
         self._jitted = jit(self._trace, static_argnums=(0, 1), donate_argnums=2)
 
     def steps(
@@ -152,7 +170,7 @@ class XlaKernel:
         packed = np.zeros(len(numbers) + 4, np.int64)
         traced = {place: number.value for place, number in enumerate(numbers) if type(number) is Traced}
         for place, (value, number) in enumerate(zip(schedule.inputs, numbers, strict=True)):
-            packed.view(f"{value.dtype.kind.replace('b', 'i')}8")[place] = number
+            packed[place] = _packed(number, value.dtype)
         packed[-4:-1] = groups
         for first in range(0, total, chunk):
             packed[-1] = first
@@ -164,10 +182,7 @@ class XlaKernel:
         self, places: tuple[int, ...], count: int, written: Any, read: Any, token: Any, *, packed: Any, traced: Any
     ) -> Any:
         schedule, arrays = self._schedule, [*written, *read]
-        numbers = [
-            (lax.bitcast_convert_type(word, np.float64) if value.dtype.kind == "f" else word).astype(value.dtype)
-            for value, word in zip(schedule.inputs, packed, strict=False)
-        ]
+        numbers = [_unpacked(word, value.dtype) for value, word in zip(schedule.inputs, packed, strict=False)]
         for place, number in traced.items():
             numbers[place] = number.astype(schedule.inputs[place].dtype)
         *groups, first = packed[-4:].astype(schedule.kernel.index_dtype)
@@ -176,7 +191,7 @@ class XlaKernel:
         before = dict(data)
         counts = groups[len(schedule.kernel.group) - 1 :: -1]
         with np.errstate(all="ignore"), jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-            Interpreter(schedule, _Machine(), data, stores, numbers, counts, first, count).run(padded=True)
+            Interpreter(schedule, self._machine, data, stores, numbers, counts, first, count).run(padded=True)
         results = []
         for place, old in enumerate(written):
             news = [restored(data[key], old) for key in before if key[0] == place and data[key] is not before[key]]
