@@ -20,6 +20,12 @@ _CURE = "It is accel's extra 'mpi': run `pip install mpi4py`, and `pip install m
 _SIZES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"
 
 
+def _tasks_of_srun() -> str:
+    """How many copies of this process srun has started. Not SLURM_NTASKS, which a whole batch script has too."""
+    # An mpiexec may start its own helpers through srun, and its ranks inherit their count.
+    return "1" if any(name in os.environ for name in _SIZES) else os.environ.get("SLURM_STEP_NUM_TASKS", "1")
+
+
 @functools.cache
 def library() -> Any:
     try:
@@ -31,6 +37,12 @@ def library() -> Any:
         raise BackendUnavailableError(
             f"Each rank finds itself alone: mpi4py has loaded {MPI.get_vendor()[0]}, and the launcher is another "
             "MPI's. Use the mpiexec that belongs to that library."
+        )
+    if MPI.COMM_WORLD.size == 1 and (tasks := _tasks_of_srun()) != "1":
+        raise BackendUnavailableError(
+            f"srun has started {tasks} tasks, but each finds itself alone, and all would write the same files: "
+            f"mpi4py has loaded {MPI.get_vendor()[0]}, which got no PMI from Slurm. Give srun the --mpi= that suits "
+            "that library, such as pmix or pmi2 (`srun --mpi=list` shows them), or use the library's own mpiexec."
         )
     _failure.watch(MPI.COMM_WORLD)
     return MPI

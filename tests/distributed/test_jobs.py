@@ -135,3 +135,22 @@ if chosen:
     print(*sum(chosen, []))
 """
     assert mpiexec(["cupy"] * 3, "-c", script).stdout == "cupy:0 cupy:0 cpu cupy:1 cupy:0 cpu cupy:0 cupy:0 cpu\n"
+
+
+@pytest.mark.usefixtures("mpiexec")
+def test_the_tasks_of_an_srun_without_pmi_are_refused(tmp_path):
+    def run(**slurm):
+        command = [sys.executable, *LIFE, "--size=8", "--backend=numpy", "--out", tmp_path / "end.rle"]
+        return subprocess.run(command, cwd=HERE.parents[1], env=os.environ | slurm, capture_output=True, text=True)
+
+    task = run(SLURM_NTASKS="4", SLURM_STEP_NUM_TASKS="4", SLURM_PROCID="2")
+    assert task.returncode == 1 and "Traceback" not in task.stderr and os.listdir(tmp_path) == []
+    assert "srun has started 4 tasks" in task.stderr and "--mpi=list" in task.stderr
+    # A batch script's own command is one process, however many tasks the job may have.
+    assert run(SLURM_NTASKS="4", SLURM_PROCID="0").returncode == 0 and os.listdir(tmp_path) == ["end.rle"]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_an_mpiexec_within_a_step_of_slurms_is_accepted(mpiexec, count):
+    script = "import accel; comm = accel.distributed.world(); comm.rank or print(comm.size)"
+    assert mpiexec(["numpy"] * count, "-c", script, SLURM_STEP_NUM_TASKS="4").stdout == f"{count}\n"
