@@ -42,6 +42,7 @@ NO_ZIG = "sys.modules['ziglang'] = None\n"
 SHOW_COMPILER = "launch(100); print(*accel.backends.cpu._toolchain.compiler().command)"
 SHOW_THREADS = "print(accel.get_backend('cpu').device.compute_units)"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc and affinity")
+with_a_shell = pytest.mark.skipif(os.name != "posix", reason="its compilers are shell scripts")
 
 
 @pytest.fixture(autouse=True)
@@ -145,6 +146,7 @@ def working_compiler():
     return f'PATH={shlex.quote(os.environ["PATH"])} exec {shlex.join(_toolchain.compiler().command)} "$@"'
 
 
+@with_a_shell
 def test_cc_comes_first_and_may_have_arguments(python, tmp_path):
     log = tmp_path / "log"
     wrapper = write_script(tmp_path / "my cc", f'echo "$@" >> {shlex.quote(str(log))}\nshift\n{working_compiler()}')
@@ -153,6 +155,7 @@ def test_cc_comes_first_and_may_have_arguments(python, tmp_path):
     assert all(call.startswith("--mine ") for call in calls) and any("-shared" in call for call in calls)
 
 
+@with_a_shell
 def test_without_cc_it_is_the_first_of_the_systems_that_runs(python, tmp_path):
     write_script(tmp_path / "bin/cc", "exit 1")
     gcc, _ = (write_script(tmp_path / "bin" / name, working_compiler()) for name in ("gcc", "clang"))
@@ -170,7 +173,7 @@ def test_without_the_systems_it_is_ziglang(python, tmp_path):
         ("", "No C compiler was found"),
         ("nonesuch", "nonesuch does not run"),
         ("'open", "CC is not a command"),
-        ("headless", "pthread.h is missing"),
+        pytest.param("headless", "pthread.h is missing", marks=with_a_shell),
     ],
 )
 def test_with_no_working_compiler_the_choice_moves_on_and_the_cure_is_shown(python, tmp_path, cc, cause):
@@ -201,6 +204,14 @@ def test_the_instruction_set_is_in_the_cache_key(monkeypatch, tmp_path):
 # The pool
 
 
+def contain(monkeypatch, tmp_path, groups, files):
+    for name, text in {"cgroup": groups, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(_host, "_PROCESS_GROUPS", str(tmp_path / "cgroup"))
+    monkeypatch.setattr(_host, "_GROUPS", str(tmp_path))
+
+
 def version_1(folder, quota):
     return {f"cpu,cpuacct/{folder}/cpu.cfs_quota_us": quota, f"cpu,cpuacct/{folder}/cpu.cfs_period_us": "100000"}
 
@@ -220,14 +231,24 @@ def version_1(folder, quota):
     ],
 )
 def test_a_containers_quota_limits_the_cores(monkeypatch, tmp_path, groups, files, cores):
-    for name, text in {"cgroup": groups, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(_host, "_PROCESS_GROUPS", str(tmp_path / "cgroup"))
-    monkeypatch.setattr(_host, "_GROUPS", str(tmp_path))
+    contain(monkeypatch, tmp_path, groups, files)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
     monkeypatch.delenv("ACCEL_NUM_THREADS", raising=False)
     assert accel.backends.cpu._threads() == cores
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("groups", "files"),
+    [
+        ("0::/", {"memory.max": "1048576"}),
+        ("0::/pod/box", {"pod/memory.max": "1048576", "pod/box/memory.max": "max"}),
+        ("4:memory:/box", {"memory/box/memory.limit_in_bytes": "1048576"}),
+    ],
+)
+def test_a_containers_limit_is_the_hosts_memory(monkeypatch, tmp_path, groups, files):
+    contain(monkeypatch, tmp_path, groups, files)
+    assert _host.memory() == 1048576
 
 
 @on_linux
