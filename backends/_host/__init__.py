@@ -9,7 +9,6 @@ import math
 import os
 import platform
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,10 @@ from accel.protocol import Device
 
 from .library import Library
 
-_PROCESS_GROUPS, _GROUPS = "/proc/self/cgroup", "/sys/fs/cgroup"
+if sys.platform == "linux":
+    import resource
+
+    import proclimits
 
 
 class Finished:
@@ -36,18 +38,6 @@ class Finished:
         return True
 
 
-def _container_limits(*names: str) -> Iterator[str]:
-    """The text of these files, in this process's control groups and in every group above them."""
-    with contextlib.suppress(OSError):
-        for line in Path(_PROCESS_GROUPS).read_text().splitlines():
-            _, controllers, place = line.split(":", 2)
-            for folder in (Path(place), *Path(place).parents):
-                with contextlib.suppress(OSError):
-                    yield " ".join(
-                        Path(_GROUPS, controllers, folder.relative_to("/"), name).read_text() for name in names
-                    )
-
-
 def memory() -> int:
     """The bytes that this process can have: the machine's, its container's, or what `ulimit -v` leaves."""
     if sys.platform == "win32":
@@ -55,25 +45,22 @@ def memory() -> int:
         status = (ctypes.c_uint64 * 8)(64)
         ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
         return int(status[1])
-    texts = [*_container_limits("memory.max"), *_container_limits("memory.limit_in_bytes")]
-    limits = [int(text) for text in texts if text.strip().isdecimal()]
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with contextlib.suppress(OSError):
-        import resource
-
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    if sys.platform == "linux":
+        if budget := proclimits.get_memory_budget():
+            limits.append(budget.limit)
         if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            limits.append(cap - int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize())
-    return min(limits, default=2**40)
+            with contextlib.suppress(OSError):
+                limits.append(cap - int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize())
+    return min(limits)
 
 
 def cores() -> int:
     """How many this process may use, by its affinity and its container's quota."""
-    quotas = map(
-        str.split, [*_container_limits("cpu.max"), *_container_limits("cpu.cfs_quota_us", "cpu.cfs_period_us")]
-    )
-    limits = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdecimal()]
-    return min([*limits, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1])
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0))
+    return min(allowed, math.ceil(proclimits.get_cpu_limit() or allowed))
 
 
 @functools.cache

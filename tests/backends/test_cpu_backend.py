@@ -38,6 +38,7 @@ def tasks():
     first, watchdog, *workers = os.listdir("/proc/self/task")
     return {first, *workers}
 """
+VERSION_1 = "cpu,cpuacct", "memory"
 NO_ZIG = "sys.modules['ziglang'] = None\n"
 SHOW_COMPILER = "launch(100); print(*accel.backends.cpu._toolchain.compiler().command)"
 SHOW_THREADS = "print(accel.get_backend('cpu').device.compute_units)"
@@ -204,18 +205,37 @@ def test_the_instruction_set_is_in_the_cache_key(monkeypatch, tmp_path):
 # The pool
 
 
-def contain(monkeypatch, tmp_path, groups, files):
-    for name, text in {"cgroup": groups, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(_host, "_PROCESS_GROUPS", str(tmp_path / "cgroup"))
-    monkeypatch.setattr(_host, "_GROUPS", str(tmp_path))
+@pytest.fixture
+def contain(monkeypatch, tmp_path):
+    """Puts this process in mock control groups, on a machine of eight cores."""
+
+    def enter(groups, files):
+        mounts = f"1 0 0:1 / {tmp_path} rw - cgroup2 cgroup2 rw"
+        if not groups.startswith("0::"):
+            root = "/docker/unseen" if "unseen" in groups else "/"
+            mounts = "\n".join(f"1 0 0:1 {root} {tmp_path / c} rw - cgroup cgroup rw,{c}" for c in VERSION_1)
+        for name, text in {"cgroup": groups, "mountinfo": mounts, "online": "0-7", **files}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text + "\n")
+        for name in ("PROC_SELF_CGROUP", "PROC_SELF_MOUNTINFO", "SYS_CPU_ONLINE"):
+            monkeypatch.setattr(f"proclimits._cgroup._{name}", tmp_path / name.rpartition("_")[2].lower())
+        monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)))
+        _host.proclimits.clear_cache()
+
+    yield enter
+    _host.proclimits.clear_cache()
+
+
+def memory_files(folder, limit, names=("max", "current", "stat")):
+    texts = limit, "0", "inactive_file 0\ntotal_inactive_file 0"
+    return {f"{folder}/memory.{name}": text for name, text in zip(names, texts, strict=True)}
 
 
 def version_1(folder, quota):
     return {f"cpu,cpuacct/{folder}/cpu.cfs_quota_us": quota, f"cpu,cpuacct/{folder}/cpu.cfs_period_us": "100000"}
 
 
+@on_linux
 @pytest.mark.parametrize(
     ("groups", "files", "cores"),
     [
@@ -230,9 +250,8 @@ def version_1(folder, quota):
         ("3:cpu,cpuacct:/docker/unseen", version_1(".", "500000"), 5),
     ],
 )
-def test_a_containers_quota_limits_the_cores(monkeypatch, tmp_path, groups, files, cores):
-    contain(monkeypatch, tmp_path, groups, files)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
+def test_a_containers_quota_limits_the_cores(monkeypatch, contain, groups, files, cores):
+    contain(groups, files)
     monkeypatch.delenv("ACCEL_NUM_THREADS", raising=False)
     assert accel.backends.cpu._threads() == cores
 
@@ -241,13 +260,13 @@ def test_a_containers_quota_limits_the_cores(monkeypatch, tmp_path, groups, file
 @pytest.mark.parametrize(
     ("groups", "files"),
     [
-        ("0::/", {"memory.max": "1048576"}),
-        ("0::/pod/box", {"pod/memory.max": "1048576", "pod/box/memory.max": "max"}),
-        ("4:memory:/box", {"memory/box/memory.limit_in_bytes": "1048576"}),
+        ("0::/", memory_files(".", "1048576")),
+        ("0::/pod/box", memory_files("pod", "1048576") | memory_files("pod/box", "max")),
+        ("4:memory:/box", memory_files("memory/box", "1048576", ("limit_in_bytes", "usage_in_bytes", "stat"))),
     ],
 )
-def test_a_containers_limit_is_the_hosts_memory(monkeypatch, tmp_path, groups, files):
-    contain(monkeypatch, tmp_path, groups, files)
+def test_a_containers_limit_is_the_hosts_memory(contain, groups, files):
+    contain(groups, files)
     assert _host.memory() == 1048576
 
 

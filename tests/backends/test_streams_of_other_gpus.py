@@ -7,8 +7,6 @@ from unittest import mock
 
 import pytest
 
-
-
 # The GPU of each stream that is not a default one.
 OWNERS = {100: 0, 101: 1}
 
