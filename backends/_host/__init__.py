@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
 import math
 import os
 import platform
-from collections.abc import Iterator
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,10 @@ from accel.protocol import Device
 
 from .library import Library
 
-_PROCESS_GROUPS, _GROUPS = "/proc/self/cgroup", "/sys/fs/cgroup"
+if sys.platform == "linux":
+    import resource
+
+    import proclimits
 
 
 class Finished:
@@ -33,42 +38,42 @@ class Finished:
         return True
 
 
-def _container_limits(*names: str) -> Iterator[str]:
-    """The text of these files, in this process's control groups and in every group above them."""
-    with contextlib.suppress(OSError):
-        for line in Path(_PROCESS_GROUPS).read_text().splitlines():
-            _, controllers, place = line.split(":", 2)
-            for folder in (Path(place), *Path(place).parents):
-                with contextlib.suppress(OSError):
-                    yield " ".join(
-                        Path(_GROUPS, controllers, folder.relative_to("/"), name).read_text() for name in names
-                    )
-
-
 def memory() -> int:
     """The bytes that this process can have: the machine's, its container's, or what `ulimit -v` leaves."""
-    texts = [*_container_limits("memory.max"), *_container_limits("memory.limit_in_bytes")]
-    limits = [int(text) for text in texts if text.strip().isdecimal()]
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with contextlib.suppress(ImportError, OSError):
-        import resource
-
+    if sys.platform == "win32":
+        # A MEMORYSTATUSEX starts with its own size, and its second word is the physical memory.
+        status = (ctypes.c_uint64 * 8)(64)
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return int(status[1])
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    if sys.platform == "linux":
+        if budget := proclimits.get_memory_budget():
+            limits.append(budget.limit)
         if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            limits.append(cap - int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize())
-    return min(limits, default=2**40)
+            with contextlib.suppress(OSError):
+                limits.append(cap - int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize())
+    return min(limits)
 
 
 def cores() -> int:
     """How many this process may use, by its affinity and its container's quota."""
-    quotas = map(
-        str.split, [*_container_limits("cpu.max"), *_container_limits("cpu.cfs_quota_us", "cpu.cfs_period_us")]
-    )
-    limits = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdecimal()]
-    return min([*limits, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1])
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0))
+    return min(allowed, math.ceil(proclimits.get_cpu_limit() or allowed))
+
+
+@functools.cache
+def _mac_processor() -> str:
+    """There `platform.processor` says only "arm" or "i386"."""
+    import subprocess
+
+    return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
 
 
 def processor(field: str = "model name") -> str:
+    if sys.platform == "darwin":
+        return _mac_processor()
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
         for line in lines:
             if line.startswith(field):
