@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 8
 # The extras that fit this machine. Choose your own as in `make demo BACKENDS=opencl,jax` or `make test EXTRAS=opencl`.
 BACKENDS ?= $(shell $(PYTHON) tools/extras.py --light)
 EXTRAS ?= $(shell $(PYTHON) tools/extras.py)
@@ -14,15 +15,16 @@ demo: $(WITH)$(BACKENDS)
 	$(BIN)/accel demo
 
 test: $(WITH)test,$(EXTRAS)
-	$(BIN)/pytest -n auto --maxprocesses 8 $(ARGS)
+	$(PYTEST) $(ARGS)
 
 # On other OpenCL drivers, which tools/driver.sh installs: the protocol, the language, random kernels and the commands.
 DRIVERS ?= pocl7 intel
-ON_DRIVERS := tests/backends/test_conformance.py tests/backends/test_drivers.py tests/backends/test_readme_commands.py \
-	tests/cli/test_check.py tests/language tests/differential/test_random_kernels.py
+ON_DRIVERS := tests/backends/test_conformance.py tests/backends/test_drivers.py tests/cli/test_check.py \
+	tests/language tests/differential/test_random_kernels.py
 test-drivers: $(WITH)test,$(EXTRAS)
 	for driver in $(DRIVERS); do \
-		tools/driver.sh $$driver $(BIN)/pytest -n auto --maxprocesses 8 --backend opencl -k opencl $(ON_DRIVERS) $(ARGS) || exit; \
+		tools/driver.sh $$driver $(PYTEST) --backend opencl -k opencl $(ON_DRIVERS) $(ARGS) && \
+		tools/driver.sh $$driver $(PYTEST) --slow tests/limits -k on_an_opencl_driver || exit; \
 	done
 
 # Every slow case, with PyTorch, and on every driver. It takes hours on two cores.

@@ -22,6 +22,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
   # The cpu backend on the other systems, with the runner's own C compiler and, on Windows, with Zig's too.

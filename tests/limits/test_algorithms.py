@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import os
 import subprocess
 import sys
 
@@ -69,12 +68,11 @@ def test_the_readmes_commands(quick_backend, small, name, run_accel, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_readmes_commands_on_an_opencl_driver(quick_backend, name, run_accel, tmp_path, missing_tool):
-    """With nothing imposed by accel. PoCL is told to allow only small groups."""
+    """With no limit imposed by accel. `make test-drivers` runs this on each driver."""
     if not importlib.util.find_spec("pyopencl"):
         missing_tool("PyOpenCL is missing")
     command = [sys.executable, "-m", "accel", *command_line(name, tmp_path / "found.csv"), "--backend", "opencl"]
-    settings = os.environ | {"POCL_MAX_WORK_GROUP_SIZE": "64"}
-    result = subprocess.run(command, cwd=ROOT, env=settings, capture_output=True, text=True, timeout=600)
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert result.stdout, result.stderr
     assert_as_on(quick_backend, name, run_accel, result.returncode, result.stdout, tmp_path / "found.csv")
 
