@@ -16,6 +16,8 @@ class Quirk(NamedTuple):
     seen_in: str
     reason: str
     passes: tuple[str, ...] = ()
+    # For the driver's compiler.
+    options: tuple[str, ...] = ()
     # What the driver claims, but accel must not use.
     distrusts: str = ""
     # The share of a thread's stack that a group's private arrays may take.
@@ -54,8 +56,8 @@ QUIRKS = (
     Quirk(
         _INTEL_CPU,
         "2026.2",
-        "Private arrays past the end of a thread's stack end the process.",
-        stack_share=1 / 2,
+        "Its optimiser gives all threads one thread's `-x` after a barrier, and gets some loops and signs wrong.",
+        options=("-cl-opt-disable",),
     ),
     Quirk(
         r"\| llvmpipe",
@@ -97,7 +99,9 @@ def _stack_bytes() -> int:
 
 
 def for_dialect(dialect: Dialect, quirks: list[Quirk]) -> Dialect:
-    return dataclasses.replace(dialect, passes=tuple(name for quirk in quirks for name in quirk.passes))
+    added = tuple(option for quirk in quirks for option in quirk.options)
+    options = {mode: (*own, *added) for mode, own in dialect.options.items()}
+    return dataclasses.replace(dialect, options=options, passes=tuple(name for each in quirks for name in each.passes))
 
 
 def for_device(device: Device, quirks: list[Quirk]) -> Device:

@@ -16,7 +16,7 @@ import pytest
 import accel
 from accel import xp
 from accel.backends import _host
-from accel.backends.cpu import _toolchain
+from accel.backends.cpu import _loader, _toolchain
 
 PRELUDE = """
 import os, sys
@@ -38,10 +38,12 @@ def tasks():
     first, watchdog, *workers = os.listdir("/proc/self/task")
     return {first, *workers}
 """
+VERSION_1 = "cpu,cpuacct", "memory"
 NO_ZIG = "sys.modules['ziglang'] = None\n"
 SHOW_COMPILER = "launch(100); print(*accel.backends.cpu._toolchain.compiler().command)"
 SHOW_THREADS = "print(accel.get_backend('cpu').device.compute_units)"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc and affinity")
+with_a_shell = pytest.mark.skipif(os.name != "posix", reason="its compilers are shell scripts")
 
 
 @pytest.fixture(autouse=True)
@@ -145,6 +147,7 @@ def working_compiler():
     return f'PATH={shlex.quote(os.environ["PATH"])} exec {shlex.join(_toolchain.compiler().command)} "$@"'
 
 
+@with_a_shell
 def test_cc_comes_first_and_may_have_arguments(python, tmp_path):
     log = tmp_path / "log"
     wrapper = write_script(tmp_path / "my cc", f'echo "$@" >> {shlex.quote(str(log))}\nshift\n{working_compiler()}')
@@ -153,6 +156,7 @@ def test_cc_comes_first_and_may_have_arguments(python, tmp_path):
     assert all(call.startswith("--mine ") for call in calls) and any("-shared" in call for call in calls)
 
 
+@with_a_shell
 def test_without_cc_it_is_the_first_of_the_systems_that_runs(python, tmp_path):
     write_script(tmp_path / "bin/cc", "exit 1")
     gcc, _ = (write_script(tmp_path / "bin" / name, working_compiler()) for name in ("gcc", "clang"))
@@ -170,7 +174,7 @@ def test_without_the_systems_it_is_ziglang(python, tmp_path):
         ("", "No C compiler was found"),
         ("nonesuch", "nonesuch does not run"),
         ("'open", "CC is not a command"),
-        ("headless", "pthread.h is missing"),
+        pytest.param("headless", "pthread.h is missing", marks=with_a_shell),
     ],
 )
 def test_with_no_working_compiler_the_choice_moves_on_and_the_cure_is_shown(python, tmp_path, cc, cause):
@@ -193,7 +197,7 @@ def test_the_instruction_set_is_in_the_cache_key(monkeypatch, tmp_path):
     entries = []
     for flags in ("sse2 avx2", "sse2 avx2", "sse2"):
         monkeypatch.setattr(_host, "processor", lambda field="", flags=flags: flags if field == "flags" else "same")
-        assert _toolchain.load("int answer(void) { return 42; }").answer() == 42
+        assert _loader.load(_toolchain.build("int answer(void) { return 42; }")).answer() == 42
         entries.append(len(list(tmp_path.glob("*.bin"))))
     assert entries == [1, 1, 2]
 
@@ -201,10 +205,37 @@ def test_the_instruction_set_is_in_the_cache_key(monkeypatch, tmp_path):
 # The pool
 
 
+@pytest.fixture
+def contain(monkeypatch, tmp_path):
+    """Puts this process in mock control groups, on a machine of eight cores."""
+
+    def enter(groups, files):
+        mounts = f"1 0 0:1 / {tmp_path} rw - cgroup2 cgroup2 rw"
+        if not groups.startswith("0::"):
+            root = "/docker/unseen" if "unseen" in groups else "/"
+            mounts = "\n".join(f"1 0 0:1 {root} {tmp_path / c} rw - cgroup cgroup rw,{c}" for c in VERSION_1)
+        for name, text in {"cgroup": groups, "mountinfo": mounts, "online": "0-7", **files}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text + "\n")
+        for name in ("PROC_SELF_CGROUP", "PROC_SELF_MOUNTINFO", "SYS_CPU_ONLINE"):
+            monkeypatch.setattr(f"proclimits._cgroup._{name}", tmp_path / name.rpartition("_")[2].lower())
+        monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)))
+        _host.proclimits.clear_cache()
+
+    yield enter
+    _host.proclimits.clear_cache()
+
+
+def memory_files(folder, limit, names=("max", "current", "stat")):
+    texts = limit, "0", "inactive_file 0\ntotal_inactive_file 0"
+    return {f"{folder}/memory.{name}": text for name, text in zip(names, texts, strict=True)}
+
+
 def version_1(folder, quota):
     return {f"cpu,cpuacct/{folder}/cpu.cfs_quota_us": quota, f"cpu,cpuacct/{folder}/cpu.cfs_period_us": "100000"}
 
 
+@on_linux
 @pytest.mark.parametrize(
     ("groups", "files", "cores"),
     [
@@ -219,15 +250,24 @@ def version_1(folder, quota):
         ("3:cpu,cpuacct:/docker/unseen", version_1(".", "500000"), 5),
     ],
 )
-def test_a_containers_quota_limits_the_cores(monkeypatch, tmp_path, groups, files, cores):
-    for name, text in {"cgroup": groups, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(_host, "_PROCESS_GROUPS", str(tmp_path / "cgroup"))
-    monkeypatch.setattr(_host, "_GROUPS", str(tmp_path))
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
+def test_a_containers_quota_limits_the_cores(monkeypatch, contain, groups, files, cores):
+    contain(groups, files)
     monkeypatch.delenv("ACCEL_NUM_THREADS", raising=False)
     assert accel.backends.cpu._threads() == cores
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("groups", "files"),
+    [
+        ("0::/", memory_files(".", "1048576")),
+        ("0::/pod/box", memory_files("pod", "1048576") | memory_files("pod/box", "max")),
+        ("4:memory:/box", memory_files("memory/box", "1048576", ("limit_in_bytes", "usage_in_bytes", "stat"))),
+    ],
+)
+def test_a_containers_limit_is_the_hosts_memory(contain, groups, files):
+    contain(groups, files)
+    assert _host.memory() == 1048576
 
 
 @on_linux
@@ -263,7 +303,7 @@ from accel.backends import cpu
 for _ in range(100):
     launch(64)
 print(len(tasks()))
-idle = cpu._toolchain.load("void run(void) {}").run
+idle = cpu._loader.load(cpu._toolchain.build("void run(void) {}")).run
 for nanoseconds in (100, 10**9):
     kernel = cpu._Kernel(ctypes.cast(idle, ctypes.c_void_p), 0, nanoseconds)
     cpu._pool().accel_launch(ctypes.byref(kernel), struct.pack("3q", 2, 1, 1))
@@ -341,7 +381,7 @@ def test_every_group_runs_exactly_once(backend, callers):
 def mapped_kernels():
     gc.collect()
     with open("/proc/self/maps") as lines:
-        return {line.split()[5] for line in lines if "/kernel.so" in line}
+        return {line.split()[5] for line in lines if "/accel-kernel-" in line}
 
 
 @on_linux

@@ -119,3 +119,40 @@ def test_subgroups_are_used_only_if_the_probe_finds_them_right(backend):
     assert verdicts == [True, False, False]
     if backend.device.platform == "Intel(R) OpenCL":
         assert backend.device.supports("subgroups")
+
+
+def test_a_negated_float_keeps_its_value_across_a_barrier(backend):
+    @accel.kernel
+    def negated(x):
+        i = accel.global_id(0)
+        a, b = -x[i], x[i] * -1.0
+        accel.barrier()
+        x[i] = a + 2 * b
+
+    negated.over(64, group=64)(x := xp.arange(64, dtype=xp.float32))
+    assert_array_equal(x.to_numpy(), -3 * np.arange(64))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64])
+def test_the_sign_of_the_lowest_integer_negated(backend, dtype):
+    @accel.kernel
+    def negated(x, out):
+        i = accel.global_id(0)
+        a = x.dtype.type(x[i])
+        out[i] = -a >> 8 * x.dtype.itemsize - 1, -a // 3, (x.dtype.type(i >> 20) - a) // 3
+
+    data = np.resize(np.array([np.iinfo(dtype).min, 3, -7], dtype), 64)
+    negated.over(64)(accel.asarray(data), out := xp.zeros((64, 3), dtype=dtype))
+    assert_array_equal(out.to_numpy().T, [-data >> 8 * data.itemsize - 1, -data // 3, -data // 3])
+
+
+@pytest.mark.parametrize("limit", [16, 64, 128])
+@pytest.mark.parametrize("shape", [(3, 1, 1), (5, 3, 2), (7, 1)])
+def test_no_thread_runs_outside_the_grid_in_a_shrunken_group(backend, limit, shape):
+    @accel.kernel
+    def count(total):
+        accel.atomic_add(total, 0, 1)
+
+    with limited(backend, max_group_size=limit):
+        count.over(shape)(total := xp.zeros(1, dtype=xp.int32))
+    assert int(total[0]) == np.prod(shape)
