@@ -7,7 +7,7 @@ import typing as _typing
 
 import numpy as _np
 
-from . import protocol, random, testing, xp
+from . import protocol, xp
 from ._arrays.array import Array
 from ._base.checking import checked
 from ._base.errors import (
@@ -26,10 +26,7 @@ from ._language.intrinsics import *
 from ._language.vectors import vec
 from ._launch import probe as _probe  # noqa: F401 (importing it has each backend tested)
 from ._launch.kernel import kernel
-from ._launch.raw import raw_kernel
 from ._runtime.backend import Backend
-from ._runtime.profiling import profile
-from ._runtime.replay import record
 from ._runtime.selection import add_backend_argument, available_backends, get_backend, has_gpu_support, use
 
 __version__ = "0.1.0"
@@ -57,12 +54,21 @@ __all__ = [
 __all__ += _intrinsics.__all__
 
 if _typing.TYPE_CHECKING:
-    from . import dialects, distributed, primitives
+    from . import dialects, distributed, primitives, random, testing
+    from ._launch.raw import raw_kernel
+    from ._runtime.profiling import profile
+    from ._runtime.replay import record
 else:
+    _HOMES = {"raw_kernel": "_launch.raw", "profile": "_runtime.profiling", "record": "_runtime.replay"}
+
+    def __dir__():
+        return list({*globals(), *__all__})
 
     def __getattr__(name):
-        # Most programs need none of these, and importing accel should be quick.
-        if name in ("dialects", "distributed", "primitives"):
+        # Most programs need few of these, and importing accel should be quick.
+        if name in _HOMES:
+            return globals().setdefault(name, getattr(_importlib.import_module(f"accel.{_HOMES[name]}"), name))
+        if name in __all__:
             return _importlib.import_module(f"accel.{name}")
         advice = ""
         if name == "synchronize":

@@ -39,10 +39,12 @@ class Polynomial:
         return self._plus(other, -1)
 
     def __neg__(self) -> Polynomial:
-        return self * -1
+        return Polynomial({monomial: -coefficient for monomial, coefficient in self.terms.items()})
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
         terms: dict[Monomial, int] = {}
+        if len(self.terms) == 1 and (scale := self.terms.get(())):
+            return Polynomial({monomial: scale * c for monomial, c in Polynomial.of(other).terms.items()})
         for second, b in Polynomial.of(other).terms.items():
             for first, a in self.terms.items():
                 monomial = tuple(sorted(first + second)) if first and second else first or second
@@ -61,7 +63,7 @@ class Polynomial:
     @property
     def newest(self) -> int:
         """The highest symbol, of a polynomial that has one."""
-        return max(monomial[-1] for monomial in self.terms if monomial)
+        return max([monomial[-1] for monomial in self.terms if monomial])
 
     @property
     def stride(self) -> int:
@@ -78,9 +80,8 @@ class Polynomial:
 
     def split(self) -> tuple[int, Polynomial, Polynomial]:
         """The newest symbol s, and a and b such that this is a * s + b, with no s in b."""
-        symbol = self.newest
-        factor = {monomial[:-1]: c for monomial, c in self.terms.items() if monomial[-1:] == (symbol,)}
-        rest = {monomial: c for monomial, c in self.terms.items() if monomial[-1:] != (symbol,)}
+        symbol, rest = self.newest, dict(self.terms)
+        factor = {monomial[:-1]: rest.pop(monomial) for monomial in self.terms if monomial and monomial[-1] == symbol}
         return symbol, Polynomial(factor), Polynomial(rest)
 
     def interval(self, intervals: dict[int, Interval]) -> Interval:

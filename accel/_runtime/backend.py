@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from .._base.dtypes import DType, HostArray
@@ -94,8 +93,7 @@ class ArrayLibrary(Protocol):
         """Another operation on an input of this dtype. `backends/_operations.py` lists them, and may gain more."""
 
 
-@dataclass(frozen=True, slots=True)
-class Extensions:
+class Extensions(NamedTuple):
     """A backend's optional members, which accel reads once. "Writing a backend" has the contract of each."""
 
     # Without real addresses, each buffer gets a range of its own.
@@ -119,4 +117,4 @@ class Extensions:
     @classmethod
     def of(cls, backend: Backend) -> Extensions:
         """Those that a backend has, and the defaults of the rest."""
-        return cls(**{each.name: getattr(backend, each.name) for each in fields(cls) if hasattr(backend, each.name)})
+        return cls(**{name: getattr(backend, name) for name in cls._fields if hasattr(backend, name)})

@@ -1,7 +1,6 @@
 """The names by which accel is installed, set up and extended, each as one line of text."""
 
 import ast
-import dataclasses
 import inspect
 import os
 import re
@@ -52,6 +51,6 @@ def entries():
     yield from (f"entry points {name}" for name in _in_source(r'entry_points\(group="([\w.]+)"', "accel"))
     with mock.patch.dict(os.environ, ACCEL_CACHE_DIR="", XDG_CACHE_HOME="/elsewhere"):
         yield from ["environment XDG_CACHE_HOME"] * disk_cache.folder().startswith("/elsewhere")
-    yield from (f"optional member of a backend {field.name}" for field in dataclasses.fields(Extensions))
+    yield from (f"optional member of a backend {name}" for name in Extensions._fields)
     optional = _in_source(r'(?:has|get)attr\([\w.]*provider, "([a-z]\w*)"', "accel")
     yield from (f"optional member of a provider {name}" for name in optional)

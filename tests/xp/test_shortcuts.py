@@ -1,6 +1,5 @@
 """A call that keeps coming takes a shortcut, which must not show in its results."""
 
-import dataclasses
 from unittest import mock
 
 import numpy as np
@@ -75,7 +74,7 @@ def test_numbers_that_are_equal_are_told_apart(kernels):
 
 
 def test_an_update_notices_when_its_operands_come_to_overlap(kernels):
-    wrapping = dataclasses.replace(kernels.extensions, wrap=accel.get_backend("numpy").wrap)
+    wrapping = kernels.extensions._replace(wrap=accel.get_backend("numpy").wrap)
     with mock.patch.object(kernels, "extensions", wrapping):
         for shift in [8] * len(OFTEN) + [2]:
             data = np.arange(16.0)

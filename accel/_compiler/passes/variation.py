@@ -57,7 +57,8 @@ class Variation:
         for node in body:
             match node:
                 case ir.Op():
-                    self._raise(node, self._level(node))
+                    if self._levels.get(node) != Level.VARYING:
+                        self._raise(node, self._level(node))
                 case ir.Declare(variable):
                     self._depth[variable] = len(self._control)
                 case ir.Assign(variable, value):
@@ -75,10 +76,10 @@ class Variation:
                     self._inside(inner, *ir.operands(node), label, following)
 
     def _level(self, op: ir.Op) -> Level:
-        levels = [self.of(arg) for arg in op.args]
-        highest = max(levels, default=Level.UNIFORM)
         if op.name == "read":
             return self.of(op.attribute)
+        levels = list(map(self.of, op.args))
+        highest = max(levels) if levels else Level.UNIFORM
         if op.name in ir.THREAD_IDS:
             return Level.AFFINE
         if op.name == "group_id":
