@@ -6,7 +6,6 @@ Their floats are whole numbers, or are compared with a tolerance, so no order of
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -145,7 +144,11 @@ def faults() -> list[Array]:
 
 def replay() -> list[Array]:
     x = xp.arange(100, dtype=xp.float32)
-    accel.record(lambda: operator.iadd(x, xp.roll(x, 1))).replay(5)
+
+    def step() -> None:
+        x[...] += xp.roll(x, 1)
+
+    accel.record(step).replay(5)
     return [x]
 
 

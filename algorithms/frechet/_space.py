@@ -33,7 +33,7 @@ class Edge(NamedTuple):
 
 def weight(space: Space) -> int:
     """What a distance costs, beside one of float32 in up to three dimensions."""
-    return -(-space.dims // 3) * (1 if space.held else 2) * (space.coordinates.dtype.itemsize // 4)
+    return -(-space.dims // 3) * (1 if space.held else 2) * int(space.coordinates.dtype.itemsize // 4)
 
 
 def trips(space: Space, products: int) -> int:

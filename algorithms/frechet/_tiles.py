@@ -110,7 +110,7 @@ def in_teams(
 def vector_bytes(space: Space, strip: int, height: int) -> int:
     """The shared memory of `in_vectors`."""
     values = (space.held + 1) * (height + 2 * LANES) + (2 * strip + 1) * LANES
-    return values * space.coordinates.dtype.itemsize
+    return values * int(space.coordinates.dtype.itemsize)
 
 
 @accel.kernel

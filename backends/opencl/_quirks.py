@@ -46,6 +46,12 @@ QUIRKS = (
         "It loads a value again after a barrier, unless it is volatile.",
         ("volatile_loads",),
     ),
+    Quirk(
+        _POCL + r"(?!.*PoCL [1-6]\.)",
+        "7.1",
+        "It adds barriers to a loop that all threads run, and then sends them all one way at the next branch.",
+        ("hide_uniform_loops",),
+    ),
     Quirk(_POCL, "7.1", "Its subgroups are made of barriers, as the portable ones are.", distrusts="subgroups"),
     Quirk(
         _INTEL_CPU,

@@ -156,3 +156,22 @@ def test_no_thread_runs_outside_the_grid_in_a_shrunken_group(backend, limit, sha
     with limited(backend, max_group_size=limit):
         count.over(shape)(total := xp.zeros(1, dtype=xp.int32))
     assert int(total[0]) == np.prod(shape)
+
+
+def test_threads_part_ways_after_a_loop_that_they_all_run(backend, size=128):
+    @accel.kernel
+    def tally(x, out, count, n):
+        accel.barrier()
+        i, found = accel.global_id(0), 0
+        for trip in range(n):
+            x[i] += trip
+            if x[i] + i > 40:
+                found += 1
+        if found:
+            out[i] = found
+            if accel.atomic_add(count, 0, 1) == 7:
+                count[1] = 1
+
+    x, out, count = (xp.zeros(size, dtype=xp.int32) for _ in range(3))
+    tally.over(size, group=64)(x, out, count, 7)
+    assert_array_equal(out.to_numpy(), (np.cumsum(range(7)) + np.arange(size)[:, None] > 40).sum(1))

@@ -48,6 +48,24 @@ def volatile_loads(kernel: ir.Kernel) -> None:
         memory.has_volatile_loads = True
 
 
+def hide_uniform_loops(kernel: ir.Kernel) -> None:
+    """Put each loop that has no barrier under a condition that always holds, but seems to differ between threads."""
+
+    def hide(body: ir.Body) -> None:
+        for place, node in enumerate(body):
+            if isinstance(node, ir.Loop) and not any(getattr(op, "name", "") == "barrier" for op in ir.walk(node.body)):
+                body[place] = ir.If(always, [node], [])
+            else:
+                for inner in ir.bodies(node):
+                    hide(inner)
+
+    if any(isinstance(node, ir.Loop) for node in ir.walk(kernel.body)):
+        code = ir.Builder(where=kernel.head)
+        always = code.test("lt", code.emit("local_index", kernel.index_dtype), 2**30)
+        hide(kernel.body)
+        kernel.body[:0] = code.body
+
+
 def detect_cut_loops(kernel: ir.Kernel) -> None:
     """For a driver that ends each loop after one trip once a thread has made too many. A last loop of two shows it."""
     if not any(isinstance(node, ir.Loop) for node in ir.walk(kernel.body)):
@@ -67,7 +85,9 @@ def detect_cut_loops(kernel: ir.Kernel) -> None:
 _Passes = dict[str, Callable[[ir.Kernel], None]]
 # One that adds a check comes before the checks become code. The others must see all the code.
 BEFORE_REPORTS: _Passes = {"detect_cut_loops": detect_cut_loops}
-LAST: _Passes = {each.__name__: each for each in (fence_branches, volatile_private_arrays, volatile_loads)}
+LAST: _Passes = {
+    each.__name__: each for each in (fence_branches, volatile_private_arrays, volatile_loads, hide_uniform_loops)
+}
 
 
 def work_round(kernel: ir.Kernel, dialect: Dialect | None, stage: _Passes) -> None:
