@@ -10,6 +10,7 @@ import itertools
 import os
 import struct
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -157,4 +158,9 @@ def devices() -> list[str]:
 
 def open(device: str) -> CpuBackend:
     _host.device_index(device, 1)
-    return CpuBackend()
+    try:
+        return CpuBackend()
+    except _toolchain.SetupError as error:
+        # The automatic choice would move on to a slow backend in silence, on a machine that has a compiler.
+        warnings.warn(f"The cpu backend is unavailable. {error}", RuntimeWarning, stacklevel=1)
+        raise

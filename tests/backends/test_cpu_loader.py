@@ -145,6 +145,14 @@ print(problem())
     assert cause in message and "ulimit -f" in message and "gcc" not in message
 
 
+@on_linux
+def test_the_automatic_choice_does_not_pass_over_such_a_fault_in_silence(python):
+    code = f"{MOCK_NOEXEC}sys.stderr = sys.stdout; print(accel.get_backend().name)"
+    output = python(code, ACCEL_BACKEND="")
+    assert "RuntimeWarning: The cpu backend is unavailable" in output and "noexec" in output
+    assert output.endswith("numpy")
+
+
 def test_code_that_the_system_refuses_is_no_fault_of_the_compilers():
     with pytest.raises(accel.BackendUnavailableError, match="The system refuses to load compiled code"):
         _loader.load(b"no library")
