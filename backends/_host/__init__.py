@@ -57,10 +57,10 @@ def memory() -> int:
 
 def cores() -> int:
     """How many this process may use, by its affinity and its container's quota."""
-    if sys.platform != "linux":
-        return os.cpu_count() or 1
-    allowed = len(os.sched_getaffinity(0))
-    return min(allowed, math.ceil(proclimits.get_cpu_limit() or allowed))
+    if sys.platform == "linux":
+        allowed = len(os.sched_getaffinity(0))
+        return min(allowed, math.ceil(proclimits.get_cpu_limit() or allowed))
+    return os.cpu_count() or 1
 
 
 @functools.cache

@@ -27,7 +27,7 @@ _OPTIONS = ("-std=gnu11", "-O3", "-w", "-shared", "-fno-strict-aliasing", "-fope
 # Neither changes a result, and without them no loop with a square root or a branch is vectorised.
 _OPTIONS_FOR_FLOATS = ("-fno-math-errno", "-fno-trapping-math")
 # Clang does this unasked: it loads several vectors before it stores any, so that no load waits on a store.
-_GCC_TUNING = ("-funroll-loops", "--param=max-unroll-times=4", "-fschedule-insns", "-fsched-pressure")
+_GCC_TUNING: tuple[str, ...] = ("-funroll-loops", "--param=max-unroll-times=4", "-fschedule-insns", "-fsched-pressure")
 if sys.platform == "win32":
     # GCC's bug 54412: there it spills AVX registers with aligned moves, to a stack that it has not aligned.
     _GCC_TUNING += ("-Wa,-muse-unaligned-vector-move",)
