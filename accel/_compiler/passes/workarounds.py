@@ -12,7 +12,7 @@ from .variation import Level, Variation
 
 
 def fence_branches(kernel: ir.Kernel) -> None:
-    """Put a barrier before each branch or loop that holds one, wherever the whole group is sure to come."""
+    """Put a barrier before and after each branch or loop that holds one, wherever the whole group is sure to come."""
     variation = Variation(kernel)
 
     def uniform(*items: object) -> bool:
@@ -31,6 +31,8 @@ def fence_branches(kernel: ir.Kernel) -> None:
                     fence(inner)
             if not uniform(*ir.escapes(node)):
                 return
+            if barrier and not isinstance(node, ir.Block):
+                body.insert(body.index(node) + 1, dataclasses.replace(barrier))
 
     fence(kernel.body)
 
