@@ -34,7 +34,7 @@ class LimitLoops:
         return (self.tape.pick(others), False) if self.tape.one_in(4) else (self.tape.pick(indices), True)
 
     def for_heading(self, name, items):
-        return fill(f"for {name} in {{}}:", f"for {name} in trips({{}}):", items)
+        return fill(f"for {name} in {{}}:", f"for {name} in map(trip, {{}}):", items)
 
     def for_loop(self):
         name, array = self.fresh("k"), self.array()

@@ -1,10 +1,8 @@
 """Runs a kernel's twin, whose lines match the kernel's, and notes its results or its faults. No accel in here."""
 
-import contextlib
 import itertools
 import linecache
 import math
-import operator
 import sys
 import traceback
 from typing import NamedTuple
@@ -53,12 +51,11 @@ class Twin:
     """Its module has a list `PROGRAMS` of generator functions, which yield where threads wait for each other."""
 
     def __init__(self, source):
-        watchers = {"weak": self._weak, "doubtful": self._doubtful, "trip": self._trip, "trips": self._all_trips}
+        watchers = {"weak": self._weak, "doubtful": self._doubtful, "trip": self._trip}
         self._module = load(source, _TWIN, vars(plain) | watchers)
 
     def run(self, launch):
         self._faults, self._allowed, self._wide, self._trips = {}, {}, set(), 0
-        self._has_long_range = False
         arrays = {name: _objects(array) for name, array in launch.arrays.items()}
         x, out = launch.records(self._module, {name: plain.Elements(array) for name, array in arrays.items()})
         positions, size = list(itertools.product(*map(range, launch.grid))), math.prod(launch.group or (1,))
@@ -98,8 +95,6 @@ class Twin:
         except StopIteration:
             pass
         except (IndexError, ArithmeticError, ValueError) as error:
-            if self._has_long_range:
-                raise TooLongError from None
             frames = traceback.walk_tb(error.__traceback__)
             lines = [line for frame, line in frames if frame.f_code.co_filename == _TWIN]
             self._faults[lines[-1], position] = getattr(error, "index", None)
@@ -118,12 +113,6 @@ class Twin:
         if not plain.fits(dtype, value):
             self._allowed[sys._getframe(1).f_lineno, self._position] = None
         return value
-
-    def _all_trips(self, items):
-        """A fault does not end a loop that counts in 32 bits, so a device would take minutes over a long one."""
-        with contextlib.suppress(OverflowError):
-            self._has_long_range |= 2**16 < operator.length_hint(items) < 2**32
-        return map(self._trip, items)
 
     def _trip(self, value):
         self._trips += 1
