@@ -15,8 +15,8 @@ from ._scan import scan
 @kernel
 def keep_flagged(values: Array, places: Array, out: Array) -> None:
     i = global_id(0)
-    if places[i] < places[i + 1] <= len(out):
-        out[places[i]] = values[i]
+    if 0 <= (place := places[i]) < places[i + 1] <= len(out):
+        out[place] = values[i]
 
 
 def compact(

@@ -112,7 +112,7 @@ def _across_group(scan: Scan, value: Any, partial: Any) -> Any:
     return (scan.join(before, neighbour) if lane else before), total
 
 
-@kernel
+@kernel(unchecked=True)
 def total_spans(scan: Scan, x: Array, totals: Array, span: int) -> None:
     row, part = group_id()
     source, total = _row(x, row), scan.identity()
@@ -124,7 +124,7 @@ def total_spans(scan: Scan, x: Array, totals: Array, span: int) -> None:
         totals[row, part] = total
 
 
-@kernel
+@kernel(unchecked=True)
 def scan_spans(scan: Scan, x: Any, totals: Array, out: Array, span: int) -> None:
     """`x` is None for a scan in place."""
     row, part = group_id()

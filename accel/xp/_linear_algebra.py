@@ -20,6 +20,8 @@ from ._statistics import reduced
 __all__ = ["matmul", "matrix_transpose", "tensordot", "vecdot"]
 
 _BRIEF_SIDE = 64
+# A sum in float32 cannot count further, so a deeper product is added up from parts.
+_DEEPEST_SINGLE = 2**24
 
 
 def matrix_transpose(x: Array, /) -> Array:
@@ -30,6 +32,9 @@ def matrix_transpose(x: Array, /) -> Array:
 
 def _product(a: Array, b: Array) -> Array:
     """A library's products are so much faster than our kernels' that a recording keeps them too."""
+    if (depth := a._shape[-1]) > _DEEPEST_SINGLE and a._dtype.char in "fF":
+        half = depth // 2
+        return apply("add", (_product(a[..., :half], b[..., :half, :]), _product(a[..., half:], b[..., half:, :])))
     if not (queues.is_recording() and (multiply := libraries.offered(a._backend, "matmul", a._dtype))):
         return run("matmul", a, b)
     shape = *layout.broadcast_shapes(a._shape[:-2], b._shape[:-2]), a._shape[-2], b._shape[-1]

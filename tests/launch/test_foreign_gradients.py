@@ -112,7 +112,7 @@ def test_a_tensor_that_needs_a_gradient_is_refused_in_grad_mode(torch, use):
 
 def test_kernels_serve_an_autograd_function_and_inference(torch):
     def tripled(x):
-        scale.over(2)(3.0, x, y := torch.empty(2))
+        scale.over(2)(3.0, x, y := torch.empty(2, device=x.device))
         return y
 
     class Triple(torch.autograd.Function):

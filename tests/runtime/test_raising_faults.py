@@ -146,6 +146,22 @@ def test_no_loop_runs_for_ever_on_a_false_value_and_the_first_fault_is_named(bac
         backend.synchronize()
 
 
+@pytest.mark.parametrize("place", [0, 9])
+def test_a_fault_does_not_wait_for_billions_of_trips(backend, place):
+    @accel.kernel
+    def churn(x, first, n, step):
+        x[0] = x[first]
+        for _ in range(0, n, step):
+            for k in range(n):
+                x[0] = x[0] * 31 + x[k]
+
+    x = xp.ones(4, dtype=xp.uint32)
+    churn.over(1)(x, 0, 3, 1)
+    with pytest.raises(KernelFault, match=rf"index \[{place or 4}\] is out of range"):
+        churn.over(1)(x, place, 2**31 - 1, 1)
+        backend.synchronize()
+
+
 def narrowing(n: int, out):
     out[0] = n
 

@@ -93,7 +93,9 @@ def test_a_value_cannot_be_written(backend):
     # Launches that leave a plan for writable arrays of these ranks.
     put.over(1)(a[3], a[0, ...])
     put_both.over(1)(Both(a[3], a[0, ...]))
-    raw = accel.raw_kernel("put", "const int* source, int* target", cuda="unused", fallback=put)
+    parameters = "const int* source, int* target"
+    source = f"__global__ void put({parameters}) {{ *target = *source; }}"
+    raw = accel.raw_kernel("put", parameters, cuda=source, fallback=put)
     value = a[0]
     for write in (
         lambda: value.__setitem__(..., 9),

@@ -177,6 +177,8 @@ class Loop:
     independent: bool = False
     # Whether neighbouring threads take neighbouring elements, and each trip goes on by some step.
     strided: bool = False
+    # Whether this launch's sizes or arguments may give it millions of trips.
+    is_long: bool = False
 
 
 Statement: TypeAlias = Op | Declare | Assign | Jump | If | Block | Loop

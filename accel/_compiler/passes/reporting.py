@@ -37,7 +37,7 @@ class _Reporter(ir.Builder):
 
     @staticmethod
     def _may_be_endless(loop: ir.Loop) -> bool:
-        return not loop.counter or loop.counter.dtype.itemsize == 8
+        return not loop.counter or loop.counter.dtype.itemsize == 8 or loop.is_long
 
     def _word(self, place: int, operation: str, *values: Any) -> ir.Op:
         index, access = ir.constant(place, self._kernel.index_dtype), ir.Access(self._memory, operation=operation)

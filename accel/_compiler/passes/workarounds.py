@@ -31,7 +31,7 @@ def fence_branches(kernel: ir.Kernel) -> None:
                     fence(inner)
             if not uniform(*ir.escapes(node)):
                 return
-            if barrier and not isinstance(node, ir.Block):
+            if barrier:
                 body.insert(body.index(node) + 1, dataclasses.replace(barrier))
 
     fence(kernel.body)

@@ -49,7 +49,7 @@ class Form(NamedTuple):
 
 def separate(shared: Kernel) -> Kernel:
     """A kernel tries only its latest few plans before a slower search, so each function and dtype gets a copy."""
-    return kernel(shared._definition.python)
+    return Kernel(shared._definition.python, shared._options)
 
 
 @function

@@ -75,7 +75,7 @@ def _keep(how: Any, target: Any, i: Any, total: Any) -> None:
         places[i] = total[1]
 
 
-@kernel
+@kernel(unchecked=True)
 def reduce_strands(how: Const[Reduction], source: Any, target: Any, length: int, columns: int, strands: int) -> None:
     """A thread takes every `strands`-th element of a line, so that neighbouring threads read neighbouring elements."""
     thread, dtype = global_id(0), target[0].dtype
@@ -89,7 +89,7 @@ def reduce_strands(how: Const[Reduction], source: Any, target: Any, length: int,
     _keep(how, target, thread, total)
 
 
-@kernel
+@kernel(unchecked=True)
 def reduce_spans(how: Const[Reduction], source: Any, target: Any, length: int, spans: int) -> None:
     """A group takes a span of a row."""
     thread, threads, dtype = local_id(0), group_size(0), target[0].dtype

@@ -21,6 +21,16 @@ from .steps import lower_steps
 __all__ = ["Assumptions", "Witness", "make_safe"]
 
 
+def _mark_long_loops(proof: Proof) -> None:
+    """A thread goes on after a fault, which must not wait for the billions of trips that a wrong argument asks for."""
+    for loop, needed, missed in proof.lengths:
+        for condition in needed:
+            proof.assumptions.need(condition)
+        if missed:
+            proof.assumptions.miss(missed)
+            loop.is_long = True
+
+
 def make_safe(kernel: ir.Kernel, target: Target, witnesses: Sequence[Witness]) -> Assumptions:
     """Returns what a launch must satisfy, as all of the witnesses do."""
     # Checked mode on the reference backend trusts no proof.
@@ -29,4 +39,6 @@ def make_safe(kernel: ir.Kernel, target: Target, witnesses: Sequence[Witness]) -
     narrow(kernel, proof, unproved)
     lower_steps(kernel, target.lanes)
     add_checks(kernel, unproved, target)
+    if any(op.name == "check" for op in kernel.ops()):
+        _mark_long_loops(proof)
     return proof.assumptions

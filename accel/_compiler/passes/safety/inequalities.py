@@ -151,6 +151,11 @@ class Solver:
             self.assumptions.need(condition)
         return not misses
 
+    def asks(self, goal: Polynomial) -> tuple[list[Polynomial], Polynomial | None]:
+        """What a proof would assume; or else a condition that would do, but is false. Neither is noted."""
+        found = self._prove(goal)
+        return found or [], self._near_miss if found is None else None
+
     def within(self, value: Polynomial, low: Any, high: Any, matters: bool = False) -> bool:
         return self.shows(-value + high, value - low, matters=matters)
 

@@ -22,6 +22,8 @@ from .risks import Risk, risks
 
 _ZERO = Polynomial.of(0)
 _MOST_THREADS = 2**48
+# A GPU's thread takes a second or two over so many.
+_MANY_TRIPS = 2**22
 _Guesses = dict[ir.Loop, list[invariants.Guess]]
 
 
@@ -35,6 +37,8 @@ class Proof:
     # The shifts whose count is below 32, and the operations named "proved" whose operand is always true.
     short_shifts: set[ir.Op] = field(default_factory=set)
     true: set[ir.Op] = field(default_factory=set)
+    # For each loop with a counter: the conditions that keep it short, or else one that would, but is false.
+    lengths: list[tuple[ir.Loop, list[Polynomial], Polynomial | None]] = field(default_factory=list)
 
     def is_small(self, value: ir.Value, user: object = None) -> bool:
         if isinstance(value, ir.Constant):
@@ -377,6 +381,11 @@ class _Prover:
         """A symbol that grows by at least one on each trip: how far the counter has come, in units of its stride."""
         assert loop.counter
         sign, distance = self._direction(loop.counter)
+        if self._solver.binding:
+            start, stop, *step = map(self._value, loop.counter.args)
+            reach = step[0] * (sign * _MANY_TRIPS) if step and sign else Polynomial.of(_MANY_TRIPS)
+            for way in [sign] if sign else [1, -1]:
+                self.proof.lengths.append((loop, *self._solver.asks(reach - (stop - start) * way)))
         most = None
         if sign and self._guesses[loop]:
             most = integers.apply(self._solver, "max", distance, _ZERO, (-(2**65), 2**65))
