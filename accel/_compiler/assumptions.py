@@ -61,6 +61,10 @@ class Assumptions:
     def is_witnessed(self, condition: Polynomial) -> bool:
         return bool(self._values) and all(condition.interval(values)[0] >= 0 for values in self._values)
 
+    def is_zero(self, symbol: int) -> bool:
+        """Whether it is an input that is 0 in one of the launches at hand."""
+        return isinstance(self._symbols[symbol], ir.Input) and any(each[symbol][0] == 0 for each in self._values)
+
     def has(self, condition: Polynomial) -> bool:
         needed = self._needed.get((condition - condition.offset).key)
         return needed is not None and needed.offset <= condition.offset

@@ -108,6 +108,18 @@ def test_changing_arguments_compile_nothing_while_the_proof_holds():
     assert [launch[0] for launch in launches].count(kernel._compiler) == 1
 
 
+def test_a_step_that_starts_at_zero_compiles_once():
+    @accel.kernel
+    def stamp(step: int, clock, out):
+        out[0] = int(clock[0]) + step
+
+    clock, out = xp.ones(1, dtype=xp.int32), xp.zeros(1, dtype=xp.int64)
+    with shipped_kernels.recording() as launches:
+        for step in range(3):
+            stamp.over(1)(step, clock, out)
+    assert int(out[0]) == 3 and [launch[0] for launch in launches].count(stamp._compiler) == 1
+
+
 def test_a_launch_that_breaks_the_proof_is_checked_and_a_large_one_after_it_is_not():
     kernel, x, out = accel.kernel(shifted), xp.arange(5000), xp.arange(4999)
     with shipped_kernels.recording() as launches:

@@ -199,6 +199,9 @@ class Solver:
     def _ask_host(self, goal: Polynomial) -> Needs:
         if any(self.interval(goal - fact)[0] >= 0 for fact in self._known.get(_HOST, ())):
             return []
+        # `x[i] + step` fits its type if step is 0, but such a proof would be void at the next step.
+        if goal.terms == {(goal.newest,): -1} and self.assumptions.is_zero(goal.newest):
+            return None
         if self.assumptions.is_witnessed(goal):
             return [goal] if self._may_assume else None
         self._near_miss = self._near_miss or goal
