@@ -18,6 +18,8 @@ class Quirk(NamedTuple):
     passes: tuple[str, ...] = ()
     # For the driver's compiler.
     options: tuple[str, ...] = ()
+    # Functions of one float that must not be given a NaN.
+    fear_nan: tuple[str, ...] = ()
     # What the driver claims, but accel must not use.
     distrusts: str = ""
     # The share of a thread's stack that a group's private arrays may take.
@@ -51,6 +53,12 @@ QUIRKS = (
         "7.1",
         "It adds barriers to a loop that all threads run, and then sends them all one way at the next branch.",
         ("hide_uniform_loops",),
+    ),
+    Quirk(
+        _POCL,
+        "7.1",
+        "It rounds a NaN that it knows in advance to any value at all.",
+        fear_nan=("floor", "ceil", "trunc", "rint"),
     ),
     Quirk(_POCL, "7.1", "Its subgroups are made of barriers, as the portable ones are.", distrusts="subgroups"),
     Quirk(
@@ -107,7 +115,13 @@ def _stack_bytes() -> int:
 def for_dialect(dialect: Dialect, quirks: list[Quirk]) -> Dialect:
     added = tuple(option for quirk in quirks for option in quirk.options)
     options = {mode: (*own, *added) for mode, own in dialect.options.items()}
-    return dataclasses.replace(dialect, options=options, passes=tuple(name for each in quirks for name in each.passes))
+    fearful = tuple(f"{name}." for quirk in quirks for name in quirk.fear_nan)
+    operations = {
+        name: f"({{0}} != {{0}} ? {{0}} : {text})" if name.startswith(fearful) else text
+        for name, text in dialect.operations.items()
+    }
+    passes = tuple(name for quirk in quirks for name in quirk.passes)
+    return dataclasses.replace(dialect, options=options, operations=operations, passes=passes)
 
 
 def for_device(device: Device, quirks: list[Quirk]) -> Device:

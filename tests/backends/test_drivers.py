@@ -1,6 +1,7 @@
 """Kernels fit themselves to a driver's limits, or are refused. `tools/driver.sh` runs these on other drivers."""
 
 import dataclasses
+import math
 
 import numpy as np
 import pytest
@@ -175,3 +176,16 @@ def test_threads_part_ways_after_a_loop_that_they_all_run(backend, size=128):
     x, out, count = (xp.zeros(size, dtype=xp.int32) for _ in range(3))
     tally.over(size, group=64)(x, out, count, 7)
     assert_array_equal(out.to_numpy(), (np.cumsum(range(7)) + np.arange(size)[:, None] > 40).sum(1))
+
+
+@pytest.mark.accel_requires("float64")
+@pytest.mark.parametrize("rounded", [math.floor, math.ceil, math.trunc, round])
+def test_a_constant_nan_cannot_be_rounded(backend, rounded):
+    @accel.kernel
+    def maybe(armed: int, flags, out):
+        i = accel.global_id(0)
+        out[i] = rounded(math.nan if armed == 0 and flags[i] else 2.0**62)
+
+    with pytest.raises(accel.KernelFault):
+        maybe.over(2)(0, xp.asarray([True, False]), xp.zeros(2, dtype=xp.int64))
+        backend.synchronize()
