@@ -31,6 +31,15 @@ _ROOMY = {"huge": _LONGEST, "rows": 40, "columns": 120} | dict.fromkeys(
 _EDGES = [sign * 2**power + step for power in (31, 32, 62) for sign in (1, -1) for step in (-1, 0, 1)]
 _EDGES += [0, -1, 2**63 - 1, -(2**63)]
 _FIELDS = {"Inputs": [*_INPUTS, *_INTEGERS, "scale"], "Outputs": ["sums", "marks", "tally", *_OWN]}
+# A loop over this has its body twice, and goes round a variable that is not its own.
+_PASSED = """def passed(items):
+    is_odd = False
+    for item in items:
+        if is_odd:
+            yield item
+        else:
+            yield from (item,)
+        is_odd = not is_odd"""
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,7 @@ class LimitCase:
         lines = [same(""), same("import math"), same("from typing import Any, NamedTuple"), Text("import accel", "")]
         for record, fields in _FIELDS.items():
             lines += [same(f"class {record}(NamedTuple):"), *(same(f"    {field}: Any") for field in fields)]
+        lines += [Text("@accel.function", ""), *map(same, _PASSED.splitlines())]
         lines += [Text("@accel.kernel", "def program(x, out, thread):"), Text("def kernel(x, out):", "    yield")]
         start = [same(f"{', '.join(_FIELDS['Inputs'])} = x"), same("sums, marks, tally = out[:3]")]
         if self.rank == 2:

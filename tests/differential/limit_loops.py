@@ -34,6 +34,9 @@ class LimitLoops:
         return (self.tape.pick(others), False) if self.tape.one_in(4) else (self.tape.pick(indices), True)
 
     def for_heading(self, name, items):
+        # A step of zero would fault on the generator's line, where Python does so on this one.
+        if "m)" not in items.kernel and self.tape.one_in(5):
+            items = both("passed({})", items)
         return fill(f"for {name} in {{}}:", f"for {name} in map(trip, {{}}):", items)
 
     def for_loop(self):

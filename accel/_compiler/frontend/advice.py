@@ -16,7 +16,7 @@ _NESTED = "A kernel cannot define a function. Define it outside, with @accel.fun
 _OUTER = "A kernel cannot assign an outer variable. Store into an array that you pass to it."
 _EXCEPTIONS = "A kernel has no exceptions. Test the condition with if, and store a flag in an array or use assert."
 _IMPORTS = "A kernel cannot import. Import at the top of the file."
-_GENERATORS = "A kernel cannot yield. Store the values in an array."
+_GENERATORS = "Only a helper can yield, in a statement of its own. Store the values in an array, or use them in a for."
 _MAPPINGS = "A kernel has no dicts or sets. Use a NamedTuple, a tuple or an array."
 
 _SYNTAX: dict[type, str] = {

@@ -10,7 +10,8 @@ from typing import Any
 from ..._language.source import Annotation
 from .captures import Captures
 from .conversions import Converter
-from .flow import Frame
+from .flow import Frame, Knowledge
+from .values import Generator
 
 
 class Context(Converter):
@@ -25,6 +26,14 @@ class Context(Converter):
 
     @abstractmethod
     def execute(self, body: Sequence[ast.stmt]) -> None: ...
+
+    @abstractmethod
+    def take(self, generator: Generator) -> None:
+        """Claim a generator, which can be gone through only once."""
+
+    @abstractmethod
+    def iterate(self, generator: Generator, known: Knowledge, consume: Callable[[Any], bool]) -> bool:
+        """Inline a generator, with `consume` at each `yield`. Both say whether their end can be reached."""
 
     @abstractmethod
     def unpack(self, target: ast.expr, value: Any, bind: Callable[[str, Any], None]) -> None: ...

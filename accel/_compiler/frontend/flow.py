@@ -44,6 +44,8 @@ class Knowledge:
     retyped: set[tuple[LoopKey, str]] = field(default_factory=set)
     # Weak floats that a loop computes in float32, and that so have no float64 form to carry round it.
     rounded: set[tuple[LoopKey, str, Path]] = field(default_factory=set)
+    # The same of each generator that one of its loops takes.
+    generators: dict[LoopKey, Knowledge] = field(default_factory=dict)
     changed: bool = False
 
 
@@ -56,6 +58,8 @@ class Frame:
         self.reachable = True
         # What `break` and `continue` do in each enclosing loop.
         self.loops: list[tuple[Callable[[], None], Callable[[], None]]] = []
+        # In a generator: the body of the loop that takes its values.
+        self.consume: Callable[[Any], bool] | None = None
         self.loops_seen: Counter[int] = Counter()
         self.returns = Join(self, cx.kernel.label if is_kernel else ir.Label("block"), merges_names=False)
         self._caller = None if is_kernel else cx.where
@@ -292,14 +296,14 @@ class Carried:
 
     def __init__(self, frame: Frame, loop: object, names: Sequence[str]) -> None:
         frame.loops_seen[id(loop)] += 1
-        self._frame, self._loop = frame, (id(loop), frame.loops_seen[id(loop)])
+        self._frame, self.loop = frame, (id(loop), frame.loops_seen[id(loop)])
         self._slots: dict[tuple[str, Path], _Slot] = {}
         self._values: dict[str, Any] = {}
         # What they held before the loop.
         self._first: dict[str, dict[Path, Any]] = {}
         cx, known = frame.cx, frame.known
         for name in names:
-            if conflict := known.conflicts.get((self._loop, name)):
+            if conflict := known.conflicts.get((self.loop, name)):
                 frame.names[name] = conflict
             elif name == "_" or isinstance(frame.names.get(name, UNSET), Unusable):
                 frame.names[name] = UNSET
@@ -308,18 +312,18 @@ class Carried:
                 self._first[name] = dict(numbers(frame.names[name]))
                 for path, number in self._first[name].items():
                     type_ = self._promote(name, path, number)
-                    precise = cx.loses_precision(type_, number) and (self._loop, name, path) not in known.rounded
+                    precise = cx.loses_precision(type_, number) and (self.loop, name, path) not in known.rounded
                     self._slots[name, path] = _Slot(cx, type_, name, precise)
                     self._slots[name, path].assign(number)
 
     def _promote(self, name: str, path: Path, number: Any) -> Type:
         """The type that holds this number, and all others that come to the loop's head under its name."""
-        cx, known, key = self._frame.cx, self._frame.known, (self._loop, name, path)
+        cx, known, key = self._frame.cx, self._frame.known, (self.loop, name, path)
         old = known.types.setdefault(key, cx.type_of(number))
         sample = old.of(ir.constant(0, old.dtype))
         known.types[key] = cx.choice_type(sample, number, self._first[name][path])
         if known.types[key] != old:
-            known.retyped.discard((self._loop, name))
+            known.retyped.discard((self.loop, name))
             known.changed = True
         return known.types[key]
 
@@ -329,7 +333,7 @@ class Carried:
 
     def load(self, after: bool = False) -> None:
         for name, value in self._values.items():
-            if not (after and (self._loop, name) in self._frame.known.retyped):
+            if not (after and (self.loop, name) in self._frame.known.retyped):
                 self._values[name] = self._frame.names[name] = self._read(name, value)
 
     def _read(self, name: str, like: Any) -> Any:
@@ -350,11 +354,11 @@ class Carried:
                     new = _changes_form([old, new])
                 except Refusal as refusal:
                     new = _no_common_type(refusal)
-            known.conflicts[self._loop, name], known.changed = new, True
+            known.conflicts[self.loop, name], known.changed = new, True
 
     def _is_retyped(self, name: str) -> bool:
         """Such a name passes by its variables, and is merged with the other ways out as after an `if`."""
-        frame, key = self._frame, (self._loop, name)
+        frame, key = self._frame, (self.loop, name)
         slots = ((self._slots.get((name, path)), number) for path, number in numbers(frame.names.get(name)))
         differs = any(slot and slot.type[:2] != frame.cx.type_of(number)[:2] for slot, number in slots)
         if differs and key not in frame.known.retyped and not frame.known.changed:
@@ -368,7 +372,7 @@ class Carried:
             slot = self._slots[name, path]
             self._promote(name, path, number)
             if slot.precise and not cx.loses_precision(slot.type, number):
-                known.rounded.add((self._loop, name, path))
+                known.rounded.add((self.loop, name, path))
                 known.changed = True
             if not same_number(before, number) and not known.changed:
                 slot.assign(number)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -14,13 +15,14 @@ import numpy as np
 
 from ..._base import records
 from ..._base.dtypes import UINT64, is_dtype, unsigned
-from ..._language import portable
+from ..._language import iterators, portable
 from ..._language.vectors import Vector
 from .. import ir
 from . import arithmetic, memory
 from .conversions import MOST_OPERATIONS, Converter
 from .values import (
     ArrayRef,
+    Generator,
     Range,
     Refusal,
     Scalar,
@@ -31,6 +33,9 @@ from .values import (
     is_number,
     is_record,
 )
+
+# A product of so many constant items is a tuple, and its loop is unrolled.
+_MOST_UNROLLED = 128
 
 
 def _range(cx: Converter, first: Any, stop: Any = None, step: Any = 1, /) -> Range:
@@ -70,7 +75,28 @@ def _zip(cx: Converter, *sequences: Any, strict: Any = False) -> Any:
     return tuple(zip(*columns, strict=False))
 
 
+def _product(cx: Converter, *iterables: Any, repeat: Any = 1) -> Any:
+    if (count := memory.constant_integer(repeat, "repeat")) < 0:
+        raise Refusal("repeat cannot be negative.")
+    spans = tuple(each if isinstance(each, Range) else cx.items(each) for each in iterables) * count
+    if all(is_constant(span) for span in spans if isinstance(span, Range)):
+        whole = [range(s.start, s.stop, s.step) if isinstance(s, Range) else s for s in spans]
+        if math.prod(len(span[: _MOST_UNROLLED + 1]) or 1 for span in whole) <= _MOST_UNROLLED:
+            return tuple(itertools.product(*whole))
+    return cx.call(iterators.product, spans)
+
+
+def _ndindex(cx: Converter, *shape: Any) -> Any:
+    shape = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    spans = [_range(cx, extent) for extent in shape]
+    for extent in shape:
+        cx.check(arithmetic.compare(cx, "ge", extent, 0), "np.ndindex is given the negative extent {}", extent)
+    return _product(cx, *spans)
+
+
 def _enumerate(cx: Converter, iterable: Any, start: Any = 0) -> Any:
+    if isinstance(iterable, Generator) or (isinstance(iterable, Range) and not is_constant(iterable)):
+        return cx.call(iterators.counted, iterable, start)
     return tuple((arithmetic.binary(cx, "add", start, k), item) for k, item in enumerate(cx.items(iterable)))
 
 
@@ -274,6 +300,8 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     sum: lambda cx, values, /, start=0: _accumulate(cx, "add", values, start),
     zip: _zip,
     enumerate: _enumerate,
+    itertools.product: _product,
+    np.ndindex: _ndindex,
     reversed: _reversed,
     tuple: lambda cx, values=(), /: cx.items(values),
     Vector: lambda cx, *items: Vector(cx.items(items[0]) if len(items) == 1 and not is_number(items[0]) else items),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,8 +14,8 @@ from .. import ir
 from . import arithmetic, debugging, memory, overloads
 from .context import Context
 from .expressions import condition, operator_name
-from .flow import Carried, Join, branch
-from .values import ArrayRef, Range, Refusal, Scalar, Type, describe
+from .flow import Carried, Join, Knowledge, branch
+from .values import ArrayRef, Generator, Range, Refusal, Scalar, Type, describe
 
 
 def unpack(cx: Context, target: ast.expr, value: Any, bind: Callable[[str, Any], None]) -> None:
@@ -190,10 +191,74 @@ def _for_unrolled(cx: Context, node: ast.For, items: tuple[Any, ...]) -> None:
     breaks.close_block(whole)
 
 
+def _for_generator(cx: Context, node: ast.For, generator: Generator) -> None:
+    """The loop's body takes the place of each `yield`. Its names live in variables, whatever the generator does."""
+    cx.take(generator)
+    frame, breaks = cx.frame, Join(cx.frame)
+    with cx.into([]) as whole:
+        carried = Carried(frame, node, assigned_names(*node.body, node.target))
+        exits, before = Join(frame), dict(frame.names)
+
+        def consume(value: Any) -> bool:
+            frame.names, frame.reachable = dict(before), True
+            ends = Join(frame, merges_names=False)
+
+            def end_at(join: Join) -> None:
+                carried.save()
+                join.jump()
+
+            with cx.into([]) as trip:
+                carried.load()
+                unpack(cx, node.target, value, frame.assign)
+                frame.loops.append((breaks.jump if node.orelse else partial(end_at, exits), partial(end_at, ends)))
+                cx.execute(node.body)
+                frame.loops.pop()
+                if frame.reachable:
+                    end_at(ends)
+            ends.close_block(trip)
+            return frame.reachable
+
+        with cx.into([]) as body:
+            runs_out = cx.iterate(generator, frame.known.generators.setdefault(carried.loop, Knowledge()), consume)
+        frame.names = before
+        if runs_out:
+            exits.pass_by(carried.names)
+        exits.close(ir.Block(exits.label, body))
+        if frame.reachable:
+            carried.load(after=True)
+            cx.execute(node.orelse)
+        breaks.arrive()
+    breaks.close_block(whole)
+
+
+def _expression(cx: Context, node: ast.Expr) -> None:
+    frame, inner = cx.frame, node.value
+    if not (frame.consume and isinstance(inner, ast.Yield | ast.YieldFrom)):
+        cx.evaluate(inner)
+    elif isinstance(inner, ast.Yield):
+        frame.reachable = frame.consume(inner.value and cx.evaluate(inner.value))
+    else:
+        _for(cx, _as_loop(inner))
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_loop(node: ast.YieldFrom) -> ast.For:
+    """A loop is known by its node, so each `yield from` keeps one."""
+    name = f"yielded_{node.lineno}_{node.col_offset}"
+    step = ast.Expr(ast.Yield(ast.Name(name, ast.Load())))
+    return ast.fix_missing_locations(
+        ast.copy_location(ast.For(ast.Name(name, ast.Store()), node.value, [step], []), node)
+    )
+
+
 def _for(cx: Context, node: ast.For) -> None:
     iterable = cx.evaluate(node.iter)
+    if overloads.defines(iterable, "__iter__"):
+        iterable = overloads.invoke(cx, iterable, "__iter__")
     if isinstance(iterable, Range):
         _for_range(cx, node, iterable)
+    elif isinstance(iterable, Generator):
+        _for_generator(cx, node, iterable)
     else:
         _for_unrolled(cx, node, cx.items(iterable))
 
@@ -209,6 +274,6 @@ HANDLERS: dict[type, Callable[[Context, Any], Any]] = {
     ast.Return: _return,
     ast.Break: lambda cx, node: cx.frame.loops[-1][0](),
     ast.Continue: lambda cx, node: cx.frame.loops[-1][1](),
-    ast.Expr: lambda cx, node: cx.evaluate(node.value),
+    ast.Expr: _expression,
     ast.Pass: lambda cx, node: None,
 }

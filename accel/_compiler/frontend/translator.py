@@ -25,6 +25,7 @@ from .flow import Frame, Knowledge
 from .templates import Outline, Template
 from .values import (
     ArrayRef,
+    Generator,
     Method,
     Range,
     Refusal,
@@ -110,6 +111,8 @@ class Translator(Context):
             )
         if isinstance(value, ArrayRef) and value.ndim:
             raise Refusal(f"The length of {describe(value)} is not constant. Write `for k in range(len(a))`.")
+        if isinstance(value, Generator):
+            raise Refusal("The length of a generator is not constant. Take its values in a for loop.")
         raise Refusal(f"A tuple or a range is needed here, but this is {describe(value)}.")
 
     def annotated(self, value: Any, annotation: Annotation, what: str) -> Any:
@@ -143,7 +146,12 @@ class Translator(Context):
             return self.call(function.function, function.owner, *args, **keywords)
         if isinstance(function, Function):
             source = self.captures.source(function._definition)
-            return self._inline(source, self._bind(source, args, keywords))
+            arguments = self._bind(source, args, keywords)
+            if inspect.isgeneratorfunction(source.definition.python):
+                for given in filter(lambda each: isinstance(each, Generator), arguments.values()):
+                    self.take(given)
+                return Generator(source, arguments, self.body)
+            return self._inline(source, arguments)
         if is_record(function):
             return overloads.invoke(self, function, "__call__", *args, **keywords)
         if is_dtype(function):
@@ -206,19 +214,66 @@ class Translator(Context):
             for name, value in given.arguments.items()
         }
 
-    def _inline(self, source: Source, arguments: dict[str, Any]) -> Any:
-        outline = Outline(self, tuple(arguments.values()))
-        if template := self._templates.get(key := (id(source), outline.key)):
-            return template.inline(self, outline)
+    def _entering(self, source: Source, arguments: dict[str, Any]) -> list[Hashable]:
         call = id(source), Outline(self, tuple(arguments.values()), only_types=True).key
         if call in self._active or len(self._active) >= _MOST_NESTED_CALLS:
             raise Refusal(
                 f"'{source.node.name}' calls itself, and a kernel has no recursion. "
                 "Write a loop, with accel.private(shape, dtype) as a stack if it needs one."
             )
+        return [*self._active, call]
+
+    def take(self, generator: Generator) -> None:
+        if generator.home is not self.body:
+            raise Refusal(
+                f"This generator, '{generator.source.node.name}', may have been used up. Call it in the `for` that "
+                "takes its values, or hand them on with `yield from`."
+            )
+        generator.home = None
+
+    def iterate(self, generator: Generator, known: Knowledge, consume: Callable[[Any], bool]) -> bool:
+        """It is gone through once. If its types have not settled, the function with the loop is translated again."""
+        outer, caller, active = self.frame, self.where, self._active
+        inner = self._entering(generator.source, generator.arguments)
+
+        def hand_over(value: Any) -> bool:
+            own, where = self.frame, self.where
+            self.frame, self.where, self._active = outer, caller, active
+            goes_on = consume(value)
+            self.frame, self.where, self._active = own, where, inner
+            return goes_on
+
+        known.changed, self._active = False, inner
+        frame = self.frame = Frame(self, generator.source, known, is_kernel=False)
+        frame.consume = hand_over
+        try:
+            with self.into([]) as body:
+                for given in filter(lambda each: isinstance(each, Generator), generator.arguments.values()):
+                    given.home = body
+                self._run(generator.arguments)
+        finally:
+            outer.known.changed |= known.changed
+        frame.returns.close_block(body)
+        self.frame, self.where, self._active = outer, caller, active
+        return frame.reachable
+
+    def _run(self, arguments: dict[str, Any]) -> None:
+        frame = self.frame
+        self.where = frame.at(frame.source.node.lineno)
+        for name, value in arguments.items():
+            frame.names[name] = value
+            if name in frame.source.assigned:
+                frame.assign(name, value)
+        self.execute(frame.source.node.body)
+        frame.returns.arrive()
+
+    def _inline(self, source: Source, arguments: dict[str, Any]) -> Any:
+        outline = Outline(self, tuple(arguments.values()))
+        if template := self._templates.get(key := (id(source), outline.key)):
+            return template.inline(self, outline)
         outer, caller, active = getattr(self, "frame", None), self.where, self._active
         statements, memories, calls = len(self.body), len(self.kernel.memories), self.captures.calls
-        body = self.translate(source, arguments, [*active, call])
+        body = self.translate(source, arguments, self._entering(source, arguments))
         if not self.frame.returns.edges:
             raise Refusal(f"'{source.node.name}' never returns.")
         result = self.frame.returns.close_block(body)
@@ -237,16 +292,9 @@ class Translator(Context):
         while True:
             known.changed = False
             self.body, self.where, self._active = [], caller, active
-            frame = self.frame = Frame(self, source, known, is_kernel=not active)
-            body = self.body
+            self.frame, body = Frame(self, source, known, is_kernel=not active), self.body
             try:
-                self.where = frame.at(source.node.lineno)
-                for name, value in arguments.items():
-                    frame.names[name] = value
-                    if name in source.assigned:
-                        frame.assign(name, value)
-                self.execute(source.node.body)
-                frame.returns.arrive()
+                self._run(arguments)
             except Refusal:
                 # The objection may be to a type that has since been promoted.
                 if not known.changed:

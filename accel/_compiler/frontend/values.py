@@ -14,6 +14,7 @@ import numpy as np
 
 from ..._base import records
 from ..._base.dtypes import BOOL, DType, is_dtype
+from ..._language.source import Source
 from .. import ir
 
 
@@ -94,6 +95,16 @@ class Method:
     owner: Any
 
 
+@dataclass(eq=False)
+class Generator:
+    """A call of a helper that yields, which has not begun to run."""
+
+    source: Source
+    arguments: dict[str, Any]
+    # The code in which one loop may take it. Elsewhere the loop could run twice, and must then find it used up.
+    home: ir.Body | None
+
+
 @dataclass(frozen=True, slots=True)
 class Unusable:
     """Stands for a name that must not be read here."""
@@ -156,7 +167,7 @@ def map_numbers(function: Callable[[Path, Any], Any], value: Any, path: Path = (
 
 
 def is_constant(value: Any) -> bool:
-    return not isinstance(value, Scalar | ArrayRef) and all(map(is_constant, children(value) or ()))
+    return not isinstance(value, Scalar | ArrayRef | Generator) and all(map(is_constant, children(value) or ()))
 
 
 def same_number(a: Any, b: Any) -> bool:
@@ -189,6 +200,8 @@ def category(value: Any) -> str:
         return "an array"
     if isinstance(value, Range):
         return "a range"
+    if isinstance(value, Generator):
+        return "a generator"
     if is_dtype(value):
         return "a dtype"
     if isinstance(value, Method) or callable(value):
