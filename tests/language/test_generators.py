@@ -28,7 +28,7 @@ def at_several_places(x, n):
             yield k
             yield x[k]
         elif x[k] == 4:
-            return
+            return k
         k += 1
     yield 100
 
@@ -320,6 +320,18 @@ def recursive(x, n):
 
 
 @accel.function
+def handing_back(x, n):
+    return odd_ones(x, n)
+
+
+@accel.function
+def handed_back(x, n):
+    for value in handing_back(x, n):
+        n += value
+    return n
+
+
+@accel.function
 def as_a_tuple(x, n):
     return sum(odd_ones(x, n))
 
@@ -340,6 +352,7 @@ def sent(x, n):
     [
         (twice, "may have been used up"),
         (again, "may have been used up"),
+        (handed_back, "hand them on with `yield from`"),
         (recursive, "calls itself"),
         (as_a_tuple, "Take its values in a for loop"),
         (sent, "in a statement of its own"),

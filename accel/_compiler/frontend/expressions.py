@@ -23,7 +23,7 @@ from . import arithmetic, debugging, memory, overloads, standard
 from .captures import is_plain
 from .context import Context
 from .flow import UNSET, branch
-from .values import ArrayRef, Method, Range, Refusal, Scalar, describe, is_constant, is_number, is_record
+from .values import ArrayRef, Generator, Method, Range, Refusal, Scalar, describe, is_constant, is_number, is_record
 
 OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -241,6 +241,8 @@ def _compared_fields(record: Any) -> tuple[Any, ...]:
 def _built_in_equal(cx: Context, a: Any, b: Any) -> Any:
     if any(isinstance(side, ArrayRef | np.ndarray) for side in (a, b)):
         raise Refusal("A kernel compares elements, not whole arrays. Give one index for each axis.")
+    if isinstance(a, Generator):
+        return a is b
     if (isinstance(a, tuple) and isinstance(b, tuple)) or (is_record(a) and type(a) is type(b)):
         first, second = _compared_fields(a), _compared_fields(b)
         pairs = [partial(_equal, cx, *pair) for pair in zip(first, second, strict=False)]

@@ -92,7 +92,8 @@ def _return(cx: Context, node: ast.Return) -> None:
     annotation = cx.frame.source.annotations.get("return")
     if annotation and annotation.kind == "dtype":
         value = cx.annotated(value, annotation, "The result")
-    cx.frame.returns.jump(value)
+    # A loop never sees what a generator returns.
+    cx.frame.returns.jump(None if cx.frame.consume else value)
 
 
 def _loop(

@@ -13,7 +13,7 @@ from ..._base import records
 from ..._base.locations import Location
 from .. import ir
 from .conversions import Converter
-from .values import ArrayRef, Method, Range, Scalar, children, is_constant, rebuild
+from .values import ArrayRef, Generator, Method, Range, Scalar, children, is_constant, rebuild
 
 
 class Outline:
@@ -59,7 +59,7 @@ class Outline:
 def _substituted(value: Any, cloner: ir.Cloner) -> Any:
     if type(value) is Scalar:
         return dataclasses.replace(value, value=cloner.of(value.value), exact=cloner.of(value.exact))
-    if is_constant(value):
+    if is_constant(value) or isinstance(value, Generator):
         return value
     value = ArrayRef(cloner.of(value.memory), value.indices) if isinstance(value, ArrayRef) else value
     return rebuild(value, [_substituted(child, cloner) for child in children(value) or ()])
