@@ -191,11 +191,9 @@ def test_the_worked_backend_installs_and_conforms(reader):
 
 
 @pytest.mark.slow
-def test_the_pictures_can_be_made_again(tmp_path):
+@pytest.mark.parametrize("name", ["life", "cells", "rdme", "closure", "frechet", "sat"])
+def test_the_pictures_can_be_made_again(tmp_path, name):
     images = pytest.importorskip("PIL.Image")
-    subprocess.run([sys.executable, ROOT / "tools/pictures.py", "--into", tmp_path], check=True, cwd=ROOT)
-    made = sorted(tmp_path.iterdir())
-    assert len(made) == 6
-    for path in made:
-        with images.open(path) as new, images.open(ROOT / "docs/images" / path.name) as kept:
-            assert new.size == kept.size
+    subprocess.run([sys.executable, ROOT / "tools/pictures.py", name, "--into", tmp_path], check=True, cwd=ROOT)
+    with images.open(tmp_path / f"{name}.png") as new, images.open(ROOT / f"docs/images/{name}.png") as kept:
+        assert new.size == kept.size

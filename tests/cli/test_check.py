@@ -84,6 +84,7 @@ def test_a_name_that_matches_nothing_is_an_error(run_accel):
 def test_the_fault_of_pocl_7_is_found_once_its_mend_is_taken_out(backend, tmp_path):
     if not backend.name.startswith("opencl"):
         pytest.skip("this is about the opencl backend")
-    flaw = "from accel.backends.opencl import _quirks as q\nq.QUIRKS = [x for x in q.QUIRKS if x.seen_in != '7.1']"
+    flaw = "from accel.backends.opencl import _quirks as q\n"
+    flaw += "q.QUIRKS = [quirk for quirk in q.QUIRKS if 'volatile_loads' not in quirk.passes]"
     (found,) = checked(tmp_path, backend.name, "core: subgroups", flaw).values()
     assert found["status"] == ("failed" if "PoCL 7.1" in backend.native_queue.device.platform.version else "passed")

@@ -67,6 +67,7 @@ def starting_rows():
     return [pytest.param(row, id=row["file"]) for row in rows if row["generation"] == "0"]
 
 
+@pytest.mark.needs_public_data
 @needs_public_files
 @pytest.mark.parametrize("row", starting_rows())
 def test_public_files(row):
@@ -77,6 +78,7 @@ def test_public_files(row):
     assert str(pattern.rule.rule if pattern.rule else CONWAY) == row["rule"]
 
 
+@pytest.mark.needs_public_data
 @needs_public_files
 def test_the_klein_bottle_is_refused():
     with pytest.raises(accel.InputError, match=r"Klein-bottle\.rle, line 8: .*Klein bottle"):

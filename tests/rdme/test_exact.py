@@ -47,6 +47,7 @@ def check_2(lattice):
     assert simulation.occupancy_histogram(7).tolist() == [5, 3, 8, 3, 11, 6, 15, 9]
 
 
+@pytest.mark.slow(but_on=("numpy", "cpu", "gpu"))
 def test_the_second_case_begins_alike_on_each_backend(backend):
     simulation, (oracle, _) = rdme.Simulation(exact_2().model(), seed=2024), started_2()
     simulation.set_slots(oracle.slots)

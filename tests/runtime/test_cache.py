@@ -114,9 +114,11 @@ def test_a_read_only_folder_is_still_read(folder, monkeypatch):
     assert list(folder.iterdir()) == before
 
 
-def test_generated_code_does_not_depend_on_the_hash_seed():
+@pytest.mark.slow
+@pytest.mark.parametrize("workload", ["examples", "core", "life"])
+def test_generated_code_does_not_depend_on_the_hash_seed(workload):
     script = Path(__file__).parents[1] / "shipped_kernels.py"
-    arguments = script, "core", "life", "examples", "--code", "--backend", "numpy"
+    arguments = script, workload, "--code", "--backend", "numpy"
     first, second = (python(*arguments, PYTHONHASHSEED=seed, PYTHONPATH=str(script.parents[1])) for seed in "12")
     assert "__global__" in first and "__kernel" in first
     assert first.splitlines() == second.splitlines()
