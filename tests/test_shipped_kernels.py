@@ -79,7 +79,10 @@ def checked_launches(name):
 
 @pytest.fixture(scope="module")
 def launches(name):
-    with accel.use(numpy_backend.open("0")), accel.checked(False), recording() as launches:
+    # Some kernels take all the shared memory that there is, and AMD's GPUs have this much.
+    backend = numpy_backend.open("0")
+    backend.device = dataclasses.replace(backend.device, shared_memory=64 << 10)
+    with accel.use(backend), accel.checked(False), recording() as launches:
         run(name)
     return [launch for launch in launches if identity(launch[0])[0] in sources(*workload(name).FOLDERS)]
 
