@@ -28,6 +28,7 @@ class Quirk(NamedTuple):
 
 
 _POCL, _INTEL_CPU = r"^Portable Computing Language", r"^Intel\(R\) OpenCL \|"
+_POCL_FROM_7 = _POCL + r"(?!.*PoCL [1-6]\.)"
 QUIRKS = (
     Quirk(_POCL, "3.1", "It may vectorise across threads that share one private array.", ("volatile_private_arrays",)),
     Quirk(
@@ -43,13 +44,13 @@ QUIRKS = (
         stack_share=1 / 2,
     ),
     Quirk(
-        _POCL + r"(?!.*PoCL [1-6]\.)",
+        _POCL_FROM_7,
         "7.1",
         "It loads a value again after a barrier, unless it is volatile.",
         ("volatile_loads",),
     ),
     Quirk(
-        _POCL + r"(?!.*PoCL [1-6]\.)",
+        _POCL_FROM_7,
         "7.1",
         "It adds barriers to a loop that all threads run, and then sends them all one way at the next branch.",
         ("hide_uniform_loops",),

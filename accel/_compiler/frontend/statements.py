@@ -96,6 +96,21 @@ def _return(cx: Context, node: ast.Return) -> None:
     cx.frame.returns.jump(None if cx.frame.consume else value)
 
 
+def _trip(
+    cx: Context, node: ast.For | ast.While, on_break: Callable[[], None], on_continue: Callable[[], None]
+) -> None:
+    cx.frame.loops.append((on_break, on_continue))
+    cx.execute(node.body)
+    cx.frame.loops.pop()
+
+
+def _after_loop(cx: Context, node: ast.For | ast.While, carried: Carried, breaks: Join) -> None:
+    if cx.frame.reachable:
+        carried.load(after=True)
+        cx.execute(node.orelse)
+    breaks.arrive()
+
+
 def _loop(
     cx: Context,
     node: ast.For | ast.While,
@@ -128,16 +143,11 @@ def _loop(
                 loop.counter = cx.new_op("counter", bounds[0].dtype, *bounds)
                 exits.pass_by(carried.names)
             enter(loop.counter, leave)
-            frame.loops.append((breaks.jump if node.orelse else leave, repeat))
-            cx.execute(node.body)
-            frame.loops.pop()
+            _trip(cx, node, breaks.jump if node.orelse else leave, repeat)
             if frame.reachable:
                 carried.save()
         exits.close(loop)
-        if frame.reachable:
-            carried.load(after=True)
-            cx.execute(node.orelse)
-        breaks.arrive()
+        _after_loop(cx, node, carried, breaks)
     breaks.close_block(whole)
 
 
@@ -182,9 +192,7 @@ def _for_unrolled(cx: Context, node: ast.For, items: tuple[Any, ...]) -> None:
             continues = Join(frame)
             with cx.into([]) as trip:
                 unpack(cx, node.target, item, bind)
-                frame.loops.append((breaks.jump, continues.jump))
-                cx.execute(node.body)
-                frame.loops.pop()
+                _trip(cx, node, breaks.jump, continues.jump)
                 continues.arrive()
             continues.close_block(trip)
         cx.execute(node.orelse)
@@ -211,9 +219,7 @@ def _for_generator(cx: Context, node: ast.For, generator: Generator) -> None:
             with cx.into([]) as trip:
                 carried.load()
                 unpack(cx, node.target, value, frame.assign)
-                frame.loops.append((breaks.jump if node.orelse else partial(end_at, exits), partial(end_at, ends)))
-                cx.execute(node.body)
-                frame.loops.pop()
+                _trip(cx, node, breaks.jump if node.orelse else partial(end_at, exits), partial(end_at, ends))
                 if frame.reachable:
                     end_at(ends)
             ends.close_block(trip)
@@ -225,10 +231,7 @@ def _for_generator(cx: Context, node: ast.For, generator: Generator) -> None:
         if runs_out:
             exits.pass_by(carried.names)
         exits.close(ir.Block(exits.label, body))
-        if frame.reachable:
-            carried.load(after=True)
-            cx.execute(node.orelse)
-        breaks.arrive()
+        _after_loop(cx, node, carried, breaks)
     breaks.close_block(whole)
 
 

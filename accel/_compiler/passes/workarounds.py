@@ -11,6 +11,11 @@ from .. import ir, problems
 from .variation import Level, Variation
 
 
+def _barrier_in(*bodies: ir.Body) -> ir.Op | None:
+    inside = (node for body in bodies for node in ir.walk(body))
+    return next((node for node in inside if isinstance(node, ir.Op) and node.name == "barrier"), None)
+
+
 def fence_branches(kernel: ir.Kernel) -> None:
     """Put a barrier before and after each branch or loop that holds one, wherever the whole group is sure to come."""
     variation = Variation(kernel)
@@ -20,8 +25,7 @@ def fence_branches(kernel: ir.Kernel) -> None:
 
     def fence(body: ir.Body) -> None:
         for node in list(body):
-            inside = (op for inner in ir.bodies(node) for op in ir.walk(inner) if isinstance(op, ir.Op))
-            barrier = next((op for op in inside if op.name == "barrier"), None)
+            barrier = _barrier_in(*ir.bodies(node))
             if barrier and not isinstance(node, ir.Block):
                 body.insert(body.index(node), dataclasses.replace(barrier))
             # Threads that leave a loop early miss the whole of its later trips.
@@ -46,7 +50,7 @@ def volatile_private_arrays(kernel: ir.Kernel) -> None:
 
 def volatile_loads(kernel: ir.Kernel) -> None:
     """Those that could give another value if they were repeated after a barrier."""
-    for memory in ir.written(kernel.body) if any(op.name == "barrier" for op in kernel.ops()) else ():
+    for memory in ir.written(kernel.body) if _barrier_in(kernel.body) else ():
         memory.has_volatile_loads = True
 
 
@@ -55,7 +59,7 @@ def hide_uniform_loops(kernel: ir.Kernel) -> None:
 
     def hide(body: ir.Body) -> None:
         for place, node in enumerate(body):
-            if isinstance(node, ir.Loop) and not any(getattr(op, "name", "") == "barrier" for op in ir.walk(node.body)):
+            if isinstance(node, ir.Loop) and not _barrier_in(node.body):
                 body[place] = ir.If(always, [node], [])
             else:
                 for inner in ir.bodies(node):
