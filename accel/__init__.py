@@ -23,7 +23,7 @@ from ._creation import asarray
 from ._language import intrinsics as _intrinsics
 from ._language.helpers import function
 from ._language.intrinsics import *
-from ._language.vectors import vec
+from ._language.vectors import mat, vec
 from ._launch import probe as _probe  # noqa: F401 (importing it has each backend tested)
 from ._launch.kernel import kernel
 from ._runtime.backend import Backend
@@ -33,6 +33,9 @@ __version__ = "0.1.0"
 
 # Each is a dtype, a cast and an annotation at once, which a type checker accepts only of Any.
 bool: _typing.Any = _np.bool
+complex64: _typing.Any = _np.complex64
+complex128: _typing.Any = _np.complex128
+float16: _typing.Any = _np.float16
 float32: _typing.Any = _np.float32
 float64: _typing.Any = _np.float64
 int8: _typing.Any = _np.int8
@@ -45,11 +48,51 @@ uint32: _typing.Any = _np.uint32
 uint64: _typing.Any = _np.uint64
 
 __all__ = [
-    "AccelError", "Array", "Backend", "BackendUnavailableError", "CompileError", "InputError", "KernelFault",
-    "LaunchError", "OutOfMemoryError", "add_backend_argument", "asarray", "available_backends", "bool", "checked",
-    "dialects", "distributed", "float32", "float64", "function", "get_backend", "has_gpu_support", "int8", "int16",
-    "int32", "int64", "kernel", "primitives", "profile", "protocol", "random", "raw_kernel", "record", "testing",
-    "uint8", "uint16", "uint32", "uint64", "use", "vec", "xp",
+    "AccelError",
+    "Array",
+    "Backend",
+    "BackendUnavailableError",
+    "CompileError",
+    "InputError",
+    "KernelFault",
+    "LaunchError",
+    "OutOfMemoryError",
+    "add_backend_argument",
+    "asarray",
+    "available_backends",
+    "bfloat16",
+    "bool",
+    "checked",
+    "complex64",
+    "complex128",
+    "dialects",
+    "distributed",
+    "float16",
+    "float32",
+    "float64",
+    "function",
+    "get_backend",
+    "has_gpu_support",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "kernel",
+    "mat",
+    "primitives",
+    "profile",
+    "protocol",
+    "random",
+    "raw_kernel",
+    "record",
+    "testing",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "use",
+    "vec",
+    "xp",
 ]  # fmt: skip
 __all__ += _intrinsics.__all__
 
@@ -58,8 +101,11 @@ if _typing.TYPE_CHECKING:
     from ._launch.raw import raw_kernel
     from ._runtime.profiling import profile
     from ._runtime.replay import record
+
+    bfloat16: _typing.Any
 else:
     _HOMES = {"raw_kernel": "_launch.raw", "profile": "_runtime.profiling", "record": "_runtime.replay"}
+    _HOMES["bfloat16"] = "xp"
 
     def __dir__():
         return list({*globals(), *__all__})

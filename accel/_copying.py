@@ -11,7 +11,7 @@ from ._arrays.allocation import allocate
 from ._arrays.array import Array, Writes, flat_parts
 from ._arrays.overlap import overlap
 from ._base import layout
-from ._base.dtypes import UINT64, DType, part_dtype, unsigned
+from ._base.dtypes import UINT64, DType, unsigned
 from ._base.errors import LaunchError
 from ._base.layout import Shape
 from ._language.helpers import function
@@ -79,11 +79,8 @@ def _copy(target: Array, source: Array) -> None:
         )
     elif operation := libraries.find(backend, "assign", dtype):
         operation(target, source)
-    elif dtype.kind == "c" and source._dtype.kind != "c":
-        _copy(views.part(target, 0), source)
-        _fill(views.part(target, 1), part_dtype(dtype).type(0))
     else:
-        pair = simplified(*map(views.words if dtype == source._dtype else views.pairs, (target, source)))
+        pair = simplified(*(map(views.words, (target, source)) if dtype == source._dtype else (target, source)))
         copy_elements.over(pair[0].size)(*pair)
 
 

@@ -37,7 +37,7 @@ def host_data(data: Any, dtype: Any, backend: Queue) -> NDArray[Any]:
             data = data.get()
         elif tensors.is_tensor(data):
             tensors.refuse_gradient(data)
-            data = data.detach().cpu()
+            data = tensors.on_host(data.cpu())
     host = np.asarray(data, dtype)
     if dtype is None and host.dtype == FLOAT64 and not hasattr(data, "dtype"):
         if host.size and abs(host).max() >= 2**63 and all(type(x) is int for x in np.array(data, object).flat):

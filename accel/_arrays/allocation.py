@@ -6,7 +6,7 @@ import gc
 import math
 
 from .._base import layout
-from .._base.dtypes import DType, part_dtype
+from .._base.dtypes import SUPPORTED, DType, storage_dtype
 from .._base.errors import OutOfMemoryError
 from .._base.layout import Shape, size_text
 from .._runtime.queues import Queue
@@ -15,8 +15,9 @@ from .array import Array, over_buffer
 
 def allocate(backend: Queue, shape: Shape, dtype: DType) -> Array:
     count, unit, device = math.prod(shape) or 1, dtype, backend.device
-    if dtype.kind == "c":
-        count, unit = 2 * count, part_dtype(dtype)
+    if dtype not in SUPPORTED:
+        unit = storage_dtype(dtype)
+        count *= dtype.itemsize // unit.itemsize
     try:
         if count * unit.itemsize > device.max_allocation:
             raise MemoryError

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._base import layout
-from .._base.dtypes import DType, HostArray, array_dtype, part_dtype
+from .._base.dtypes import SUPPORTED, UINT16, DType, HostArray, array_dtype, storage_dtype
 from .._base.errors import LaunchError
 from .._base.layout import Shape
 from .._base.marker import ArrayMarker
@@ -88,7 +88,7 @@ class Array(ArrayMarker):
     _contiguous: bool
     _kind: Kind
     _facts: _Facts
-    # Kept once made: the array of the backend's library over this view, and the view as one row of real numbers.
+    # Kept once made: the array of the backend's library over this view, and the view as one row.
     _native: ForeignArray
     _flat: Array | None
     _guard: Guard | None
@@ -262,7 +262,8 @@ class _Facts:
             [kind._replace(is_dense=contiguous and aligned, is_wide=long or far).interned() for far in (False, True)]
             for aligned in (False, True)
         ]
-        self.values = contiguous, size, low * size, high * size, WIDE - high, kinds
+        # A kernel counts a complex array in parts.
+        self.values = contiguous, size, low * size, high * size, (WIDE >> (dtype.kind == "c")) - high, kinds
 
 
 _facts_of = functools.lru_cache(4096)(_Facts)
@@ -305,7 +306,7 @@ def maker_like(model: Array) -> Callable[[Buffer], Array]:
 
 def flat_parts(data: HostArray) -> HostArray:
     """Contiguous host data as a backend takes it."""
-    return data.reshape(-1).view(part_dtype(data.dtype)) if data.dtype.kind == "c" else data.reshape(-1)
+    return data.reshape(-1) if data.dtype in SUPPORTED else data.reshape(-1).view(storage_dtype(data.dtype))
 
 
 def over_buffer(backend: Queue, buffer: Buffer, offset: int, shape: Shape, strides: Shape, dtype: DType) -> Array:
@@ -315,6 +316,10 @@ def over_buffer(backend: Queue, buffer: Buffer, offset: int, shape: Shape, strid
 
 def wrapped(backend: Queue, data: ForeignArray) -> Array | None:
     """An array over the memory of another library's, if the backend can use that where it lies."""
+    if type(data) is np.ndarray and data.dtype.kind == "V":
+        # Python's buffer protocol has no bfloat16.
+        dtype, words = array_dtype(data.dtype), wrapped(backend, data.view(UINT16))
+        return None if words is None else words.view(dtype)
     if (found := backend.extensions.wrap(data)) is None:
         return None
     buffer, offset, shape, strides, dtype = found

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._base.dtypes import DType
+from .._base.dtypes import DType, is_half
 from .._base.errors import OutOfMemoryError
 from .._runtime import queues
 from .._runtime.backend import Step
@@ -37,7 +37,9 @@ _libraries, _found = table(), table()
 
 
 def offered(queue: Queue, name: str, dtype: DType, method: str = "find") -> Operation | None:
-    """The library's function, which no observer sees."""
+    """The library's function, which no observer sees. Libraries round half floats in several ways, and get none."""
+    if is_half(dtype):
+        return None
     if id(queue) not in _libraries:
         queue.require_usable()
         _libraries[id(queue)] = queue, queue.extensions.array_library and queue.extensions.array_library(queue)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 
+from .._base.dtypes import bfloat16
 from .._runtime.backend import ForeignArray
 from .._runtime.queues import Queue
 from .array import Array, Guard
@@ -31,6 +32,8 @@ def refuse_gradient(tensor: ForeignArray) -> None:
 
 def on_host(tensor: ForeignArray) -> ForeignArray:
     """A CPU tensor's memory as a NumPy array."""
+    if tensor.dtype is (torch := sys.modules["torch"]).bfloat16:
+        return tensor.detach().view(torch.int16).numpy().view(bfloat16())
     return tensor.detach().numpy()
 
 

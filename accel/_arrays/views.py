@@ -42,12 +42,11 @@ def words(x: Array) -> Array:
 
 
 def flat(x: Array) -> Array:
-    """A contiguous array as one row of real numbers."""
-    if len(x._shape) == 1 and x._dtype.kind != "c":
+    """A contiguous array as one row."""
+    if len(x._shape) == 1:
         return x
     if x._flat is None:
-        parts = 1 + (x._dtype.kind == "c")
-        x._flat = x._like(parts * x._offset, (parts * x.size,), (1,), part_dtype(x._dtype))
+        x._flat = x._like(x._offset, (x.size,), (1,))
     return x._flat
 
 

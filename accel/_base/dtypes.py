@@ -14,6 +14,8 @@ INT32: DType = np.dtype("int32")
 INT64: DType = np.dtype("int64")
 UINT32: DType = np.dtype("uint32")
 UINT64: DType = np.dtype("uint64")
+UINT16: DType = np.dtype("uint16")
+FLOAT16: DType = np.dtype("float16")
 FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
 COMPLEX64: DType = np.dtype("complex64")
@@ -21,28 +23,58 @@ COMPLEX128: DType = np.dtype("complex128")
 
 _INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 SUPPORTED: dict[DType, DType] = {dtype: dtype for dtype in (BOOL, *_INTEGERS, FLOAT32, FLOAT64)}
-# Arrays may also be complex. Kernels and backends see such an array as pairs of floats.
-ARRAY_DTYPES: dict[DType, DType] = SUPPORTED | {COMPLEX64: COMPLEX64, COMPLEX128: COMPLEX128}
+# The array API standard's. The IR and the backends see a complex array as pairs of floats.
+STANDARD_DTYPES: dict[DType, DType] = SUPPORTED | {COMPLEX64: COMPLEX64, COMPLEX128: COMPLEX128}
+# NumPy's letters for the kinds of real floats. It gives "V" to bfloat16, which is not one of its own.
+REAL_FLOATS = "fV"
 LIMITS: dict[DType, tuple[int, int]] = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in _INTEGERS}
 # A longer running sum of float32 that adds term by term is kept in float64. Else the total would absorb its terms.
 LONGEST_SINGLE_SCAN = 1024
 
 
+def bfloat16() -> Any:
+    """The scalar type that JAX and CuPy use too. Its package takes long to import, and few programs need it."""
+    import ml_dtypes
+
+    return ml_dtypes.bfloat16
+
+
 def array_dtype(value: Any) -> DType:
     """The dtype of arrays that `value` names, in the machine's byte order."""
-    dtype = np.dtype(value)
-    found = ARRAY_DTYPES.get(dtype if dtype.isnative else dtype.newbyteorder("="))
-    if found is None:
-        raise TypeError(f"accel has no dtype {dtype}; it has {', '.join(map(str, ARRAY_DTYPES))}")
-    return found
+    dtype = np.dtype(bfloat16() if isinstance(value, str) and value == "bfloat16" else value)
+    native = dtype if dtype.isnative else dtype.newbyteorder("=")
+    if (found := STANDARD_DTYPES.get(native)) is not None:
+        return found
+    if dtype.name in ("float16", "bfloat16"):
+        return FLOAT16 if dtype.kind == "f" else dtype
+    raise TypeError(f"accel has no dtype {dtype}; it has {', '.join(map(str, STANDARD_DTYPES))}, float16 and bfloat16")
 
 
-def as_dtype(value: Any) -> DType:
-    """The same, for a number in a kernel."""
-    dtype = array_dtype(value)
-    if dtype.kind == "c":
-        raise TypeError(f"a kernel has no {dtype}: keep the two parts as {part_dtype(dtype)}")
-    return dtype
+def is_half(dtype: DType) -> bool:
+    """Whether it is float16 or bfloat16. Those are only stored, as words of 16 bits; arithmetic is in float32."""
+    return dtype.itemsize == 2 and dtype.kind in REAL_FLOATS
+
+
+def computing_dtype(dtype: DType) -> DType:
+    return FLOAT32 if is_half(dtype) else dtype
+
+
+def storage_dtype(dtype: DType) -> DType:
+    """The numbers that an array's buffer holds."""
+    return UINT16 if is_half(dtype) else part_dtype(dtype)
+
+
+def complex_dtype(part: DType) -> DType:
+    return COMPLEX128 if part == FLOAT64 else COMPLEX64
+
+
+def float_limits(dtype: Any) -> Any:
+    if np.dtype(dtype).name != "bfloat16":
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    limits: Any = ml_dtypes.finfo
+    return limits(dtype)
 
 
 def part_dtype(dtype: DType) -> DType:

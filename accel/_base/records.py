@@ -12,8 +12,9 @@ import numpy as np
 
 from .dtypes import is_dtype
 
+_VECTORS = "accel._language.vectors"
 # The classes whose behaviour the compiler knows.
-_BUILT_IN_MODULES = ("builtins", "numpy", "enum", "typing", "abc", "accel._language.vectors")
+_BUILT_IN_MODULES = ("builtins", "numpy", "enum", "typing", "abc", _VECTORS)
 _ARITHMETIC = "add sub mul truediv floordiv mod divmod pow and or xor lshift rshift"
 _NUMBER_METHODS = (
     *(f"__{side}{name}__" for name in _ARITHMETIC.split() for side in ("", "r", "i")),
@@ -85,7 +86,7 @@ def overrides(cls: type, name: str) -> bool:
 def unsupported(cls: type) -> str | None:
     """Why a kernel cannot take values of a class: it changes something that a kernel does not keep."""
     names: tuple[str, ...]
-    if issubclass(cls, int | float | np.number):
+    if issubclass(cls, int | float | complex | np.number):
         names, cure = _NUMBER_METHODS, "Convert it with int(...) or float(...), or hold the number in a NamedTuple"
     elif is_record_class(cls):
         fields = field_names(cls)
@@ -94,7 +95,7 @@ def unsupported(cls: type) -> str | None:
         else:
             names = tuple(name for name in fields if issubclass(cls, tuple) or _is_descriptor(member(cls, name)))
         names, cure = (*names, "__getattribute__"), "Use a NamedTuple or a frozen dataclass whose fields are plain"
-    elif issubclass(cls, np.ndarray) and cls not in (np.ndarray, np.memmap):
+    elif issubclass(cls, np.ndarray) and cls not in (np.ndarray, np.memmap) and cls.__module__ != _VECTORS:
         return f"an instance of {cls.__name__}, but a table must be a plain array. Convert it with np.asarray(...)."
     else:
         return None
@@ -117,6 +118,8 @@ def constant_key(value: Any, read: Mapping[type, Sequence[str]] | None = None) -
         return constant_key(value, others), *(_attribute_key(value, name, others) for name in read[cls])
     if isinstance(value, float | np.floating):
         return cls, struct.pack("d", value)
+    if isinstance(value, complex | np.complexfloating):
+        return cls, struct.pack("dd", value.real, value.imag)
     if is_record(value):
         return cls, *(constant_key(item, read) for item in items(value))
     if cls is np.iinfo:

@@ -6,6 +6,8 @@ import types
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from .._language.source import source_of
 
 # What a name is read as, from a module that lacks it.
@@ -39,7 +41,16 @@ def read(how: str, holder: Any, name: str = "") -> Any:
 
 def is_library(module: str) -> bool:
     """Whether nobody rebinds this module's names."""
-    return module.partition(".")[0] in ("accel", "math", "numpy", "dataclasses")
+    return module.partition(".")[0] in ("accel", "math", "cmath", "numpy", "dataclasses")
+
+
+def numpy_name(function: object) -> str:
+    """Such as "sqrt" or "linalg.det", for one of NumPy's own functions. It is empty for anything else."""
+    name = getattr(function, "__name__", None)
+    for prefix, module in (("", np), ("linalg.", np.linalg)):
+        if isinstance(name, str) and vars(module).get(name) is function:
+            return prefix + name
+    return ""
 
 
 def attributes_read(reads: Iterable[Read]) -> dict[type, list[str]]:

@@ -38,6 +38,16 @@ class ConstLeaf:
     value: Any
 
 
+class ComplexLeaves(NamedTuple):
+    real: ScalarLeaf
+    imag: ScalarLeaf
+
+
+class MatrixLeaves(NamedTuple):
+    shape: ConstLeaf
+    items: tuple[ScalarLeaf | ComplexLeaves, ...]
+
+
 @dataclass(frozen=True)
 class Variant:
     """All that a kernel is specialised on."""

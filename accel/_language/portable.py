@@ -226,7 +226,7 @@ def atomic(element: Any, operation: str, value: Any) -> Any:
     """Any atomic, by repeating a compare-and-exchange."""
     seen = atomic_bits("load", element)
     while True:
-        old = language.bitcast(seen, element.dtype)
+        old = language.bitcast(seen, value.dtype)
         if operation == "add":
             new = old + value
         elif operation == "min":

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from .._base import records
-from .._base.dtypes import as_dtype, is_dtype
+from .._base.dtypes import array_dtype, is_dtype
 from .._base.errors import CompileError
 from .._base.locations import Location, error_at
 from .._base.marker import ArrayMarker
@@ -23,7 +23,7 @@ from .intrinsics import CONST_MARK, Const
 
 
 class Annotation(NamedTuple):
-    kind: Literal["any", "const", "array", "int", "float", "bool", "dtype", "record"]
+    kind: Literal["any", "const", "array", "int", "float", "complex", "bool", "dtype", "record"]
     # A dtype or a record's class.
     detail: Any = None
     # For `tuple[...]`: its items' annotations, perhaps ending in an ellipsis.
@@ -31,10 +31,12 @@ class Annotation(NamedTuple):
 
 
 ANY = Annotation("any")
+_DTYPE_WORDS = "int8 int16 int32 int64 float16 float32 float64 complex64 complex128 dtype"
 _SIMPLE: dict[Any, Annotation] = {
     Const: Annotation("const"),
     int: Annotation("int"),
     float: Annotation("float"),
+    complex: Annotation("complex"),
     bool: Annotation("bool"),
 }
 
@@ -47,7 +49,7 @@ def interpret(hint: Any) -> Annotation:
     if origin is tuple:
         return Annotation("record", tuple, tuple(item if item is ... else interpret(item) for item in arguments))
     if is_dtype(hint):
-        dtype = as_dtype(hint)
+        dtype = array_dtype(hint)
         return _SIMPLE[bool] if dtype.kind == "b" else Annotation("dtype", dtype)
     if records.is_record_class(hint):
         return Annotation("record", hint)
@@ -66,7 +68,7 @@ def _evaluate(hint: Any, module: dict[str, Any], local: dict[str, Any]) -> Annot
                 # Such as a class imported for the type checker alone. The value will say what it is.
                 if "Const[" in text:
                     return Annotation("const")
-                if any(word in text for word in ("int8", "int16", "int32", "int64", "float32", "float64", "dtype")):
+                if any(word in text for word in _DTYPE_WORDS.split()):
                     raise
                 return ANY
     return interpret(hint)

@@ -10,11 +10,12 @@ import numpy as np
 
 from .._arrays.array import Array
 from .._base import checking, records
-from .._base.dtypes import INT64, as_dtype, fits, part_dtype
+from .._base.dtypes import FLOAT32, INT64, REAL_FLOATS, array_dtype, fits, is_half, part_dtype
 from .._base.errors import LaunchError
 from .._base.locations import Location, error_at
-from .._compiler.variants import ArrayLeaf, ConstLeaf, ScalarLeaf, Witness
-from .._language.source import ANY, Annotation, Source, field_annotations
+from .._compiler.variants import ArrayLeaf, ComplexLeaves, ConstLeaf, MatrixLeaves, ScalarLeaf, Witness
+from .._language.source import ANY, Annotation, Source, field_annotations, interpret
+from .._language.vectors import Matrix
 from .._runtime.backend import ForeignArray
 from .._runtime.queues import Queue
 from .._runtime.selection import get_backend
@@ -52,20 +53,25 @@ class Traced(float):
         return number
 
 
+def _kind_of(value: object) -> str:
+    """ "b", "i", "f" or "c" for a number, and else "?"."""
+    if isinstance(value, np.generic):
+        return "f" if is_half(value.dtype) else value.dtype.kind.replace("u", "i")
+    kinds = ("b", bool), ("i", int), ("f", float), ("c", complex)
+    return next((kind for kind, cls in kinds if isinstance(value, cls)), "?")
+
+
 def check_number(value: Any, kind: Any, what: str) -> Any:
     """A scalar argument as a Python number that its C type holds."""
     if type(value) is Traced:
         return value
     dtype = {int: INT64, float: np.dtype(float), bool: np.dtype(bool)}.get(kind, kind)
-    accepted: Any = {"b": bool | np.bool_, "f": int | float | np.number | np.bool_}.get(
-        dtype.kind, int | np.integer | np.bool_
-    )
-    if not isinstance(value, accepted) or isinstance(value, np.complexfloating):
+    if _kind_of(value) not in ("b" if dtype.kind == "b" else "bif" if dtype.kind in REAL_FLOATS else "bi"):
         cure = " Pass one number, such as float(x)." if isinstance(value, Array | np.ndarray) else ""
         raise LaunchError(f"{what} must be {getattr(kind, '__name__', kind)}, not {type(value).__name__}.{cure}")
     if dtype.kind == "b":
         return bool(value)
-    if dtype.kind == "f":
+    if dtype.kind in REAL_FLOATS:
         try:
             return to_float32(float(value)) if dtype.itemsize == 4 else float(value)
         except OverflowError:
@@ -127,6 +133,12 @@ def bind(source: Source, name: str, args: tuple[Any, ...], keywords: dict[str, A
     return [(value, source.annotations.get(each, ANY), each) for value, each in zip(args, parameters, strict=True)]
 
 
+def _is_complex(value: object, annotation: Annotation) -> bool:
+    if annotation.kind == "any":
+        return _kind_of(value) == "c"
+    return annotation.kind == "complex" or (annotation.kind == "dtype" and annotation.detail.kind == "c")
+
+
 class Arguments:
     """`place` is the line that errors point at. A raw kernel has none."""
 
@@ -180,6 +192,10 @@ class Arguments:
             self._key += [value._kind, type(original)]
         elif kind == "record" or (kind == "any" and records.is_record(value)):
             return self._record(value, annotation, name, Node(parent, step, value, None))
+        elif kind == "any" and type(value) is Matrix:
+            return self._matrix(value, name, Node(parent, step, value, None))
+        elif _is_complex(value, annotation):
+            return self._complex(value, annotation, name, Node(parent, step, value, None))
         else:
             own = annotation.detail if kind == "dtype" else self._scalar_kind(value, kind, name)
             leaf = ScalarLeaf(number, name, own, type(value) is Traced)
@@ -194,12 +210,30 @@ class Arguments:
             raise LaunchError(f"{self.what(name)} {error}") from None
         if type(array) is not Array:
             require_array(value, self.what(name))
-        if array.dtype.kind == "c":
-            raise LaunchError(
-                f"{self.what(name)} is {array.dtype}, and a kernel has no complex numbers. Pass it as pairs of "
-                f"floats, with .view(accel.{part_dtype(array.dtype)}), or pass xp.real(...) and xp.imag(...)."
-            )
         return array
+
+    def _part(self, value: Any, annotation: Annotation, name: str, parent: int, step: str) -> Any:
+        return self._visit(value, annotation, name + step, parent, step)
+
+    def _complex(self, value: Any, annotation: Annotation, name: str, node: Node) -> ComplexLeaves:
+        if _kind_of(value) not in "bifc":
+            raise LaunchError(f"{self.what(name)} must be a complex number, not {type(value).__name__}.")
+        is_typed = annotation.kind == "any" and isinstance(value, np.generic)
+        dtype = array_dtype(value.dtype) if is_typed else annotation.detail
+        number, part = len(self.nodes), interpret(float if dtype is None else part_dtype(dtype))
+        self.nodes.append(node)
+        self._key.append(type(value))
+        return ComplexLeaves(*(self._part(getattr(value, p), part, name, number, f".{p}") for p in ("real", "imag")))
+
+    def _matrix(self, value: Matrix, name: str, node: Node) -> MatrixLeaves:
+        """It is passed as numbers, as a vector is."""
+        number, const = len(self.nodes), Annotation("const")
+        self.nodes.append(node)
+        shape, _ = (self._part(getattr(value, each), const, name, number, f".{each}") for each in ("shape", "dtype"))
+        note = interpret(type(value.item(0)) if value._is_weak else value.dtype)
+        return MatrixLeaves(
+            shape, tuple(self._part(value.item(k), note, name, number, f".item({k})") for k in range(value.size))
+        )
 
     def _record(self, value: Any, annotation: Annotation, name: str, node: Node) -> Any:
         if not records.is_record(value):
@@ -209,7 +243,7 @@ class Arguments:
         self._key += [type(value), len(items)]
         steps = [f".{field}" for field in names] if names is not None else [f"[{k}]" for k in range(len(items))]
         parts = zip(items, field_annotations(value, annotation), steps, strict=True)
-        return records.build(type(value), [self._visit(i, note, name + step, number, step) for i, note, step in parts])
+        return records.build(type(value), [self._part(item, note, name, number, step) for item, note, step in parts])
 
     def _constant_key(self, value: Any, name: str) -> Hashable:
         key = records.constant_key(value)
@@ -225,8 +259,8 @@ class Arguments:
     def _scalar_kind(self, value: Any, kind: str, name: str) -> Any:
         if kind in _WEAK:
             return _WEAK[kind]
-        if isinstance(value, np.number) and value.dtype.kind in "iuf":
-            return as_dtype(value.dtype)
+        if isinstance(value, np.generic) and _kind_of(value) in "if":
+            return FLOAT32 if is_half(value.dtype) else array_dtype(value.dtype)
         for weak, accepted in ((bool, bool | np.bool_), (int, int), (float, float)):
             if isinstance(value, accepted):
                 return weak

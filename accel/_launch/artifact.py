@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .._arrays.array import Array
 from .._base.programs import Program
 from .._compiler import ir
 from .._compiler.assumptions import Assumptions
@@ -25,11 +26,14 @@ class Artifact:
     group: tuple[int, ...]
     # If not 0, each launch shapes the groups to fit its grid, with rows of up to so many threads.
     widest_group: int = 0
+    # How many of the launch's threads each of the device's stands for.
+    coarsening: int = 1
     needs_whole_groups: bool = False
     # Whether it sees an array as a pointer alone, as C source does.
     takes_pointers: bool = False
-    # By leaf: the length that its rows must have; and a width, with whether that must divide their length or not.
-    row_lengths: Mapping[int, int] = field(default_factory=dict)
+    # By leaf and axis: the extents that are compiled in.
+    extents: Mapping[tuple[int, int], int] = field(default_factory=dict)
+    # By leaf: a width, with whether that must divide the length of its rows or not.
     row_widths: Mapping[int, tuple[int, bool]] = field(default_factory=dict)
     assumptions: Assumptions = field(default_factory=Assumptions)
     report: Report | None = None
@@ -37,6 +41,6 @@ class Artifact:
     is_slowed_by_float64: bool = False
 
     def suits_rows(self, arguments: Arguments) -> bool:
-        row = {leaf: arguments.nodes[leaf].value.shape[-1] for leaf in (*self.row_lengths, *self.row_widths)}
-        widths = all((row[leaf] % width == 0) == divides for leaf, (width, divides) in self.row_widths.items())
-        return widths and all(row[leaf] == length for leaf, length in self.row_lengths.items())
+        shapes = {leaf: node.value.shape for leaf, node in enumerate(arguments.nodes) if type(node.value) is Array}
+        widths = all((shapes[leaf][-1] % width == 0) == divides for leaf, (width, divides) in self.row_widths.items())
+        return widths and all(shapes[leaf][axis] == extent for (leaf, axis), extent in self.extents.items())

@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 
 from .._base import records
-from .._compiler.reads import MISSING, is_library
+from .._compiler.reads import MISSING, is_library, numpy_name
 from .._language.helpers import Definition, Function, as_helper
 from .._language.source import class_annotations
+from .._language.vectors import Matrix
 
 _MOST_TABLE_BYTES = 1 << 20
 
@@ -62,6 +63,8 @@ class Describer:
         cls = type(value)
         if value is None or value is ... or value is NotImplemented or cls in (bool, str, bytes, range):
             return value
+        if cls is complex:
+            return "complex", struct.pack("dd", value.real, value.imag)
         if value is MISSING or cls in (int, float):
             return (
                 ("missing",)
@@ -109,12 +112,17 @@ class Describer:
                     return module, name
             case type():
                 return self._class(value)
+            case _ if callable(value) and is_fixed(type(value).__module__) and numpy_name(value):
+                return "numpy", numpy_name(value)
             case enum.Enum():
                 return self._describe((type(value), value.name, value.value))
             case np.ndarray() if (
-                type(value) is np.ndarray and value.dtype.kind in "biuf" and value.nbytes <= _MOST_TABLE_BYTES
+                type(value) in (np.ndarray, Matrix)
+                and value.dtype.kind in "biufc"
+                and value.nbytes <= _MOST_TABLE_BYTES
             ):
-                return value.dtype.str, value.shape, value.flags.writeable, hashlib.sha256(value.tobytes()).digest()
+                facts = type(value).__name__, value.dtype.str, value.shape, value.flags.writeable
+                return facts, hashlib.sha256(value.tobytes()).digest()
             case _ if records.is_record(value):
                 # An attribute of the instance would hide its class's. A cached property has the same value either way.
                 members = {name: records.member(type(value), name) for name in getattr(value, "__dict__", ())}

@@ -15,6 +15,7 @@ from .._base import records
 from .._base.dtypes import HostArray
 from .._base.errors import AccelError, LaunchError
 from .._language.source import Annotation, field_annotations
+from .._language.vectors import Matrix
 from .._runtime.backend import ForeignArray
 from .._runtime.queues import Queue
 from .._runtime.selection import get_backend
@@ -33,7 +34,7 @@ def library(value: object) -> str | None:
     cls = type(value)
     if cls not in _known:
         packages = (base.__module__.partition(".")[0].replace("jaxlib", "jax") for base in cls.__mro__)
-        is_array = hasattr(cls, "reshape") and not issubclass(cls, np.generic)
+        is_array = hasattr(cls, "reshape") and not issubclass(cls, np.generic | Matrix)
         _known[cls] = next((name for name in packages if name in _LIBRARIES), None) if is_array else None
     return _known[cls]
 
@@ -73,6 +74,11 @@ class _Alias:
         self.__array_interface__ = data.__array_interface__ | {"data": (data.ctypes.data, False)}
 
 
+def _alias(data: HostArray, owner: object) -> HostArray:
+    # The interface has no name for bfloat16.
+    return np.asarray(_Alias(data, owner)).view(data.dtype)
+
+
 def _view(queue: Queue, data: ForeignArray) -> Array:
     if 0 in data.shape:
         return allocate(queue, tuple(data.shape), device_dtype(queue, str(data.dtype).removeprefix("torch.")))
@@ -100,7 +106,7 @@ def _tensor_view(queue: Queue, tensor: ForeignArray) -> Array:
             raise LaunchError("is a tensor whose storage has been freed.")
         if len(_tensor_views) >= _MOST_TENSOR_VIEWS:
             _tensor_views.clear()
-        view = _tensor_views[key] = _view(queue, np.asarray(_Alias(tensors.on_host(tensor), None)))
+        view = _tensor_views[key] = _view(queue, _alias(tensors.on_host(tensor), None))
     return view
 
 
@@ -113,7 +119,7 @@ def view_of(queue: Queue, value: ForeignArray) -> Array:
         if kind == "numpy" and type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
             raise LaunchError("is a masked array, and a kernel would not see its mask. Pass .filled().")
         if kind == "numpy" and not value.flags.writeable:
-            return _view(queue, np.asarray(_Alias(value, value)))._guarded(_READ_ONLY)
+            return _view(queue, _alias(value, value))._guarded(_READ_ONLY)
         view = _view(queue, np.asarray(value) if kind == "numpy" else value)
         return view._guarded(_JAX) if kind == "jax" else view
     except AccelError:

@@ -77,6 +77,7 @@ class Grid:
         self.pieces = [
             (c_order(tuple(map(min, map(operator.sub, self.groups, start), limits))), start) for start in starts
         ]
+        # Grids made from this one: by their widest row, by their group, or by the negative of their coarsening.
         self.fitted: dict[int | Shape, Grid] = {}
         # In groups of powers of two, where each axis's id starts among the bits of a thread's index.
         self.shifts = tuple(math.prod(self.group[axis + 1 :]).bit_length() - 1 for axis in range(len(counted)))
@@ -93,6 +94,12 @@ class Grid:
         return self.fitted.setdefault(
             widest, self.regrouped(_fitted_group(self.threads, math.prod(self.group), widest))
         )
+
+    def coarsened(self, run: int) -> Grid:
+        """A thread for each run of so many, in a grid of one axis."""
+        if -run not in self.fitted:
+            self.fitted[-run] = Grid(-(-self.size // run), self.group, None)
+        return self.fitted[-run]
 
     def within(self, limit: int) -> Grid:
         """Itself, unless accel chose its groups and they have more threads than this. The slowest axes shrink first."""

@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
-from .._base.dtypes import as_dtype, is_dtype
+from .._base.dtypes import FLOAT32, FLOAT64, array_dtype, is_dtype
 from .._base.errors import CompileError, LaunchError
 from .._base.programs import Options
 from .._language.helpers import Definition
@@ -134,7 +134,7 @@ def kernel(
     """
     if math not in ("default", "strict", "fast"):
         raise CompileError(f"math must be 'default', 'strict' or 'fast', not {math!r}.")
-    if float is not None and not (is_dtype(float) and as_dtype(float).kind == "f"):
+    if float is not None and not (is_dtype(float) and array_dtype(float) in (FLOAT32, FLOAT64)):
         raise CompileError(f"float must be accel.float32 or accel.float64, not {float!r}.")
     if registers is not None:
         if not isinstance(registers, numbers.Integral) or not _FEWEST_REGISTERS <= int(registers) <= _MOST_REGISTERS:
@@ -143,7 +143,7 @@ def kernel(
             )
         registers = int(registers)
     options = Options(
-        math, None if float is None else as_dtype(float), independent_subgroups, registers, bool(unchecked)
+        math, None if float is None else array_dtype(float), independent_subgroups, registers, bool(unchecked)
     )
     make = functools.partial(Kernel, options=options)
     return make if python is None else make(python)

@@ -130,8 +130,8 @@ class _Writer:
 
     def match_layouts(self) -> None:
         artifact = self._artifact
-        for leaf, length in artifact.row_lengths.items():
-            self.require(f"a{leaf}._shape[-1] == {length}")
+        for (leaf, axis), extent in artifact.extents.items():
+            self.require(f"a{leaf}._shape[{axis}] == {extent}")
         for leaf, (width, divides) in artifact.row_widths.items():
             self.require(f"a{leaf}._shape[-1] % {width} {'==' if divides else '!='} 0")
         for parameter in artifact.parameters if artifact.takes_pointers else ():
@@ -228,19 +228,24 @@ class _Writer:
             name = self._compute(parameter)
         if parameter.dtype == FLOAT32:
             return f"({name} if -1e38 < {name} < 1e38 else {self.keep(to_float32)}({name}))"
+        # The code counts a complex array in parts.
+        parts = " * 2" * (parameter.role in ("stride", "offset") and self._is_complex(parameter.leaf))
         return {
             "value": name,
             "computed": name,
             "report": "report",
             "shape": f"{name}._shape[{parameter.axis}]",
-            "stride": f"{name}._strides[{parameter.axis}]",
-            "offset": f"{name}._offset",
+            "stride": f"{name}._strides[{parameter.axis}]{parts}",
+            "offset": f"{name}._offset{parts}",
             "grid": f"grid.threads[{parameter.axis}]",
             "groups": f"grid.groups[{parameter.axis}]",
             "first_group": f"first[{parameter.axis}]",
             "group": f"grid.group[{parameter.axis}]",
             "shift": f"grid.shifts[{parameter.axis}]",
         }[parameter.role]
+
+    def _is_complex(self, leaf: int) -> bool:
+        return leaf >= 0 and self._arguments.nodes[leaf].value.dtype.kind == "c"
 
     def notify_owners(self) -> None:
         """Before the launch, since one that raises may have written too."""
@@ -259,7 +264,8 @@ class _Writer:
         listed = "".join(f"{self._argument(parameter)}, " for parameter in artifact.parameters)
         call = f"queue.route.launch({self.keep(compiled)}, groups, ({listed}))"
         if queue.dialect and not queue.dialect.lanes and not artifact.takes_pointers:
-            lines = [f"for groups, first in grid.pieces: {call}"]
+            threads = f"grid.coarsened({artifact.coarsening})" if artifact.coarsening > 1 else "grid"
+            lines = [f"for groups, first in {threads}.pieces: {call}"]
             if widest := artifact.widest_group:
                 lines.insert(0, f"grid = grid.fitted.get({widest}) or grid.fit({widest})")
         else:

@@ -36,7 +36,12 @@ def _row_multiples(kernel: ir.Kernel) -> dict[int, int]:
     for op in kernel.ops():
         if op.name in ir.ACCESSES:
             memory, width, _ = op.attribute
-            if width > 1 and memory.space == "global" and len(memory.shape) > 1:
+            if (
+                width > 1
+                and memory.space == "global"
+                and len(memory.shape) > 1
+                and isinstance(memory.shape[-1], ir.Input)
+            ):
                 multiples[memory.leaf] = max(width, multiples.get(memory.leaf, 1))
     return multiples
 
@@ -53,20 +58,15 @@ def _translate(
     definition: Definition, variant: Variant, target: Target, arguments: Arguments, witnesses: Sequence[Witness]
 ) -> tuple[Specialised, list[Read], dict[int, tuple[int, bool]]]:
     """The last result is an artifact's `row_widths`."""
-    kernel, reads = translate(definition, variant)
+    shapes = {leaf: node.value.shape for leaf, node in enumerate(arguments.nodes) if isinstance(node.leaf, ArrayLeaf)}
+    kernel, reads = translate(definition, variant, shapes)
     result = specialise(kernel, variant, target, witnesses)
-    widths = {
-        leaf: (n, arguments.nodes[leaf].value.shape[-1] % n == 0) for leaf, n in _row_multiples(result.kernel).items()
-    }
+    widths = {leaf: (n, shapes[leaf][-1] % n == 0) for leaf, n in _row_multiples(result.kernel).items()}
     # Rows of another length do not all start on a boundary, so such an array counts as strided.
     if ragged := {leaf for leaf, (_, divides) in widths.items() if not divides}:
         variant = dataclasses.replace(variant, arguments=_as_strided(variant.arguments, ragged))
-        kernel, reads = translate(definition, variant)
+        kernel, reads = translate(definition, variant, shapes)
         result = specialise(kernel, variant, target, witnesses)
-    # The kernel has said how long these rows are. As constants, they spare a product in every address.
-    for memory, length in result.kernel.row_lengths.items() if target.dialect else ():
-        if arguments.nodes[memory.leaf].value.shape[-1] == length:
-            memory.shape = (*memory.shape[:-1], ir.Constant(variant.index_dtype, variant.index_dtype.type(length)))
     return result, reads, widths
 
 
@@ -157,7 +157,6 @@ def artifact(
         definition, variant, target, arguments, witnesses
     )
     _check_limits(kernel, variant, arguments.queue.device)
-    rows = {memory.leaf: memory.shape[-1] for memory in kernel.row_lengths}
     program, parameters = _program(kernel, target.dialect)
     return Artifact(
         program,
@@ -165,8 +164,9 @@ def artifact(
         frozenset(memory.leaf for memory in ir.written(kernel.body) if memory.leaf >= 0),
         kernel.group,
         kernel.widest_group,
+        kernel.coarsening,
         needs_whole_groups=kernel.cooperation is not None,
-        row_lengths={leaf: int(length.value) for leaf, length in rows.items() if isinstance(length, ir.Constant)},
+        extents=kernel.extents,
         row_widths=widths,
         assumptions=assumptions,
         report=report,
@@ -189,7 +189,7 @@ def code(
         if language not in ("cuda", "opencl", "c"):
             raise ValueError(f"language must be 'cuda', 'opencl', 'c' or 'ir', not {language!r}")
         extensions = "cl_khr_fp64", "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"
-        cuda = dataclasses.replace(dialects.cuda(90), offset_buffers=True)
+        cuda = dataclasses.replace(dialects.with_row_atomics(dialects.cuda(90), 90, (13, 0)), offset_buffers=True)
         dialect = {"cuda": cuda, "opencl": dialects.opencl(extensions, gpu=True), "c": dialects.c()}[language]
     target = Target(dialect, not dialect and arguments.queue.extensions.finds_faults)
     kernel = _translate(definition, variant, target, arguments, witnesses)[0].kernel

@@ -10,7 +10,7 @@ from .._arrays import libraries
 from .._arrays.allocation import allocate
 from .._arrays.array import WIDE, Array
 from .._arrays.overlap import overlap
-from .._base.dtypes import INT32, INT64, DType, unsigned
+from .._base.dtypes import INT32, INT64, DType, is_half, unsigned
 from .._copying import begin_write, duplicate
 from .._launch.arguments import common_backend
 from .._runtime.queues import Queue
@@ -23,6 +23,10 @@ def check_array(value: Any, name: str, kinds: str = "biuf", *, flat: bool = True
         raise TypeError(f"{name} must be an accel.Array, not {type(value).__name__}; make one with accel.asarray(...)")
     if flat and value.ndim != 1:
         raise ValueError(f"{name} must have one axis, not the shape {value.shape}; flatten it with xp.reshape")
+    if is_half(value.dtype):
+        raise TypeError(
+            f"{name} holds {value.dtype}, which is only for storage; convert it with xp.astype(x, xp.float32)"
+        )
     if value.dtype.kind not in kinds:
         raise TypeError(f"{name} must hold {' or '.join(dict.fromkeys(_KINDS[k] for k in kinds))}, not {value.dtype}")
     return value

@@ -1,6 +1,9 @@
 """The Python array API standard, on every backend. A `device` is a backend, or anything that names one."""
 
 # ruff: noqa: F403
+import typing as _typing
+
+from .._base import dtypes as _dtypes
 from . import _methods as _methods
 from ._constants import *
 from ._creation import *
@@ -13,3 +16,9 @@ from ._sets import *
 from ._statistics import *
 
 __array_api_version__ = "2025.12"
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name == "bfloat16":
+        return globals().setdefault(name, _dtypes.bfloat16())
+    raise AttributeError(f"module 'accel.xp' has no attribute {name!r}")

@@ -21,6 +21,7 @@ from .._runtime.queues import Queue
 from ._operands import (
     ANY,
     INTEGERS,
+    REAL_NUMBERS,
     as_number,
     begin,
     number_kind,
@@ -46,7 +47,7 @@ class Rule(NamedTuple):
 
 
 # The functions of xp add theirs. `replace(x, mask, value)` is `where` with the array that may be updated first.
-RULES = {"where": Rule(ANY, condition=0), "replace": Rule(ANY, condition=1), "clip": Rule("iuf")}
+RULES = {"where": Rule(ANY, condition=0), "replace": Rule(ANY, condition=1), "clip": Rule(REAL_NUMBERS)}
 
 
 class _Plan(NamedTuple):

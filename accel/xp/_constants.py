@@ -6,6 +6,7 @@ from numpy import (
     bool,
     complex64,
     complex128,
+    float16,
     float32,
     float64,
     int8,
@@ -19,8 +20,8 @@ from numpy import (
 )
 
 __all__ = [
-    "bool", "complex64", "complex128", "e", "float32", "float64", "inf", "int8", "int16", "int32", "int64", "nan",
-    "newaxis", "pi", "uint8", "uint16", "uint32", "uint64",
+    "bool", "complex64", "complex128", "e", "float16", "float32", "float64", "inf", "int8", "int16", "int32", "int64",
+    "nan", "newaxis", "pi", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
 newaxis = None

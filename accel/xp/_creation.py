@@ -20,7 +20,7 @@ from .._runtime.queues import Queue
 from .._runtime.selection import get_backend
 from ._applying import apply
 from ._dlpack import adopt
-from ._operands import INTEGERS, begin, number_kind, operation, require_array, require_kind
+from ._operands import INTEGERS, NUMBERS, begin, number_kind, operation, require_array, require_kind
 
 __all__ = [
     "arange", "asarray", "empty", "empty_like", "eye", "from_dlpack", "full", "full_like", "linspace", "meshgrid",
@@ -124,7 +124,7 @@ def arange(
         raise ValueError("the step cannot be zero")
     whole = all(isinstance(n, int) for n in (first, end, stride))
     dtype = INT64 if whole and dtype is None else _float_unless(dtype, backend)
-    require_kind("arange", dtype, "iufc")
+    require_kind("arange", dtype, NUMBERS)
     if not whole and not math.isfinite((end - first) / stride):
         raise ValueError(f"the range from {first} to {end} by {stride} has no length")
     count = max(-((first - end) // stride) if whole else math.ceil((end - first) / stride), 0)
@@ -145,7 +145,7 @@ def linspace(
     if dtype is None and isinstance(start + stop, complex):
         dtype = _creation.default_complex(backend)
     dtype, gaps = _float_unless(dtype, backend), max(num - bool(endpoint), 1)
-    require_kind("linspace", dtype, "c" if isinstance(start + stop, complex) else "iufc")
+    require_kind("linspace", dtype, "c" if isinstance(start + stop, complex) else NUMBERS)
     step = (stop - start) / gaps
     if not np.isfinite(step):
         step = stop / gaps - start / gaps if num > 1 + bool(endpoint) else 0.0

@@ -9,11 +9,21 @@ from typing import Any
 import numpy as np
 
 from .._arrays.array import Array
-from .._base.dtypes import ARRAY_DTYPES, INT64, LIMITS, DType, array_dtype, is_dtype, part_dtype
+from .._base.dtypes import (
+    INT64,
+    LIMITS,
+    REAL_FLOATS,
+    STANDARD_DTYPES,
+    DType,
+    array_dtype,
+    float_limits,
+    is_dtype,
+    part_dtype,
+)
 from .._creation import asarray, default_complex, default_float
 from .._runtime.queues import Queue
 from .._runtime.selection import available_backends, get_backend
-from ._operands import number_kind, promote, promote_number, require_array
+from ._operands import FLOATS, NUMBERS, number_kind, promote, promote_number, require_array
 
 __all__ = ["__array_namespace_info__", "astype", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
 _KINDS = {
@@ -21,9 +31,9 @@ _KINDS = {
     "signed integer": "i",
     "unsigned integer": "u",
     "integral": "iu",
-    "real floating": "f",
+    "real floating": REAL_FLOATS,
     "complex floating": "c",
-    "numeric": "iufc",
+    "numeric": NUMBERS,
 }
 # CuPy's limit, which is the lowest of any backend.
 _MOST_AXES = 25
@@ -64,14 +74,16 @@ def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) ->
 def can_cast(from_: Any, to: Any, /) -> bool:
     """Whether the standard's promotion of the two gives `to`."""
     source, target = _dtype_of(from_), _dtype_of(to)
-    related = any(source.kind in kinds and target.kind in kinds for kinds in ("b", "iu", "fc"))
-    return related and bool(np.can_cast(source, target))
+    related = any(source.kind in kinds and target.kind in kinds for kinds in ("b", "iu", FLOATS))
+    return related and (
+        promote(source, target) == target if source.kind in FLOATS else bool(np.can_cast(source, target))
+    )
 
 
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a floating-point dtype, or of a complex one's parts."""
     dtype = part_dtype(_dtype_of(type))
-    facts = np.finfo(dtype)
+    facts = float_limits(dtype)
     return FloatInfo(facts.bits, float(facts.eps), float(facts.max), float(facts.min), float(facts.tiny), dtype)
 
 
@@ -101,7 +113,7 @@ def result_type(*arrays_and_dtypes: Any) -> Any:
     if not dtypes:
         raise ValueError("xp.result_type needs at least one array or dtype")
     # Floats first: beside one, two integers that have no common dtype need none.
-    dtype = functools.reduce(promote, sorted(dtypes, key=lambda each: each.kind not in "fc"))
+    dtype = functools.reduce(promote, sorted(dtypes, key=lambda each: each.kind not in FLOATS))
     backend = next((each.backend for each in arrays_and_dtypes if isinstance(each, Array)), None)
     for each in arrays_and_dtypes:
         dtype = promote_number(dtype, number_kind(type(each)) or "b", backend)
@@ -133,5 +145,5 @@ class __array_namespace_info__:
     def dtypes(self, *, device: Any = None, kind: str | tuple[str, ...] | None = None) -> dict[str, DType]:
         """The dtypes that a backend has, by name; with `kind`, those that `isdtype` accepts."""
         lacking = "" if get_backend(device).device.supports("float64") else "dD"
-        present = (dtype for dtype in ARRAY_DTYPES if dtype.char not in lacking)
+        present = (dtype for dtype in STANDARD_DTYPES if dtype.char not in lacking)
         return {dtype.name: dtype for dtype in present if kind is None or isdtype(dtype, kind)}

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._arrays import tensors
 from .._arrays.array import Array
+from .._base.dtypes import UINT16, HostArray, bfloat16, storage_dtype
 from .._copying import duplicate
 from .._creation import _wrapped, asarray
 from .._runtime.selection import get_backend
@@ -16,6 +17,8 @@ from .._runtime.selection import get_backend
 # From dlpack.h.
 _CPU, _CUDA, _OPENCL, _OTHER = 1, 2, 4, 12
 _VERSIONED_HEADER_BYTES = 32
+# A dtype there is a code, the bits and the lanes.
+_UINT16, _BFLOAT16 = (code | 16 << 8 | 1 << 16 for code in (1, 4))
 
 
 class _Tensor(ctypes.Structure):
@@ -45,17 +48,38 @@ class _Phantom:
         }
 
 
+def _tensor_in(capsule: Any) -> _Tensor:
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    return _Tensor.from_address(pointer_of(capsule, name) + name.endswith(b"versioned") * _VERSIONED_HEADER_BYTES)
+
+
+class _AsWords:
+    """Shows another library's bfloat16 to NumPy, which has no such dtype, as uint16. Other dtypes pass unchanged."""
+
+    def __init__(self, data: Any) -> None:
+        self._data, self.is_bfloat16 = data, False
+
+    def __dlpack__(self, **options: Any) -> Any:
+        tensor = _tensor_in(capsule := self._data.__dlpack__(**options))
+        if tensor.dtype == _BFLOAT16:
+            tensor.dtype, self.is_bfloat16 = _UINT16, True
+        return capsule
+
+
+def _on_host(data: Any, **options: Any) -> HostArray:
+    host = np.from_dlpack(words := _AsWords(data), **options)
+    return host.view(bfloat16()) if words.is_bfloat16 else host
+
+
 def _opencl_capsule(x: Array, max_version: Any) -> Any:
     """NumPy makes the capsule and its deleter. For OpenCL the pointer is a cl_mem, and the offset stands apart."""
     # DLPack has no way to name the consumer's queue.
     x.backend.synchronize()
     capsule = np.asarray(_Phantom(x)).__dlpack__(max_version=max_version)
-    versioned = max_version is not None and max_version[0] >= 1
-    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    address = pointer_of(capsule, b"dltensor_versioned" if versioned else b"dltensor")
-    tensor = _Tensor.from_address(address + versioned * _VERSIONED_HEADER_BYTES)
+    tensor = _tensor_in(capsule)
     tensor.device_type, tensor.device_id = device_of(x)
     tensor.byte_offset = x._offset * x.dtype.itemsize
     return capsule
@@ -63,7 +87,7 @@ def _opencl_capsule(x: Array, max_version: Any) -> Any:
 
 def device_of(x: Array) -> tuple[int, int]:
     # The type is the same for every view, and an empty one costs no copy on JAX.
-    native = x._like(0, (0,), (1,)).native
+    native = x._like(0, (0,), (1,), storage_dtype(x.dtype)).native
     if hasattr(native, "__dlpack_device__") and x.backend.extensions.native:
         kind, number = native.__dlpack_device__()
         return int(kind), int(number)
@@ -74,6 +98,11 @@ def device_of(x: Array) -> tuple[int, int]:
 def export(
     x: Array, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
 ) -> Any:
+    if x.dtype.name == "bfloat16":
+        # Not every backend's library has it.
+        capsule = export(x.view(UINT16), stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+        _tensor_in(capsule).dtype = _BFLOAT16
+        return capsule
     own = device_of(x)
     if dl_device is not None and tuple(dl_device) != own:
         if tuple(dl_device) != (_CPU, 0) or copy is False:
@@ -99,7 +128,7 @@ def adopt(data: Any, device: Any, copy: bool | None) -> Array:
     backend, (kind, number) = get_backend(device), data.__dlpack_device__()
     # A tensor stays one, so that its autograd hears of writes.
     if kind == _CPU and not tensors.is_tensor(data):
-        data = np.from_dlpack(data)
+        data = _on_host(data)
     shared = _wrapped(data, backend)
     if shared is None and device is None and copy is False and kind in (_CPU, _CUDA):
         shared = _wrapped(data, get_backend("numpy" if kind == _CPU else f"cupy:{number}"))
@@ -107,4 +136,4 @@ def adopt(data: Any, device: Any, copy: bool | None) -> Array:
         return asarray(shared, copy=copy)
     if copy is False:
         raise BufferError(f"this data cannot be shared with {backend.name}, but copy=False")
-    return asarray(data if hasattr(data, "__array__") else np.from_dlpack(data, device="cpu"), backend=backend)
+    return asarray(data if hasattr(data, "__array__") else _on_host(data, device="cpu"), backend=backend)

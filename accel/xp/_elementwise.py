@@ -7,7 +7,7 @@ from typing import Any
 
 from .._arrays import views
 from .._arrays.array import Array
-from .._base.dtypes import BOOL, LIMITS, DType, part_dtype
+from .._base.dtypes import BOOL, LIMITS, REAL_FLOATS, DType, part_dtype
 from .._copying import converted, duplicate
 from ._applying import RULES, Rule, apply
 from ._creation import zeros_like
@@ -146,7 +146,7 @@ round = _unary(
     "round", Rule(NUMBERS, trivial=(INTEGERS, None)), "Rounded to the nearest integer, halves to the even one."
 )
 sign = _unary("sign", _ARITHMETIC, "x / abs(x), and 0 for 0.")
-signbit = _unary("signbit", Rule("f", _boolean), "Whether the sign bit is set, as it is in -0.0.")
+signbit = _unary("signbit", Rule(REAL_FLOATS, _boolean), "Whether the sign bit is set, as it is in -0.0.")
 sin = _unary("sin", _FLOATING, "The sine.")
 sinh = _unary("sinh", _FLOATING, "The hyperbolic sine.")
 sqrt = _unary("sqrt", _FLOATING, "The square root.")
@@ -156,29 +156,29 @@ tanh = _unary("tanh", _FLOATING, "The hyperbolic tangent.")
 trunc = _unary("trunc", _ROUNDING, "Rounded towards zero.")
 
 add = _binary("add", _ARITHMETIC, "x1 + x2")
-atan2 = _binary("atan2", Rule("f"), "The angle of the point (x2, x1).")
+atan2 = _binary("atan2", Rule(REAL_FLOATS), "The angle of the point (x2, x1).")
 bitwise_and = _binary("bitwise_and", _BITWISE, "x1 & x2")
 bitwise_left_shift = _binary("bitwise_left_shift", Rule(INTEGERS), "x1 << x2")
 bitwise_or = _binary("bitwise_or", _BITWISE, "x1 | x2")
 bitwise_right_shift = _binary("bitwise_right_shift", Rule(INTEGERS), "x1 >> x2")
 bitwise_xor = _binary("bitwise_xor", _BITWISE, "x1 ^ x2")
-copysign = _binary("copysign", Rule("f"), "x1 with the sign of x2.")
+copysign = _binary("copysign", Rule(REAL_FLOATS), "x1 with the sign of x2.")
 divide = _binary("divide", _FLOATING, "x1 / x2")
 equal = _binary("equal", Rule(ANY, _boolean), "x1 == x2")
 floor_divide = _binary("floor_divide", Rule(REAL_NUMBERS), "x1 // x2")
 greater = _binary("greater", _COMPARISON, "x1 > x2")
 greater_equal = _binary("greater_equal", _COMPARISON, "x1 >= x2")
-hypot = _binary("hypot", Rule("f"), "sqrt(x1**2 + x2**2), without overflow.")
+hypot = _binary("hypot", Rule(REAL_FLOATS), "sqrt(x1**2 + x2**2), without overflow.")
 less = _binary("less", _COMPARISON, "x1 < x2")
 less_equal = _binary("less_equal", _COMPARISON, "x1 <= x2")
-logaddexp = _binary("logaddexp", Rule("f"), "log(exp(x1) + exp(x2)), without overflow.")
+logaddexp = _binary("logaddexp", Rule(REAL_FLOATS), "log(exp(x1) + exp(x2)), without overflow.")
 logical_and = _binary("logical_and", _LOGICAL, "x1 and x2")
 logical_or = _binary("logical_or", _LOGICAL, "x1 or x2")
 logical_xor = _binary("logical_xor", _LOGICAL, "Whether exactly one is true.")
 maximum = _binary("maximum", Rule(ORDERED), "The greater, or NaN if either is.")
 minimum = _binary("minimum", Rule(ORDERED), "The lesser, or NaN if either is.")
 multiply = _binary("multiply", _ARITHMETIC, "x1 * x2")
-nextafter = _binary("nextafter", Rule("f"), "The next float after x1 in the direction of x2.")
+nextafter = _binary("nextafter", Rule(REAL_FLOATS), "The next float after x1 in the direction of x2.")
 not_equal = _binary("not_equal", Rule(ANY, _boolean), "x1 != x2")
 pow = _binary("pow", _ARITHMETIC, "x1 ** x2. An integer to a negative power is rounded towards zero.")
 remainder = _binary("remainder", Rule(REAL_NUMBERS), "x1 % x2")

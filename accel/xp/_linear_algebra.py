@@ -13,7 +13,7 @@ from .._copying import assign, converted, filled, reshaped
 from .._runtime import queues
 from ._applying import apply
 from ._manipulation import moveaxis
-from ._operands import NUMBERS, as_axes, as_axis, begin, promote, require_array, run, run_briefly
+from ._operands import NUMBERS, as_axes, as_axis, begin, in_float32, promote, require_array, run, run_briefly
 from ._shortcuts import repeatable
 from ._statistics import reduced
 
@@ -44,6 +44,7 @@ def _product(a: Array, b: Array) -> Array:
 
 
 @repeatable
+@in_float32
 def matmul(x1: Array, x2: Array, /) -> Array:
     """x1 @ x2. A vector counts as a row on the left and as a column on the right, and stacks broadcast."""
     begin("matmul", x1, x2, kinds=NUMBERS)
@@ -86,6 +87,7 @@ def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Seque
 
 
 @repeatable
+@in_float32
 def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     """The sum of `conj(x1) * x2` along an axis, while the other axes broadcast."""
     begin("vecdot", x1, x2, kinds=NUMBERS)

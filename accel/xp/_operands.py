@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from .._arrays import libraries
 from .._arrays.array import Array
 from .._base import layout
-from .._base.dtypes import BOOL, COMPLEX64, INT64, DType
+from .._base.dtypes import BOOL, COMPLEX64, FLOAT32, INT64, REAL_FLOATS, DType, array_dtype, computing_dtype, is_half
 from .._copying import converted, require_same_backend
 from .._creation import default_complex, default_float
 from .._runtime.queues import Queue
 from .._runtime.selection import get_backend
 
+F = TypeVar("F", bound=Callable[..., Any])
 Axes = int | tuple[int, ...] | None
 
 # Sets of dtypes, by NumPy's letters for their kinds.
-ANY, NUMBERS, REAL_NUMBERS, ORDERED, FLOATS, INTEGERS = "biufc", "iufc", "iuf", "biuf", "fc", "iu"
+INTEGERS = "iu"
+FLOATS, REAL_NUMBERS = REAL_FLOATS + "c", INTEGERS + REAL_FLOATS
+NUMBERS, ORDERED = INTEGERS + FLOATS, "b" + REAL_NUMBERS
+ANY = "b" + NUMBERS
 _KIND_NAMES = {"b": "bool", "i": "integer", "f": "real floating-point", "c": "complex"}
 SHORT_ROW = 128
 
@@ -72,8 +78,8 @@ def promote(a: DType, b: DType) -> DType:
     """The standard's promotion. Across kinds, which it leaves open, the higher kind's dtype wins, as in a kernel."""
     if (a.kind in FLOATS) != (b.kind in FLOATS):
         return a if a.kind in FLOATS else b
-    both = np.promote_types(a, b)
-    if both.kind == "f" and a.kind != "f":
+    both = a if a == b else np.promote_types(computing_dtype(a), computing_dtype(b))
+    if both.kind == "f" and a.kind in INTEGERS:
         raise TypeError(f"no dtype holds both {a} and {b}. Convert one with xp.astype(x, dtype).")
     return both
 
@@ -86,7 +92,8 @@ def number_kind(cls: type) -> str | None:
         ("f", (float, np.floating)),
         ("c", (complex, np.complexfloating)),
     )
-    return next((kind for kind, classes in kinds if issubclass(cls, classes)), None)
+    is_bfloat16 = issubclass(cls, np.generic) and cls.__name__ == "bfloat16"
+    return "f" if is_bfloat16 else next((kind for kind, classes in kinds if issubclass(cls, classes)), None)
 
 
 def promote_number(dtype: DType, kind: str, backend: Queue | None) -> DType:
@@ -101,10 +108,26 @@ def as_number(value: Any, dtype: DType) -> Any:
     """A NumPy scalar. An integer must fit, while a float may round to infinity."""
     if dtype.kind in INTEGERS:
         return dtype.type(int(value))
-    if dtype.char in "fF" and not (-3e38 < float(value.real) < 3e38 and not value.imag):
+    if is_half(dtype) or (dtype.char in "fF" and not (-3e38 < float(value.real) < 3e38 and not value.imag)):
         with np.errstate(over="ignore"):
             return dtype.type(value)
     return dtype.type(value)
+
+
+def in_float32(function: F) -> F:
+    """For a function that goes through several steps. On half floats it rounds only its result."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        dtypes, asked = [x._dtype for x in args if type(x) is Array], options.get("dtype")
+        if not any(map(is_half, dtypes if asked is None else [*dtypes, array_dtype(asked)])):
+            return function(*args, **options)
+        dtype = functools.reduce(promote, dtypes) if asked is None else array_dtype(asked)
+        wide = [converted(x, computing_dtype(x._dtype)) if type(x) is Array else x for x in args]
+        result = function(*wide, **options | ({} if asked is None else {"dtype": computing_dtype(dtype)}))
+        return converted(result, dtype) if result.dtype == FLOAT32 and is_half(dtype) else result
+
+    return cast(F, call)
 
 
 def operation(backend: Queue, name: str, dtype: DType) -> libraries.Operation:

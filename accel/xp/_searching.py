@@ -22,6 +22,7 @@ from ._operands import (
     begin,
     checked_indices,
     has_short_rows,
+    in_float32,
     number_kind,
     only_axis,
     require_kind,
@@ -84,6 +85,7 @@ def where(condition: Array, x1: Array | complex, x2: Array | complex, /) -> Arra
     return apply("where", (condition, x1, x2))
 
 
+@in_float32
 def searchsorted(
     x1: Array, x2: Array | float, /, *, side: Literal["left", "right"] = "left", sorter: Array | None = None
 ) -> Array:
@@ -105,6 +107,7 @@ def searchsorted(
     return run("searchsorted", converted(x1, dtype), converted(values, dtype), side=side)
 
 
+@in_float32
 def _sorted(name: str, x: Array, axis: int, descending: bool) -> Array:
     begin(name, x, kinds=ORDERED)
     axis = as_axis(axis, x.ndim)

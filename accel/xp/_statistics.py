@@ -9,12 +9,12 @@ from typing import Any
 from .._arrays import views
 from .._arrays.allocation import allocate
 from .._arrays.array import Array, device_dtype
-from .._base.dtypes import BOOL, INT64, UINT64, DType
+from .._base.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, computing_dtype, is_half
 from .._copying import converted, duplicate, filled, reshaped
 from .._creation import default_float
 from ._applying import apply
 from ._manipulation import concat
-from ._operands import FLOATS, NUMBERS, ORDERED, Axes, as_axes, as_axis, begin, only_axis, require_kind, run
+from ._operands import FLOATS, NUMBERS, ORDERED, Axes, as_axes, as_axis, begin, in_float32, only_axis, require_kind, run
 from ._shortcuts import repeatable
 
 __all__ = [
@@ -25,6 +25,8 @@ _IDENTITIES = {"sum": 0, "prod": 1, "any": False, "all": True}
 
 def reduced(name: str, x: Array, axis: Axes, keepdims: bool, dtype: DType) -> Array:
     """One of the backend's reductions, with a result of this dtype."""
+    if is_half(dtype):
+        return converted(reduced(name, x, axis, keepdims, FLOAT32), dtype)
     axes = as_axes(axis, len(x._shape))
     if x._dtype.kind == "c" and dtype.kind != "c":
         x = converted(x, dtype)
@@ -102,11 +104,12 @@ def _count(x: Array, axis: Axes) -> int:
 def mean(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     """The arithmetic mean; NaN for no elements."""
     begin("mean", x)
-    total = reduced("sum", x, axis, keepdims, x._dtype if x._dtype.kind in FLOATS else default_float(x.backend))
+    dtype = x._dtype if x._dtype.kind in FLOATS else default_float(x.backend)
+    total = reduced("sum", x, axis, keepdims, computing_dtype(dtype))
     # Part by part, since a complex division would spread a NaN from one to the other.
     parts = views.pairs(total)
     apply("divide", (parts, _count(x, axis)), parts)
-    return total
+    return converted(total, dtype)
 
 
 def _variance(name: str, x: Array, axis: Axes, correction: float, keepdims: bool) -> Array:
@@ -118,12 +121,14 @@ def _variance(name: str, x: Array, axis: Axes, correction: float, keepdims: bool
 
 
 @repeatable
+@in_float32
 def var(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
     """The sum of squared deviations over `count - correction`; NaN unless that is positive."""
     return _variance("var", x, axis, correction, keepdims)
 
 
 @repeatable
+@in_float32
 def std(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
     """The square root of `var`."""
     return apply("sqrt", (_variance("std", x, axis, correction, keepdims),))
@@ -141,12 +146,14 @@ def _cumulative(name: str, x: Array, axis: int | None, dtype: Any, include_initi
 
 
 @repeatable
+@in_float32
 def cumulative_sum(x: Array, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Array:
     """The running sum along an axis, after a 0 with `include_initial`."""
     return _cumulative("cumulative_sum", x, axis, dtype, include_initial)
 
 
 @repeatable
+@in_float32
 def cumulative_prod(x: Array, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Array:
     """The running product along an axis, after a 1 with `include_initial`."""
     return _cumulative("cumulative_prod", x, axis, dtype, include_initial)

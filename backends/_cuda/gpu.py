@@ -10,8 +10,11 @@ from typing import Any
 from cuda.bindings import driver
 
 from accel import AccelError, OutOfMemoryError, dialects
+from accel._compiler.emit.dialects import with_row_atomics
 from accel._runtime import waiting
 from accel.protocol import CAPABILITIES, Device
+
+from . import nvrtc
 
 Status = driver.CUresult
 # What a call gives in a thread that has no context yet, or another device's.
@@ -46,7 +49,8 @@ class Gpu:
 
         self.context, memory = call(driver.cuDevicePrimaryCtxRetain, handle), call(driver.cuDeviceTotalMem, handle)
         self.capability = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
-        self.dialect = dataclasses.replace(dialects.cuda(self.capability), offset_buffers=True)
+        dialect = with_row_atomics(dialects.cuda(self.capability), self.capability, nvrtc.release())
+        self.dialect = dataclasses.replace(dialect, offset_buffers=True)
         self.device = Device(
             name=call(driver.cuDeviceGetName, 256, handle).partition(b"\0")[0].decode(),
             platform=platform,

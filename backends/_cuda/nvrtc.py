@@ -31,8 +31,12 @@ def _output(handle: object, what: str) -> bytes:
 
 
 @functools.cache
+def release() -> tuple[int, ...]:
+    return tuple(nvrtc.nvrtcVersion()[1:])
+
+
 def version() -> str:
-    return "NVRTC {1}.{2}".format(*nvrtc.nvrtcVersion())
+    return "NVRTC {}.{}".format(*release())
 
 
 @functools.cache

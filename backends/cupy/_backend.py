@@ -11,6 +11,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
+from accel._base.dtypes import array_dtype
 from accel._base.layout import Shape, reach
 from accel._runtime.queues import Queue
 from accel.protocol import Program, Step
@@ -119,7 +120,7 @@ class CupyBackend:
             return None
         if tensor.is_conj() or tensor.is_neg():
             return None
-        dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))
+        dtype = array_dtype(str(tensor.dtype).removeprefix("torch."))
         memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), reach(shape, strides)[1] * size, tensor, self._ordinal)
         self._order(self._stream_of(tensor), self._stream)
         return Buffer.of(cupy.cuda.MemoryPointer(memory, 0)), 0, shape, strides, dtype

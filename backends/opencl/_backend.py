@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import itertools
 import operator
+import re
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -19,6 +20,7 @@ from numpy.typing import NDArray
 
 from accel import CompileError, LaunchError, OutOfMemoryError, dialects
 from accel._base.layout import Shape
+from accel._compiler.emit.dialects import with_row_atomics
 from accel._runtime import waiting
 from accel.protocol import Device, Dialect, Program, Step, cached
 
@@ -70,6 +72,8 @@ class OpenCLBackend:
             dialects.opencl, extensions, gpu=gpu, exact_division=exact, nvidia_capability=nvidia
         )
         dialect = _quirks.for_dialect(spelled(), quirks)
+        if cuda := re.search(r"CUDA (\d+)\.(\d+)", device.platform.version):
+            dialect = with_row_atomics(dialect, nvidia, tuple(map(int, cuda.groups())))
         self.dialect: Dialect | None = dialect
         capabilities = {
             "gpu": gpu,

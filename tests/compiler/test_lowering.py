@@ -34,7 +34,7 @@ def test_one_translation_serves_every_target():
     )
     arguments = launch._arguments(arrays, {})
     variant = demanding._compiler._variant(launch._grid, arguments)
-    kernel, _ = translate(demanding._definition, variant)
+    kernel, _ = translate(demanding._definition, variant, {})
     before, kept = listing(kernel), {}
     assert {op.name for op in kernel.ops()} >= ABSTRACT
     for dialect in (dialects.c(), dialects.cuda(90), None):
@@ -54,7 +54,7 @@ def test_a_device_without_64_bit_atomics_refuses_one_at_its_line():
     arguments = add.over(1)._arguments((xp.zeros(1, device="numpy"),), {})
     variant = add._compiler._variant(add.over(1)._grid, arguments)
     with pytest.raises(accel.CompileError, match=r"atomic_add\(x, 0, 1\)\nThis device has no 64-bit atomics"):
-        specialise(translate(add._definition, variant)[0], variant, Target(dialects.opencl(["cl_khr_fp64"])), [])
+        specialise(translate(add._definition, variant, {})[0], variant, Target(dialects.opencl(["cl_khr_fp64"])), [])
 
 
 def test_every_operation_has_a_meaning():

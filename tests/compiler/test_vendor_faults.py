@@ -175,3 +175,18 @@ def test_pocl_7_gets_volatile_loads_of_what_changes_beside_barriers(backend, mon
     monkeypatch.setattr(backend, "dialect", _quirks.for_dialect(accel.dialects.opencl(()), quirks))
     code = reverse.over(64, group=64).code(*(accel.asarray(np.zeros(64, np.int32)) for _ in range(2)))
     assert code.count("*(volatile ") == loads
+
+
+@pytest.mark.parametrize(("width", "step"), [(3, 1), (2, -1), (4, -1)])
+def test_rows_that_only_some_threads_load(backend, width, step):
+    """GCC 12 vectorises these into a masked load, and mixes up its elements."""
+
+    @accel.kernel
+    def odd_rows(x, out):
+        i = accel.global_id(0)
+        out[i] = x[i, ::step] if i % 2 else np.zeros(width)
+
+    x = np.arange(1, 1 + 77 * width, dtype=np.float32).reshape(77, width)
+    out = accel.asarray(x)
+    odd_rows.over(77)(accel.asarray(x), out)
+    assert np.array_equal(out.to_numpy(), x[:, ::step] * (np.arange(77) % 2)[:, None])

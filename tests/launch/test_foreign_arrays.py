@@ -73,7 +73,7 @@ def test_what_cannot_be_written_in_place_is_refused():
             (TABLE, "read-only"),
             (x, "overlaps"),
             (y.astype(">f4"), "accel.asarray"),
-            (y.astype(np.float16), "no dtype float16"),
+            (y.astype("timedelta64[s]"), "no dtype timedelta64"),
             (np.ma.array(y), "mask"),
         ]:
             with pytest.raises(accel.LaunchError, match=words):

@@ -188,8 +188,6 @@ def test_a_kernel_takes_a_complex_array_as_pairs(backend):
         pairs[i], pairs[i + 1] = pairs[i + 1], pairs[i]
 
     z = xp.asarray([1 + 2j, complex(xp.inf, 4)], dtype=xp.complex64)
-    with pytest.raises(accel.LaunchError, match=re.escape(".view(accel.float32)")):
-        swap.over(2)(z)
     swap.over(2)(z.view(accel.float32))
     assert z.to_numpy().tolist() == [2 + 1j, complex(4, xp.inf)]
 

@@ -57,7 +57,7 @@ class _Emitter:
         self._launch_inputs: dict[tuple[str, int], ir.Input] = {}
         self._uses = Counter(value for node in ir.walk(kernel.body) for value in ir.operands(node))
         self._tables_of_bits: set[ir.Memory] = set()
-        self._wrappers = hazards.wrappers(kernel)
+        self._wrappers = hazards.wrappers(kernel, dialect)
         self._lines: list[str] = []
         self._depth = 1
 
@@ -210,7 +210,7 @@ class _Emitter:
             text = self._thread_id(op.name, op.attribute)
         else:
             text, movable = self._spell.operation(op, *map(self._text, op.args)), op.name not in ir.COLLECTIVES
-        if (wrapper := self._wrappers.get(op)) and self._dialect._template(wrapper, op.dtype):
+        if wrapper := self._wrappers.get(op):
             text = self._spell.call(wrapper, op.dtype, _bare(text))
         if not self._uses[op]:
             if op.name in ir.COLLECTIVES or ir.writes(op):
@@ -273,6 +273,8 @@ class _Emitter:
         values, type_ = [self._text(value) for value in operands], c_type(op.dtype)
         space = self._syntax.get(memory.space, "")
         volatile = op.name == "load" and memory.has_volatile_loads
+        if width > 1 and operation:
+            return self._spell.call(f"atomic_{operation}_{width}", op.dtype, f"&{element}", *values), type_
         if width > 1:
             type_ = self._syntax[f"vector.{op.dtype.name}"].format(width=width)
             element = f"*({'volatile ' * volatile}{space}{'const ' * (not values)}{type_}*)&{element}"

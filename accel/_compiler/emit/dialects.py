@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection
 
 from ..._base.programs import Dialect
@@ -66,7 +67,11 @@ def _ptx_operations(capability: int) -> dict[str, str]:
         "negate.int32": "accel_negate_i32({0})",
         "written_load": "accel_opaque_{type}({0})",
         "tested_gate": "accel_copy_word({0})",
+        "from_float16": "accel_from_f16({0})",
+        "to_float16": "accel_to_f16({0})",
     }
+    if capability >= 80:
+        operations["to_bfloat16"] = "accel_to_bf16({0})"
     # Ampere, Ada and Hopper. For Blackwell the assembler imitates it, with eight 8-bit products.
     if 80 <= capability < 100:
         operations["bit_matmul"] = f"accel_bit_matmul({', '.join(f'{{{k}}}' for k in range(10))})"
@@ -99,7 +104,39 @@ def _ptx_helpers(qualifier: str) -> dict[str, str]:
             copy = f'{carrier} b = a; asm("" : "+{register}"(b)); return ({type_})b;'
             helpers[f"accel_opaque_{type_}"] = f"{type_} accel_opaque_{type_}({type_} a) {{ {copy} }}"
     helpers["accel_bit_matmul"] = _BIT_MATMUL
+    widening = "{ .reg .b16 h; cvt.u16.u32 h, %1; cvt.f32.f16 %0, h; }"
+    helpers["accel_from_f16"] = _ptx("f32 accel_from_f16(u32 a)", widening, inputs[0], result="f")
+    for half in ("f16", "bf16"):
+        narrowing = f"{{ .reg .b16 h; cvt.rn.{half}.f32 h, %1; cvt.u32.u16 %0, h; }}"
+        helpers[f"accel_to_{half}"] = _ptx(f"u32 accel_to_{half}(f32 a)", narrowing, '"f"(a)')
     return {name: qualifier + text for name, text in helpers.items()}
+
+
+def _row_additions(dtype: str, *widths: int) -> dict[str, str]:
+    """Atomics that add to several adjacent elements of an argument, and give no result."""
+    return {
+        f"atomic_add_{n}.{dtype}": f"accel_add_{n}_{{type}}({', '.join(f'{{{k}}}' for k in range(n + 1))})"
+        for n in widths
+    }
+
+
+def _ptx_row_addition(qualifier: str, space: str, width: int) -> str:
+    names, places = "abcd"[:width], ", ".join(f"%{k + 1}" for k in range(width))
+    head = f"{qualifier}void accel_add_{width}_f32({space}f32* row, {', '.join(f'f32 {name}' for name in names)})"
+    inputs = ", ".join(['"l"((u64)row)', *(f'"f"({name})' for name in names)])
+    return f'{head} {{\n    asm volatile("red.global.add.v{width}.f32 [%0], {{{places}}};" :: {inputs} : "memory");\n}}'
+
+
+def with_row_atomics(dialect: Dialect, capability: int, version: tuple[int, ...]) -> Dialect:
+    """For CUDA and NVIDIA's OpenCL, with this version of CUDA. Hopper has them, from 12.1 on."""
+    if capability < 90 or version < (12, 1):
+        return dialect
+    qualifier, space = dialect.syntax["helper"], dialect.syntax["global"]
+    return dataclasses.replace(
+        dialect,
+        operations={**dialect.operations, **_row_additions("float32", 2, 4)},
+        helpers={**dialect.helpers, **{f"accel_add_{n}_f32": _ptx_row_addition(qualifier, space, n) for n in (2, 4)}},
+    )
 
 
 def cuda(capability: int) -> Dialect:
@@ -254,6 +291,8 @@ def opencl(
         **{f"leading_zeros.{dtype}": "clz({0})" for dtype in ("uint32", "uint64")},
         "multiply_high": "mul_hi({0}, {1})",
         "atomic_exchange.float32": "atomic_xchg({0}, {1})",
+        "from_float16": "accel_from_f16({0})",
+        "to_float16": "accel_to_f16({0})",
     }
     base = {"add": "add", "exchange": "xchg", "compare_exchange": "cmpxchg"}
     extended = {name: name for name in ("min", "max", "and", "or", "xor")}
@@ -266,12 +305,16 @@ def opencl(
         for name, call in names.items():
             values = "{1}, {2}" if call == "cmpxchg" else "{1}"
             operations |= {f"atomic_{name}.{dtype}": f"{prefix}_{call}({{0}}, {values})" for dtype in dtypes}
-    helpers: dict[str, str] = {}
+    # These two need no extension.
+    helpers = {
+        "accel_from_f16": "static inline f32 accel_from_f16(u16 a) { return vload_half(0, (half*)&a); }",
+        "accel_to_f16": "static inline u16 accel_to_f16(f32 a) { u16 b; vstore_half_rte(a, 0, (half*)&b); return b; }",
+    }
     if nvidia_capability >= 50:
         more, helpers = _nvidia_opencl(nvidia_capability)
         operations |= more
     elif subgroups:
-        helpers = _subgroup_helpers(extensions)
+        helpers |= _subgroup_helpers(extensions)
         operations |= {"shuffle.uint32": "accel_shuffle({0}, {1})", "ballot": "accel_ballot({0})"}
         operations["subgroup_barrier"] = "sub_group_barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"
         preamble += "#pragma OPENCL EXTENSION cl_khr_subgroups : enable\n" * ("cl_khr_subgroups" in extensions)
@@ -299,6 +342,30 @@ def opencl(
     return Dialect("opencl", preamble, syntax, operations, helpers, options)
 
 
+def _swap_in_sums(bits: int, places: range) -> str:
+    """C that adds b0, b1... to these adjacent floats of `a`, by exchanging them as one word until no other core has."""
+    width = len(places)
+    word, at = "unsigned __int128" if bits * width == 128 else f"u{bits * width}", f"(a + {places.start})"
+    sums = " ".join(f"new.f[{k}] = old.f[{k}] + b{place};" for k, place in enumerate(places))
+    return (
+        f"    {{\n        union {{ {word} word; f{bits} f[{width}]; }} old, new, seen = {{*(volatile {word}*){at}}};\n"
+        f"        do {{ old = seen; {sums} }}\n"
+        f"        while ((seen.word = __sync_val_compare_and_swap(({word}*){at}, old.word, new.word)) != old.word);\n"
+        "        found = old.f[0];\n    }\n"
+    )
+
+
+def _c_float_addition(name: str, bits: int, width: int) -> str:
+    body = _swap_in_sums(bits, range(width))
+    if bits * width == 128:
+        # Elsewhere the compiler may call a library to exchange 16 bytes, and none is linked.
+        test = "defined(__x86_64__) && defined(__GCC_HAVE_SYNC_COMPARE_AND_SWAP_16)"
+        in_halves = _swap_in_sums(bits, range(width // 2)) + _swap_in_sums(bits, range(width // 2, width))
+        body = f"#if {test}\n{body}#else\n{in_halves}#endif\n"
+    values = ", ".join(f"f{bits} b{k}" for k in range(width))
+    return f"static inline f{bits} {name}(f{bits}* a, {values}) {{\n    f{bits} found;\n{body}    return found;\n}}"
+
+
 def c() -> Dialect:
     """C with the builtins of GCC and Clang. The function runs one group, whose ids and spare memory it is given."""
     relaxed = "__ATOMIC_RELAXED"
@@ -307,6 +374,8 @@ def c() -> Dialect:
         **{f"group_id.{axis}": f"accel_group{axis}" for axis in range(3)},
         "popcount.uint32": "(u32)__builtin_popcount({0})",
         "popcount.uint64": "(u64)__builtin_popcountll({0})",
+        # GCC 12 mixes up the elements of a masked load of rows (its bug 114375). It never vectorises this one.
+        "scalar_load": "(*(volatile __typeof__({0})*)&{0})",
     }
     helpers = {}
     for bits, long in ((32, ""), (64, "ll")):
@@ -325,6 +394,14 @@ def c() -> Dialect:
         operations[f"negate.float{bits}"] = f"accel_negate_{float_}({{0}})"
         body = f"union {{ {float_} f; {word} u; }} b = {{a}}; b.u ^= ({word})1 << {bits - 1}; return b.f;"
         helpers[f"accel_negate_{float_}"] = f"static inline {float_} accel_negate_{float_}({float_} a) {{ {body} }}"
+        operations[f"atomic_add.float{bits}"] = f"accel_add_{float_}_{{space}}({{0}}, {{1}})"
+        helpers[f"accel_add_{float_}_global"] = _c_float_addition(f"accel_add_{float_}_global", bits, 1)
+        body = f"{float_} old = *a; *a = old + b; return old;"
+        name = f"accel_add_{float_}_shared"
+        helpers[name] = f"static inline {float_} {name}({float_}* a, {float_} b) {{ {body} }}"
+        for width in (2, 4)[: 64 // bits]:
+            operations |= _row_additions(f"float{bits}", width)
+            helpers[f"accel_add_{width}_{float_}"] = _c_float_addition(f"accel_add_{width}_{float_}", bits, width)
     for dtype in (*_WORDS, *_LONGS):
         # And, or and xor get their portable loops: GCC 12 sometimes mixes up the registers of its own.
         type_ = f"{dtype[0]}{dtype[-2:]}"

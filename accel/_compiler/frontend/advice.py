@@ -11,7 +11,7 @@ from typing import Any
 from ..._language.helpers import Definition
 from .values import describe
 
-_LISTS = "A kernel has no lists. Use a tuple, or accel.private(shape, dtype) with a count for one that grows."
+_LISTS = "A kernel has no lists. Use a tuple, xp.asarray([...]), or accel.private(shape, dtype) with a count to grow."
 _NESTED = "A kernel cannot define a function. Define it outside, with @accel.function."
 _OUTER = "A kernel cannot assign an outer variable. Store into an array that you pass to it."
 _EXCEPTIONS = "A kernel has no exceptions. Test the condition with if, and store a flag in an array or use assert."
@@ -69,9 +69,10 @@ def for_call(function: Any) -> str:
     if function is math.fsum:
         return "A kernel has no exact sum. Use sum(...), or add in float64."
     if package in ("numpy", "cupy", "jax", "torch", "scipy") or module.startswith("accel.xp"):
-        instead = f"math.{name}" if hasattr(math, name) else "math.*, min, max, abs, a loop or accel.private"
-        library = "NumPy" if package == "numpy" else "an array library"
-        return f"'{name}' comes from {library}, which a kernel cannot call. Use {instead}."
+        instead = f"math.{name}" if hasattr(math, name) else "math.*, a loop or accel.private"
+        if package == "numpy" or package == "accel":
+            return f"A kernel can call only some functions of xp and NumPy, and not '{name}'. Use {instead}."
+        return f"'{name}' comes from an array library that a kernel cannot call. Use accel.xp, or {instead}."
     if package in ("random", "_random") or type(getattr(function, "__self__", None)).__module__ == "random":
         return "A kernel cannot use Python's random numbers. Use accel.random.stream(seed, id)."
     if package == "accel" and not module.startswith("accel.algorithms"):

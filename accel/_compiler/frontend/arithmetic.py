@@ -13,8 +13,9 @@ import numpy as np
 from ..._base.dtypes import BOOL, FLOAT64, LIMITS, UINT64, fits, wrap
 from ..._language import portable
 from .. import ir
+from . import complexes
 from .conversions import Converter
-from .values import BOOLEAN, Refusal, Scalar, Type, is_constant_number
+from .values import BOOLEAN, Refusal, Scalar, Type, is_complex, is_constant_number
 
 _PYTHON: dict[str, Callable[[Any, Any], Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "mod", "xor", "pow")},
@@ -65,6 +66,8 @@ def _fold(cx: Converter, name: str, a: Any, b: Any, type_: Type) -> Any:
 
 
 def binary(cx: Converter, name: str, a: Any, b: Any) -> Any:
+    if is_complex(a) or is_complex(b):
+        return complexes.binary(cx, name, a, b)
     type_ = _result_type(cx, name, a, b)
     if is_constant_number(a) and is_constant_number(b) and (folded := _fold(cx, name, a, b, type_)) is not None:
         return folded
@@ -137,7 +140,13 @@ def _with_sign(cx: Converter, name: str, type_: Type, value: Scalar) -> Scalar:
     return result
 
 
+def positive(cx: Converter, value: Any) -> Any:
+    return value if is_complex(value) else cx.convert(value, cx.numeric_type(value))
+
+
 def negate(cx: Converter, value: Any) -> Any:
+    if is_complex(value):
+        return complexes.function(cx, "negative", value)
     type_ = cx.numeric_type(value)
     if isinstance(value, Scalar):
         value = _signed(cx, value)
@@ -159,6 +168,8 @@ def logical_not(cx: Converter, value: Any) -> Any:
 
 
 def absolute(cx: Converter, value: Any) -> Any:
+    if is_complex(value):
+        return complexes.function(cx, "abs", value)
     type_ = cx.numeric_type(value)
     if type_.kind == "f":
         return _with_sign(cx, "fabs", type_, value) if isinstance(value, Scalar) else abs(value)
@@ -177,6 +188,8 @@ def extreme(cx: Converter, name: str, a: Any, b: Any) -> Any:
 
 def compare(cx: Converter, name: str, a: Any, b: Any) -> Any:
     """Compare by value. Only a weak float is first rounded, to the float that it meets."""
+    if is_complex(a) or is_complex(b):
+        return complexes.compare(cx, name, a, b)
     first, second = cx.type_of(a), cx.type_of(b)
     if first.kind == "f" and second.kind == "f":
         type_ = Type(FLOAT64) if cx.on_host(a, b) else cx.common_type(a, b)

@@ -17,8 +17,9 @@ from ..._base.dtypes import is_dtype
 from ..._base.marker import ArrayMarker
 from ..._language.helpers import Definition, Function
 from ..._language.source import Source, source_of
+from ..._language.vectors import Matrix, Vector
 from ..reads import MISSING, Read, is_library, read
-from .values import Refusal, is_record
+from .values import Refusal, is_constant, is_record
 
 # A table up to this size is compared whole at each launch. Of a larger one, only what a kernel reads is compared.
 _MOST_COMPARED_BYTES = 65536
@@ -35,7 +36,8 @@ def admit(value: Any, name: str) -> Any:
     elif isinstance(value, ArrayMarker):
         raise Refusal(f"'{name}' holds an array from outside the kernel. Pass the array as an argument.")
     elif isinstance(value, np.ndarray):
-        if value.flags.writeable:
+        # Each launch compares a matrix, as it does a table.
+        if value.flags.writeable and not isinstance(value, Matrix):
             raise Refusal(
                 f"'{name}' holds a writable array, which could change unseen. Pass it as an argument, through "
                 "accel.asarray, or make it a constant table with `.flags.writeable = False`."
@@ -65,7 +67,12 @@ def is_plain(value: Any) -> bool:
     """Whether a value can neither change nor run any of the user's code."""
     if type(value) is tuple:
         return all(map(is_plain, value))
-    return value is None or type(value) in (bool, int, float, str) or is_dtype(value) or isinstance(value, np.generic)
+    return (
+        value is None
+        or type(value) in (bool, int, float, complex, str)
+        or is_dtype(value)
+        or isinstance(value, np.generic)
+    )
 
 
 def _follows_from_fields(record: Any, getter: Any) -> bool:
@@ -90,6 +97,8 @@ class Captures:
         self._found: dict[Hashable, Read] = {}
         # How often the user's Python has been run on constants, which may tell equal ones apart.
         self.calls = 0
+        # The vectors that have been read, by their ids.
+        self.vectors: dict[int, Vector] = {}
 
     def all(self) -> list[Read]:
         return list(self._found.values())
@@ -160,6 +169,8 @@ class Captures:
         if isinstance(value, np.ndarray) and value.nbytes <= _MOST_COMPARED_BYTES:
             self.table(value)
         elif is_record(value):
+            if isinstance(value, Vector) and is_constant(value):
+                self.vectors[id(value)] = value
             for item in records.items(value):
                 self.tables_in(item)
 

@@ -5,18 +5,25 @@ from __future__ import annotations
 import ast
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from ..._language.source import Annotation
+from .. import ir
 from .captures import Captures
 from .conversions import Converter
 from .flow import Frame, Knowledge
 from .values import Generator
 
+# By its id: an item that Python would take only when a loop comes to it, what it is from, and its position there.
+Taken = dict[int, tuple[Any, Any, int]]
+
 
 class Context(Converter):
     frame: Frame
     captures: Captures
+    # The memories that have been written so far, in order, with None for a barrier.
+    writes: list[ir.Memory | None]
 
     @abstractmethod
     def evaluate(self, node: ast.expr) -> Any: ...
@@ -26,6 +33,10 @@ class Context(Converter):
 
     @abstractmethod
     def execute(self, body: Sequence[ast.stmt]) -> None: ...
+
+    @abstractmethod
+    def taking(self) -> AbstractContextManager[Taken]:
+        """Notes the items that `lazy_items` takes meanwhile."""
 
     @abstractmethod
     def take(self, generator: Generator) -> None:

@@ -4,15 +4,29 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import numpy as np
 
-from ..._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, as_dtype, fits, wrap
+from ..._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, array_dtype, computing_dtype, fits, wrap
 from ..._base.locations import Location
+from ..._language.vectors import Vector
 from .. import ir
-from .values import BOOLEAN, Refusal, Scalar, Type, describe, how_to_get_a_number, is_number, promote
+from .sharing import Sharing
+from .values import (
+    BOOLEAN,
+    ArrayRef,
+    Refusal,
+    Scalar,
+    Type,
+    describe,
+    how_to_get_a_number,
+    is_array,
+    is_complex,
+    is_number,
+    promote,
+)
 
 # Unrolling without bound would otherwise look like a hang.
 MOST_OPERATIONS = 200_000
@@ -21,6 +35,8 @@ _NO_FLOAT64 = "This device has no float64. Use float32, or another device."
 
 
 class Converter(ir.Builder, ABC):
+    sharing: Sharing
+
     def __init__(self, kernel: ir.Kernel, has_float64: bool, float_dtype: DType | None, where: Location) -> None:
         super().__init__(kernel.body, where)
         self.kernel, self.has_float64 = kernel, has_float64
@@ -32,6 +48,8 @@ class Converter(ir.Builder, ABC):
         self._known_to_host: set[ir.Op] = set()
         # Memories that the compiler makes for itself, by what they hold.
         self.made: dict[object, ir.Memory] = {}
+        # The shape of each array argument in the launch at hand, by its leaf.
+        self.shapes: Mapping[int, tuple[int, ...]] = {}
         self._grid_inputs: dict[tuple[str, int], ir.Input] = {}
 
     @abstractmethod
@@ -49,6 +67,14 @@ class Converter(ir.Builder, ABC):
     @abstractmethod
     def items(self, value: Any) -> tuple[Any, ...]:
         """The items of something whose length is constant."""
+
+    @abstractmethod
+    def lazy_items(self, value: Any) -> tuple[Any, ...]:
+        """The same, where Python would take each only when a loop comes to it."""
+
+    @abstractmethod
+    def note_write(self, memory: ir.Memory | None, view: ArrayRef | None = None, value: Any = None) -> None:
+        """A memory may have changed, or with None any. `value` has been assigned to `view`, if those are given."""
 
     def grid_input(self, role: Literal["grid", "groups"], axis: int) -> ir.Input:
         new = ir.Input(self.weak_int.dtype, role, axis=axis, name=f"{role}{axis}")
@@ -99,8 +125,8 @@ class Converter(ir.Builder, ABC):
             return value.type
         if isinstance(value, bool | np.bool_):
             return BOOLEAN
-        if isinstance(value, np.number):
-            return Type(checked_dtype(value.dtype))
+        if isinstance(value, np.integer | np.floating):
+            return Type(computing_dtype(checked_dtype(value.dtype)))
         if isinstance(value, float):
             return self.weak_float
         if not isinstance(value, int):
@@ -188,7 +214,11 @@ class Converter(ir.Builder, ABC):
             return bool(value)
         if callable(value):
             return True
-        raise Refusal(f"A condition is needed here, but this is {describe(value)}. Test one of its numbers.")
+        if is_complex(value):
+            real, imag = self.truth(value.real), self.truth(value.imag)
+            return self.select(real, True, imag)
+        cure = ", or use xp.any(...) or xp.all(...)" * (is_array(value) or isinstance(value, Vector))
+        raise Refusal(f"A condition is needed here, but this is {describe(value)}. Test one of its numbers{cure}.")
 
     def select(self, condition: Any, first: Any, second: Any) -> Any:
         type_ = self.choice_type(first, second)
@@ -223,7 +253,7 @@ class Converter(ir.Builder, ABC):
 
 def checked_dtype(value: Any) -> DType:
     try:
-        return as_dtype(value)
+        return array_dtype(value)
     except TypeError as error:
         raise Refusal(f"{error}.") from None
 

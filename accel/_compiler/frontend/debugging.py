@@ -13,11 +13,11 @@ import numpy as np
 from ..._base import records
 from ..._base.dtypes import BOOL
 from ..._language.vectors import Vector
-from . import overloads
+from . import overloads, tensors
 from .captures import is_plain
 from .context import Context
 from .flow import branch
-from .values import ArrayRef, Refusal, Scalar, describe, is_constant, is_record
+from .values import ArrayRef, Complex, Refusal, Scalar, Tensor, describe, is_constant, is_record
 
 
 class _Text:
@@ -46,6 +46,8 @@ class _Text:
             raise Refusal("A format such as :.3f must be constant.")
         if field.conversion < 0 and overloads.defines(value, "__format__"):
             return self._add_own_text(value, "__format__", partial(format, value, spec.template))
+        if isinstance(value, Complex) and spec.template:
+            raise Refusal("A kernel formats real numbers. Show z.real and z.imag, each with its own format.")
         if not spec.template:
             return self.add_value(value, quoted=field.conversion == ord("r"))
         try:
@@ -81,10 +83,25 @@ class _Text:
             self.add_value(item, quoted=True)
         self.add(",)" if not title and len(items) == 1 else ")")
 
+    def _add_rows(self, rows: Any) -> None:
+        if not isinstance(rows, list):
+            return self.add_value(rows)
+        for position, row in enumerate(rows):
+            self.add(", " if position else "[")
+            self._add_rows(row)
+        return self.add("]")
+
     def add_value(self, value: Any, quoted: bool = False) -> None:
         if isinstance(value, Scalar):
             self.template += "{}"
             self.values.append(value if value.exact is None or value.type.kind != "f" else Scalar(value.exact))
+        elif isinstance(value, Complex):
+            self.add("(")
+            self.add_value(value.real)
+            self.template += "{:+}j)"
+            self.values.append(value.imag)
+        elif isinstance(value, Tensor) or (isinstance(value, ArrayRef) and value.indices):
+            self._add_rows(tensors.grid(self._cx, value).tolist())
         elif isinstance(value, ArrayRef):
             raise Refusal(f"A kernel cannot show all of {describe(value)}. Show its elements, or print it on the host.")
         elif isinstance(value, int) and value.bit_length() > 1024:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from ..._base import records
-from ..._base.dtypes import BOOL, FLOAT64, INT64, DType
+from ..._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, is_half
 from ..._base.locations import error_at
 from ..._language.helpers import Definition
 from ..._language.source import source_of
 from .. import ir
 from ..reads import Read
-from ..variants import ArrayLeaf, ConstLeaf, ScalarLeaf, Variant
+from ..variants import ArrayLeaf, ComplexLeaves, ConstLeaf, MatrixLeaves, ScalarLeaf, Variant
+from . import casts, memory
 from .captures import admit
 from .translator import Translator
-from .values import ArrayRef, Refusal, Scalar
+from .values import ArrayRef, Complex, Refusal, Scalar, Tensor
 
 
 def _array(cx: Translator, leaf: ArrayLeaf) -> ArrayRef:
@@ -22,11 +26,11 @@ def _array(cx: Translator, leaf: ArrayLeaf) -> ArrayRef:
         return ir.Input(INT64, role, leaf.number, axis, f"{leaf.name}_{role}{axis}")
 
     shape = tuple(fact("shape", axis) for axis in range(leaf.ndim))
-    strides = None if leaf.aligned else tuple(fact("stride", axis) for axis in range(leaf.ndim))
-    offset = ir.Input(INT64, "offset", leaf.number, name=f"{leaf.name}_offset")
-    memory = ir.Memory(leaf.name, "global", leaf.dtype, shape, strides, offset, leaf.number)
-    cx.kernel.memories.append(memory)
-    return ArrayRef(memory)
+    own = memory.declare(cx, leaf.name, "global", leaf.dtype, shape)
+    own.leaf, own.offset = leaf.number, ir.Input(INT64, "offset", leaf.number, name=f"{leaf.name}_offset")
+    if not leaf.aligned:
+        own.strides = (*(fact("stride", axis) for axis in range(leaf.ndim)), *[cx.operand(1)] * own.is_complex)
+    return ArrayRef(own)
 
 
 def _scalar(cx: Translator, leaf: ScalarLeaf) -> Scalar:
@@ -36,6 +40,9 @@ def _scalar(cx: Translator, leaf: ScalarLeaf) -> Scalar:
     if leaf.kind is float:
         precise = cx.loses_precision(cx.weak_float) or (cx.weak_float.dtype != FLOAT64 and cx.on_host())
         return Scalar(value(cx.weak_float.dtype), True, value(FLOAT64) if precise else None)
+    if isinstance(leaf.kind, np.dtype) and is_half(leaf.kind):
+        rounded: Scalar = casts.cast(cx, Scalar(value(FLOAT64 if cx.has_float64 else FLOAT32)), leaf.kind)
+        return rounded
     if leaf.kind is int:
         return Scalar(value(cx.weak_int.dtype), weak=True)
     return Scalar(value(BOOL if leaf.kind is bool else leaf.kind))
@@ -48,10 +55,17 @@ def _argument(cx: Translator, tree: Any) -> Any:
         return _scalar(cx, tree)
     if isinstance(tree, ConstLeaf):
         return admit(tree.value, tree.name)
+    if isinstance(tree, ComplexLeaves):
+        return Complex(_scalar(cx, tree.real), _scalar(cx, tree.imag))
+    if isinstance(tree, MatrixLeaves):
+        return Tensor(tree.shape.value, tuple(_argument(cx, item) for item in tree.items))
     return records.build(type(tree), [_argument(cx, item) for item in records.items(tree)])
 
 
-def translate(definition: Definition, variant: Variant) -> tuple[ir.Kernel, list[Read]]:
+def translate(
+    definition: Definition, variant: Variant, shapes: Mapping[int, tuple[int, ...]]
+) -> tuple[ir.Kernel, list[Read]]:
+    """`shapes` are those of the launch's arrays, by leaf. The result says which of their extents it has compiled in."""
     source, options = source_of(definition), variant.options
     kernel = ir.Kernel(
         source.node.name,
@@ -67,6 +81,7 @@ def translate(definition: Definition, variant: Variant) -> tuple[ir.Kernel, list
         options.registers,
     )
     cx = Translator(kernel, variant.has_float64, options.float, source.head)
+    cx.shapes = shapes
     cx.captures.source(definition)
     try:
         values = tuple(_argument(cx, tree) for tree in variant.arguments)

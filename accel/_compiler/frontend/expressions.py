@@ -18,12 +18,27 @@ import numpy as np
 from ..._base import records
 from ..._language.helpers import Function, as_helper
 from ..._language.source import assigned_names
-from ..._language.vectors import Vector
-from . import arithmetic, debugging, memory, overloads, standard
+from ..._language.vectors import Matrix, Vector
+from . import arithmetic, casts, debugging, indexing, library, overloads, standard, tensors
 from .captures import is_plain
 from .context import Context
 from .flow import UNSET, branch
-from .values import ArrayRef, Generator, Method, Range, Refusal, Scalar, describe, is_constant, is_number, is_record
+from .values import (
+    ArrayRef,
+    Complex,
+    Generator,
+    Method,
+    Range,
+    Refusal,
+    Scalar,
+    Tensor,
+    describe,
+    is_array,
+    is_complex,
+    is_constant,
+    is_number,
+    is_record,
+)
 
 OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -50,13 +65,9 @@ _COMPARISONS: dict[type, str] = {
 }
 _UNARY: dict[type, str] = {ast.UAdd: "__pos__", ast.USub: "__neg__", ast.Invert: "__invert__"}
 _BUILT_IN_METHOD = types.MethodDescriptorType | types.WrapperDescriptorType
+_OF_NUMBERS = ("dtype", "real", "imag", "conjugate", "conj", "astype")
+_OF_ARRAYS = {"shape", "ndim", "size", "dtype", "T", "real", "imag", *library.METHODS}
 Thunk = Callable[[], Any]
-
-
-def _constant(cx: Context, node: ast.Constant) -> Any:
-    if isinstance(node.value, complex):
-        raise Refusal("A kernel has no complex numbers. Keep the real and imaginary parts in two variables.")
-    return node.value
 
 
 def _name(cx: Context, node: ast.Name) -> Any:
@@ -81,21 +92,38 @@ def _attribute(cx: Context, node: ast.Attribute) -> Any:
         # Within a class, Python has put the class's name in front.
         known = cx.frame.source.definition.python.__code__.co_names
         name = name if name in known else next((each for each in known if each.endswith(name)), name)
-    if isinstance(owner, ArrayRef):
-        shape = memory.shape_of(owner)
-        if name == "size":
-            return functools.reduce(partial(arithmetic.binary, cx, "mul"), shape, 1)
-        facts = {"shape": shape, "ndim": owner.ndim, "dtype": owner.memory.dtype}
-        if name not in facts:
-            raise Refusal(f"In a kernel an array has shape, ndim, size and dtype, but no '{name}'. Write a loop.")
-        return facts[name]
-    if is_number(owner) and name == "dtype":
-        return cx.type_of(owner).dtype
-    if isinstance(owner, Scalar | Range | Method):
+    is_vector = isinstance(owner, Vector) and not hasattr(type(owner), name) and name in _OF_ARRAYS
+    if isinstance(owner, ArrayRef | Tensor) or is_vector or (isinstance(owner, np.ndarray) and name in library.METHODS):
+        return _array_attribute(cx, owner, name)
+    if (is_number(owner) or is_complex(owner)) and name in _OF_NUMBERS:
+        if name == "dtype":
+            return casts.dtype_of(cx, owner)
+        return Method(library.Method(name), owner) if name in library.METHODS else library.FUNCTIONS[name](cx, owner)
+    if isinstance(owner, Scalar | Complex | Range | Method):
         raise Refusal(f"In a kernel, {describe(owner)} has no attribute '{name}'. Use math.* or accel's functions.")
     if records.is_record(owner):
         return _field(cx, owner, name)
     return _plain(cx.captures.attribute(owner, name))
+
+
+def _array_attribute(cx: Context, array: Any, name: str) -> Any:
+    shape = tensors.shape_of(array)
+    match name:
+        case "shape" | "ndim":
+            return shape if name == "shape" else len(shape)
+        case "size":
+            return tensors.total(cx, "mul", (1, *shape))
+        case "dtype":
+            return (
+                array.dtype if isinstance(array, ArrayRef) else casts.dtype_of(cx, tensors.as_value(cx, array).items[0])
+            )
+        case "x" | "y" | "z" if len(shape) == 1:
+            return indexing.subscript(cx, array, "xyz".index(name))
+        case "T" | "mT" | "real" | "imag":
+            return library.FUNCTIONS[{"T": "permute_dims", "mT": "matrix_transpose"}.get(name, name)](cx, array)
+        case _ if name in library.METHODS:
+            return Method(library.Method(name), array)
+    raise Refusal(f"In a kernel, {describe(array)} has no '{name}'. Use the functions of xp, or write a loop.")
 
 
 def _field(cx: Context, record: Any, name: str) -> Any:
@@ -175,10 +203,11 @@ def _unary(cx: Context, node: ast.UnaryOp) -> Any:
         # This is the other flags, not the other bits.
         return ~value
     value = overloads.iterated(cx, value)
-    if isinstance(node.op, ast.UAdd):
-        return standard.elementwise(lambda item: cx.convert(item, cx.numeric_type(item)), value)
-    function = arithmetic.negate if isinstance(node.op, ast.USub) else arithmetic.invert
-    return standard.elementwise(partial(function, cx), value)
+    if isinstance(node.op, ast.Invert) and is_array(value):
+        # On an array of bools this is `not`.
+        return library.FUNCTIONS["bitwise_invert"](cx, value)
+    functions = {ast.UAdd: arithmetic.positive, ast.USub: arithmetic.negate, ast.Invert: arithmetic.invert}
+    return tensors.elementwise(cx, partial(functions[type(node.op)], cx), value)
 
 
 def short_circuit(cx: Context, is_and: bool, operands: Sequence[Thunk]) -> Any:
@@ -239,8 +268,6 @@ def _compared_fields(record: Any) -> tuple[Any, ...]:
 
 
 def _built_in_equal(cx: Context, a: Any, b: Any) -> Any:
-    if any(isinstance(side, ArrayRef | np.ndarray) for side in (a, b)):
-        raise Refusal("A kernel compares elements, not whole arrays. Give one index for each axis.")
     if isinstance(a, Generator):
         return a is b
     if (isinstance(a, tuple) and isinstance(b, tuple)) or (is_record(a) and type(a) is type(b)):
@@ -259,6 +286,8 @@ def _contains(cx: Context, container: Any, item: Any) -> Any:
         sides = arithmetic.compare(cx, "ge", item, container.start), arithmetic.compare(cx, "lt", item, container.stop)
         return arithmetic.binary(cx, "and", *sides)
     options = records.items(container) if isinstance(container, tuple) else cx.items(container)
+    if any(map(is_array, (item, *options))):
+        raise Refusal("`in` looks for a number or a tuple. For arrays, write xp.any(a == b) or xp.all(a == b).")
     if not all(map(is_number, (item, *options))):
         return short_circuit(cx, False, [partial(_equal, cx, option, item) for option in options])
     found = False
@@ -287,10 +316,24 @@ def _on_constants(cx: Context, compare: Callable[[Any, Any], Any], a: Any, b: An
     return result if is_plain((a, b)) else cx.captures.result(partial(compare, a, b), "this comparison")
 
 
+def _compare_arrays(cx: Context, name: str, a: Any, b: Any) -> Any:
+    if (result := overloads.compare(cx, name, a, b)) is not NotImplemented:
+        return result
+    if name in ("eq", "ne") and any(isinstance(x, Tensor) and x.may_be_vector for x in (a, b)):
+        raise Refusal(
+            "This is a vector on one path and an array on another, and == compares a vector whole. "
+            "Write xp.equal(a, b) to compare the elements."
+        )
+    a, b = overloads.iterated(cx, a), overloads.iterated(cx, b)
+    return tensors.elementwise(cx, partial(arithmetic.compare, cx, name), a, b)
+
+
 def _compare_pair(cx: Context, operation: ast.cmpop, a: Any, b: Any) -> Any:
     name = _COMPARISONS.get(type(operation))
-    if name and is_number(a) and is_number(b):
+    if name and all(is_number(side) or is_complex(side) for side in (a, b)):
         return arithmetic.compare(cx, name, a, b)
+    if name and (is_array(a) or is_array(b)) and (result := _compare_arrays(cx, name, a, b)) is not NotImplemented:
+        return result
     if name and (result := _overloaded_comparison(cx, name, a, b)) is not NotImplemented:
         return result
     if name not in (None, "eq", "ne"):
@@ -300,12 +343,12 @@ def _compare_pair(cx: Context, operation: ast.cmpop, a: Any, b: Any) -> Any:
                     return _on_constants(cx, getattr(operator, name), a, b)
             raise Refusal("A kernel orders only tuples of constant numbers. Compare their items one at a time.")
         a, b = overloads.iterated(cx, a), overloads.iterated(cx, b)
-        return standard.elementwise(partial(arithmetic.compare, cx, name), a, b)
+        return tensors.elementwise(cx, partial(arithmetic.compare, cx, name), a, b)
     if name:
         result = _built_in_equal(cx, a, b)
     elif isinstance(operation, ast.In | ast.NotIn):
         result = _contains(cx, b, a)
-    elif a is None or b is None or is_constant((a, b)):
+    elif a is None or b is None or (is_constant((a, b)) and Tensor not in (type(a), type(b))):
         # Whether two equal values are one object is no part of what is noted of either.
         is_doubtful = type(a) is type(b) and type(a) is not bool and isinstance(a, tuple | str | int | float)
         result = (
@@ -379,16 +422,28 @@ def _call(cx: Context, node: ast.Call) -> Any:
             items = [partial(_same, item) for item in cx.items(cx.evaluate(node.args[0]))]
         return short_circuit(cx, function is all, [partial(_truth_of, cx, item) for item in items])
     cx.require_callable(function)
-    args, keywords = spread(cx, node.args), {}
-    for keyword in node.keywords:
-        if keyword.arg is None:
-            raise Refusal("A kernel cannot pass **keywords. Name each argument, or pass a record.")
-        keywords[keyword.arg] = cx.evaluate(keyword.value)
+    # These only read their arguments, so a list is as good as a tuple.
+    takes_lists = function is Vector or function is Matrix or library.name_of(function)
+    keywords = {}
+    with cx.sharing.used_up():
+        args = spread(cx, [_as_tuples(arg) for arg in node.args] if takes_lists else node.args)
+        for keyword in node.keywords:
+            if keyword.arg is None:
+                raise Refusal("A kernel cannot pass **keywords. Name each argument, or pass a record.")
+            keywords[keyword.arg] = cx.evaluate(keyword.value)
+    if isinstance(function, Method):
+        cx.sharing.pending.pop()
     return cx.call(function, *args, **keywords)
 
 
+def _as_tuples(node: ast.expr) -> ast.expr:
+    if not isinstance(node, ast.List):
+        return node
+    return ast.copy_location(ast.Tuple([*map(_as_tuples, node.elts)], ast.Load()), node)
+
+
 HANDLERS: dict[type, Callable[[Context, Any], Any]] = {
-    ast.Constant: _constant,
+    ast.Constant: lambda cx, node: node.value,
     ast.Name: _name,
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,

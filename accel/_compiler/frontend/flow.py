@@ -10,10 +10,14 @@ from typing import Any, NamedTuple
 from ..._base.dtypes import FLOAT64
 from ..._base.locations import Location
 from ..._language.source import Source
+from ..._language.vectors import Vector
 from .. import ir
 from ..reads import is_library
 from .conversions import Converter
+from .forms import widened
+from .sharing import GLOBAL, Viewed, containers
 from .values import (
+    ArrayRef,
     Path,
     Refusal,
     Scalar,
@@ -21,14 +25,23 @@ from .values import (
     Unusable,
     category,
     describe,
+    is_array,
     map_numbers,
     numbers,
+    parts,
     same_number,
     same_structure,
 )
 
 # A loop's node, and how many times it has come before: one inside an unrolled loop has other types on each trip.
 LoopKey = tuple[int, int]
+
+
+class Place(NamedTuple):
+    """Of a vector or a small array: a name, and how many others come before it in that name's value."""
+
+    name: str
+    position: int
 
 
 @dataclass
@@ -38,12 +51,18 @@ class Knowledge:
     # The type of each number that a loop carries round.
     types: dict[tuple[LoopKey, str, Path], Type] = field(default_factory=dict)
     kinds: dict[str, tuple[str, int]] = field(default_factory=dict)
+    # Names that have held arrays or vectors, which count as one kind.
+    rows: set[str] = field(default_factory=set)
     # Names that cannot be carried round a loop.
     conflicts: dict[tuple[LoopKey, str], Unusable] = field(default_factory=dict)
     # Names that leave a `while` loop in another type than they go round it.
     retyped: set[tuple[LoopKey, str]] = field(default_factory=set)
     # Weak floats that a loop computes in float32, and that so have no float64 form to carry round it.
     rounded: set[tuple[LoopKey, str, Path]] = field(default_factory=set)
+    # For a name that changes its form in a loop, as from a view to a value: what it has been at the end of a trip.
+    forms: dict[tuple[LoopKey, str], list[Any]] = field(default_factory=dict)
+    # For each vector and small array that a loop carries: the owners that it can gain, or the places of their values.
+    shared: dict[tuple[LoopKey, Place], set[object]] = field(default_factory=dict)
     # The same of each generator that one of its loops takes.
     generators: dict[LoopKey, Knowledge] = field(default_factory=dict)
     changed: bool = False
@@ -60,6 +79,8 @@ class Frame:
         self.loops: list[tuple[Callable[[], None], Callable[[], None]]] = []
         # In a generator: the body of the loop that takes its values.
         self.consume: Callable[[Any], bool] | None = None
+        # The calls that wait for this one. Those that are marked take its values in a loop.
+        self.waiting: tuple[tuple[Frame, bool], ...] = ()
         self.loops_seen: Counter[int] = Counter()
         self.returns = Join(self, cx.kernel.label if is_kernel else ir.Label("block"), merges_names=False)
         self._caller = None if is_kernel else cx.where
@@ -75,6 +96,16 @@ class Frame:
             self._locations[line] = self.source.location(line, "kernel" if self.is_kernel else "helper", self._caller)
         return self._locations[line]
 
+    @property
+    def scopes(self) -> tuple[tuple[Frame, bool], ...]:
+        return *self.waiting, (self, False)
+
+    def change(self, name: str, value: Any) -> None:
+        """Change the vector or small array of this name in place."""
+        sharing, old = self.cx.sharing, self.read(name)
+        sharing.change(self.scopes, name, old, self.cx.where.line)
+        self.assign(name, sharing.share(value, sharing.owners(old)))
+
     def read(self, name: str) -> Any:
         value = self.names.get(name, UNSET)
         if isinstance(value, Unusable):
@@ -84,11 +115,15 @@ class Frame:
     def assign(self, name: str, value: Any) -> None:
         if name != "_" and value is not None:
             kind, line = self.known.kinds.setdefault(name, (category(value), self.cx.where.line))
-            if kind != category(value):
+            is_row = is_array(value) or isinstance(value, Vector)
+            if kind != category(value) and not (is_row and name in self.known.rows):
+                cure = ", or start it as xp.zeros(shape)" * (is_row and kind == "a number")
                 raise Refusal(
                     f"'{name}' is {kind} (set on line {line}), but this value is {describe(value)}. "
-                    "A name keeps one kind: use another name."
+                    f"A name keeps one kind: use another name{cure}."
                 )
+            if is_row:
+                self.known.rows.add(name)
             for _, number in numbers(value):
                 if isinstance(number, Scalar) and isinstance(number.value, ir.Op) and not number.value.hint:
                     number.value.hint = name
@@ -106,7 +141,7 @@ def _changes_form(values: Sequence[Any]) -> Unusable:
     forms = " or ".join(dict.fromkeys(map(describe, values)))
     return Unusable(
         f"depends on the path taken ({forms}), and only numbers can. "
-        "Make the choice with an index, or branch on an accel.Const."
+        "Make the choice with an index, copy small rows with .copy(), or branch on an accel.Const."
     )
 
 
@@ -212,31 +247,57 @@ class Join:
         def select(options: list[Any], hint: str) -> Any:
             return options[0] if same_number(*options) else self.cx.select(condition, *options)
 
-        return self._merge(select)
+        return self._merge(select, self.cx.body)
+
+    def needs_loads(self) -> bool:
+        """Whether merging must load a row, which it may do only on the path that has it."""
+        columns = [[edge.result for edge in self.edges]]
+        columns += [[edge.names.get(name) for edge in self.edges] for name in self.edges[0].names]
+        return any(
+            any(isinstance(part, ArrayRef) for value in values for part in parts(value))
+            for values in columns
+            if not all(value is values[0] or same_structure(values[0], value) for value in values)
+        )
+
+    def _widened(self, values: list[Any], rows_too: bool, after: ir.Body | None) -> list[Any]:
+        found = []
+        for edge, value in zip(self.edges, values, strict=True):
+            with self.cx.into(edge.tail if after is None else after):
+                for other in values:
+                    value = widened(self.cx, value, other, rows_too)
+            found.append(value)
+        return found
 
     def _untouched(self, name: str, values: list[Any]) -> bool:
         return name in self._before and all(value is self._before[name] for value in values)
 
     def _outlives(self, number: Any) -> bool:
-        parts = (number.value, number.exact) if isinstance(number, Scalar) else ()
-        return not any(isinstance(part, ir.Op) and part.serial > self._start for part in parts)
+        values = (number.value, number.exact) if isinstance(number, Scalar) else ()
+        return not any(isinstance(value, ir.Op) and value.serial > self._start for value in values)
 
-    def _merge(self, choose: Callable[[list[Any], str], Any]) -> Any:
+    def _merge(self, choose: Callable[[list[Any], str], Any], after: ir.Body | None = None) -> Any:
+        """`after` is the code that follows the paths, if they have all run."""
         self.frame.reachable = bool(self.edges)
         if not self.edges:
             return None
 
-        def merged(values: list[Any], hint: str) -> Any:
+        def merged(values: list[Any], hint: str, is_result: bool = False) -> Any:
             if unusable := [value for value in values if isinstance(value, Unusable)]:
                 return unusable[0]
-            if not all(value is values[0] or same_structure(values[0], value) for value in values):
-                return _changes_form(values)
-            tables = [dict(numbers(value)) for value in values]
+            body = self.cx.body
             try:
-                return map_numbers(lambda path, _: choose([table[path] for table in tables], hint), values[0])
+                if not all(value is values[0] or same_structure(values[0], value) for value in values):
+                    given, values = values, self._widened(values, is_result, after)
+                    if not all(same_structure(values[0], value) for value in values):
+                        return _changes_form(given)
+                tables = [dict(numbers(value)) for value in values]
+                result = map_numbers(lambda path, _: choose([table[path] for table in tables], hint), values[0])
             except Refusal as refusal:
                 # That matters only if the name is read.
+                self.cx.body = body
                 return _no_common_type(refusal)
+            self.cx.sharing.merge(result, values)
+            return result
 
         if self._merges_names:
             names = dict.fromkeys(name for edge in self.edges for name in edge.names if name != "_")
@@ -246,7 +307,7 @@ class Join:
                 name: values[0] if self._untouched(name, values) else merged(values, name)
                 for name, values in options.items()
             }
-        result = merged([edge.result for edge in self.edges], "result")
+        result = merged([edge.result for edge in self.edges], "result", is_result=True)
         if isinstance(result, Unusable):
             raise Refusal(f"The result {result.reason}")
         return result
@@ -285,7 +346,7 @@ def branch(frame: Frame, condition: Any, then: Callable[[], Any], otherwise: Cal
         cx.body += [node, *survivor]
         survivor.clear()
         return join.follow()
-    if all(ends) and _harmless(node.then) and _harmless(node.otherwise):
+    if all(ends) and _harmless(node.then) and _harmless(node.otherwise) and not join.needs_loads():
         cx.body += [*node.then, *node.otherwise]
         return join.close_by_selecting(condition)
     return join.close(node)
@@ -302,12 +363,15 @@ class Carried:
         # What they held before the loop.
         self._first: dict[str, dict[Path, Any]] = {}
         cx, known = frame.cx, frame.known
+        frame.names |= {name: conflict for (loop, name), conflict in known.conflicts.items() if loop == self.loop}
         for name in names:
-            if conflict := known.conflicts.get((self.loop, name)):
-                frame.names[name] = conflict
-            elif name == "_" or isinstance(frame.names.get(name, UNSET), Unusable):
+            if (self.loop, name) in known.conflicts:
+                continue
+            if name == "_" or isinstance(frame.names.get(name, UNSET), Unusable):
                 frame.names[name] = UNSET
             else:
+                for model in known.forms.get((self.loop, name), ()):
+                    frame.names[name] = widened(cx, frame.names[name], model)
                 self._values[name] = frame.names[name]
                 self._first[name] = dict(numbers(frame.names[name]))
                 for path, number in self._first[name].items():
@@ -315,6 +379,32 @@ class Carried:
                     precise = cx.loses_precision(type_, number) and (self.loop, name, path) not in known.rounded
                     self._slots[name, path] = _Slot(cx, type_, name, precise)
                     self._slots[name, path].assign(number)
+        self._others = [name for name, value in frame.names.items() if name not in names and [*containers(value)]]
+        self._owners = self._places(frame.names)
+        for place in self._owners:
+            for gained in known.shared.get((self.loop, place), ()):
+                self._owners[place] |= self._owners.get(gained, frozenset()) if isinstance(gained, Place) else {gained}
+
+    def _places(self, names: dict[str, Any]) -> dict[Place, frozenset[object]]:
+        """The owners of each vector and small array that was there before the loop."""
+        return {
+            Place(name, position): self._frame.cx.sharing.owners(container)
+            for name in (*self._values, *self._others)
+            for position, container in enumerate(containers(names.get(name)))
+        }
+
+    def _note_sharing(self, ends: dict[Place, frozenset[object]]) -> None:
+        """What shares its elements at the end of a trip does so at the start of the next."""
+        known = self._frame.known
+        for place, end in ends.items():
+            if place.name in self._values and place in self._owners and not end <= (start := self._owners[place]):
+                new = end - start
+                gained = set(new & {GLOBAL})
+                gained |= {Viewed(owner.leaf) for owner in new if isinstance(owner, Viewed)}
+                gained |= {p for p in ends if p != place and new & (ends[p] | self._owners.get(p, frozenset()))}
+                if not gained <= (noted := known.shared.setdefault((self.loop, place), set())):
+                    noted |= gained
+                    known.changed = True
 
     def _promote(self, name: str, path: Path, number: Any) -> Type:
         """The type that holds this number, and all others that come to the loop's head under its name."""
@@ -337,24 +427,46 @@ class Carried:
                 self._values[name] = self._frame.names[name] = self._read(name, value)
 
     def _read(self, name: str, like: Any) -> Any:
-        return map_numbers(lambda path, _: self._slots[name, path].read(), like)
+        value = map_numbers(lambda path, _: self._slots[name, path].read(), like)
+        for position, container in enumerate(containers(value)):
+            self._frame.cx.sharing.share(container, self._owners[Place(name, position)])
+        return value
 
     def save(self, leaves_while: bool = False) -> None:
         """Assign the variables, at the end of a path through the loop."""
         frame, known = self._frame, self._frame.known
+        ends = {name: frame.names.get(name) for name in self._others}
         for name, old in self._values.items():
             if leaves_while and self._is_retyped(name):
                 continue
             new = frame.names.pop(name, UNSET)
             if not isinstance(new, Unusable):
                 try:
+                    new = ends[name] = new if same_structure(old, new) else widened(frame.cx, new, old)
                     if same_structure(old, new):
                         self._assign(name, old, new)
+                        continue
+                    if self._starts_wider(name, old, new):
                         continue
                     new = _changes_form([old, new])
                 except Refusal as refusal:
                     new = _no_common_type(refusal)
             known.conflicts[self.loop, name], known.changed = new, True
+        for name in self._others:
+            # It shares its elements with something that the loop changes.
+            if isinstance(spoilt := ends[name], Unusable):
+                known.conflicts[self.loop, name], known.changed = spoilt, True
+        self._note_sharing(self._places(ends))
+
+    def _starts_wider(self, name: str, old: Any, new: Any) -> bool:
+        """Whether the name can have its new form from the start, in the next translation."""
+        cx, known = self._frame.cx, self._frame.known
+        if not same_structure(widened(cx, old, new), new):
+            return False
+        known.forms.setdefault((self.loop, name), []).append(new)
+        known.types = {key: type_ for key, type_ in known.types.items() if key[:2] != (self.loop, name)}
+        known.changed = True
+        return True
 
     def _is_retyped(self, name: str) -> bool:
         """Such a name passes by its variables, and is merged with the other ways out as after an `if`."""

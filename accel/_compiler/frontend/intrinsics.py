@@ -9,14 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.dtypes import BOOL, INT32, UINT32, fits, is_dtype, unsigned
-from ..._language import gates, portable
+from ..._base.dtypes import BOOL, INT32, UINT16, UINT32, fits, is_dtype, is_half, unsigned
+from ..._language import elementwise, gates, halves, portable
 from ..._language import intrinsics as language
 from ..._language.vectors import Vector
 from .. import ir
-from . import arithmetic, memory
+from . import arithmetic, casts, indexing, memory, tensors, views
 from .conversions import Converter, checked_dtype
-from .values import BOOLEAN, ArrayRef, Path, Range, Refusal, Scalar, Type, describe, is_constant_number, map_numbers
+from .library.elementwise import apply
+from .values import (
+    BOOLEAN,
+    ArrayRef,
+    Complex,
+    Path,
+    Range,
+    Refusal,
+    Scalar,
+    Type,
+    describe,
+    is_array,
+    is_constant_number,
+    map_numbers,
+)
 
 _WORD = Type(UINT32)
 
@@ -25,7 +39,7 @@ def _thread_fact(cx: Converter, axis: Any = None, *, name: str) -> Any:
     rank = len(cx.kernel.group)
     if axis is None:
         return tuple(_thread_fact(cx, each, name=name) for each in range(rank))
-    axis = memory.constant_integer(axis, "The axis")
+    axis = views.constant_integer(axis, "The axis")
     if not -rank <= axis < rank:
         raise Refusal(f"There is no axis {axis}: the grid given to .over has {rank}. Launch with more axes.")
     axis %= rank
@@ -39,8 +53,8 @@ def _thread_fact(cx: Converter, axis: Any = None, *, name: str) -> Any:
 
 def _unroll(cx: Converter, iterable: Any, by: Any = None) -> Any:
     if by is None:
-        return cx.items(iterable)
-    if not isinstance(iterable, Range) or (by := memory.constant_integer(by, "The unroll count")) < 1:
+        return cx.lazy_items(iterable)
+    if not isinstance(iterable, Range) or (by := views.constant_integer(by, "The unroll count")) < 1:
         raise Refusal("accel.unroll(..., by=n) takes a range, and an n of at least 1.")
     return Range(iterable.start, iterable.stop, iterable.step, by, iterable.backwards)
 
@@ -64,6 +78,7 @@ def _shared(cx: Converter, shape: Any, dtype: Any) -> Any:
 def _barrier(cx: Converter, *, subgroup: bool) -> None:
     _cooperate(cx, subgroup)
     cx.emit("subgroup_barrier" if subgroup else "barrier", BOOL)
+    cx.note_write(None)
 
 
 def _exchange_slots(cx: Converter) -> Any:
@@ -80,7 +95,9 @@ def _shuffle(cx: Converter, value: Any, lane: Any) -> Any:
         type_ = cx.type_of(item)
         return type_.of(cx.emit("shuffle", type_.dtype, cx.operand(item), lane))
 
-    if not isinstance(value, tuple):
+    if is_array(value):
+        value = tensors.as_value(cx, value)
+    elif not isinstance(value, tuple | Complex):
         cx.type_of(value)
     return map_numbers(number, value)
 
@@ -92,6 +109,10 @@ def _ballot(cx: Converter, flag: Any) -> Any:
 
 def _reduce(cx: Converter, value: Any, *, operation: str) -> Any:
     _cooperate(cx, subgroups=True)
+    if is_array(value) or isinstance(value, Vector):
+        return tensors.elementwise(cx, partial(_reduce, cx, operation=operation), value)
+    if isinstance(value, Complex) and operation == "sum":
+        return Complex(*(_reduce(cx, part, operation=operation) for part in (value.real, value.imag)))
     type_ = cx.numeric_type(value)
     op = cx.emit(f"subgroup_{operation}", type_.dtype, cx.operand(value, type_))
     op.weak = type_.weak
@@ -122,9 +143,11 @@ def bitcast(cx: Converter, value: Any, dtype: Any) -> Any:
         source = Type(np.dtype(f"f{dtype.itemsize}"))
     elif source.weak and source.kind != "b":
         source = Type(np.dtype(f"i{dtype.itemsize}"))
-    if source.dtype.itemsize != dtype.itemsize or "b" in (source.kind, dtype.kind):
+    if source.dtype.itemsize != dtype.itemsize or "b" in (source.kind, dtype.kind) or dtype.kind == "c":
         raise Refusal(f"A bit cast needs two numeric types of one size, and these are {source} and {dtype}.")
     value = cx.cast(value, source)
+    if is_half(dtype):
+        return casts.widened(cx, cx.cast(value, Type(UINT16)), dtype)
     if is_constant_number(value):
         return value.view(dtype)
     if source.kind == "f" and dtype.kind != "f":
@@ -189,7 +212,7 @@ def _funnel_shift(cx: Converter, low: Any, high: Any, count: Any, *, name: str) 
 
 
 def _gate(cx: Converter, table: Any, a: Any, b: Any, c: Any) -> Any:
-    table = memory.constant_integer(table, "A gate's truth table")
+    table = views.constant_integer(table, "A gate's truth table")
     if not 0 <= table <= 255:
         raise Refusal(f"A gate's truth table has 8 bits, so it cannot be {table}.")
     type_ = cx.common_type(*_integers(cx, a, b, c))
@@ -223,10 +246,10 @@ def _whole(cx: Converter, operation: str, value: Any) -> Any:
 
 def _atomic(operation: str) -> Callable[..., Any]:
     if operation == "load":
-        return lambda cx, array, index: memory.atomic(cx, operation, array, index)
+        return lambda cx, array, index: indexing.atomic(cx, operation, array, index)
     if operation == "compare_exchange":
-        return lambda cx, array, index, expected, value: memory.atomic(cx, operation, array, index, expected, value)
-    return lambda cx, array, index, value: memory.atomic(cx, operation, array, index, value)
+        return lambda cx, array, index, expected, value: indexing.atomic(cx, operation, array, index, expected, value)
+    return lambda cx, array, index, value: indexing.atomic(cx, operation, array, index, value)
 
 
 _ATOMICS = ("add", "min", "max", "and", "or", "xor", "exchange", "compare_exchange", "load", "store")
@@ -258,6 +281,8 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     portable.exchange_slots: _exchange_slots,
     portable.atomic_bits: memory.atomic_bits,
     portable.whole: _whole,
+    halves.half_bits: lambda cx, value, dtype: casts.half_bits(cx, value, _dtype(dtype)),
+    elementwise.apply: apply,
     portable.truncated: lambda cx, x, dtype: Scalar(cx.emit("cast", dtype, cx.operand(x), attribute=ir.Mode.WRAPS)),
     portable.product_words: _product_words,
 }

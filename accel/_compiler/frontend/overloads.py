@@ -18,9 +18,9 @@ from ..._base import records
 from ..._language import intrinsics as language
 from ..._language.helpers import Function
 from ..._language.vectors import Vector
-from . import memory, standard
+from . import indexing, standard
 from .context import Context
-from .values import ArrayRef, Method, Range, Refusal, Scalar, describe, is_number
+from .values import OWN_VALUES, ArrayRef, Refusal, describe, is_array, is_number
 
 # The operators that the IR and Python name differently.
 _PYTHON_NAMES = {"div": "truediv", "shl": "lshift", "shr": "rshift"}
@@ -34,7 +34,7 @@ _TAKE_RECORDS = (language.shuffle, standard.replace, dataclasses.replace, bool)
 
 
 def defines(value: Any, *names: str) -> bool:
-    if isinstance(value, Scalar | ArrayRef | Range | Method) or is_number(value):
+    if isinstance(value, OWN_VALUES) or is_number(value):
         return False
     return any(records.overrides(type(value), name) for name in names)
 
@@ -103,11 +103,21 @@ def operate(cx: Context, name: str, a: Any, b: Any, in_place: bool = False) -> A
         return result
     if (result := _operator(cx, python_name, a, b)) is not NotImplemented:
         return result
-    if name == "matmul":
-        raise Refusal("A kernel has no @ operator. Use a vector's dot method, or write the loop.")
+    if in_place and isinstance(a, ArrayRef | np.ndarray):
+        return _update(cx, name, a, b)
     # A vector iterates over its operands, while joining and repeating tuples reads their items directly.
-    plain = partial(iterated, cx) if isinstance(a, Vector) or isinstance(b, Vector) else _stored
+    plain = partial(iterated, cx) if any(isinstance(x, Vector) or is_array(x) for x in (a, b)) else _stored
     return standard.operate(cx, name, plain(a), plain(b))
+
+
+def _update(cx: Context, name: str, view: Any, operand: Any) -> Any:
+    """An augmented assignment to an array in memory, which writes to it."""
+    if isinstance(view, ArrayRef) and view.memory.space == "global" and not view.indices:
+        raise Refusal(
+            f"Every thread would update all of '{view.memory.name}'. Give one index for each axis, or use atomics."
+        )
+    indexing.assign(cx, view, ..., standard.operate(cx, name, view, iterated(cx, operand)))
+    return view
 
 
 def _stored(value: Any) -> Any:
@@ -127,7 +137,7 @@ def iterated(cx: Context, value: Any) -> Any:
 def subscript(cx: Context, container: Any, index: Any) -> Any:
     if defines(container, "__getitem__"):
         return invoke(cx, container, "__getitem__", index)
-    result = memory.subscript(cx, _stored(container), _stored(index))
+    result = indexing.subscript(cx, _stored(container), _stored(index))
     if isinstance(container, np.ndarray):
         cx.captures.part_of_table(container, _stored(index))
     return result
@@ -136,8 +146,10 @@ def subscript(cx: Context, container: Any, index: Any) -> Any:
 def assign_subscript(cx: Context, container: Any, index: Any, value: Any) -> None:
     if defines(container, "__setitem__"):
         invoke(cx, container, "__setitem__", index, value)
+    elif isinstance(container, tuple):
+        raise Refusal("A tuple cannot be changed. Build a new one, or use accel.vec(...) or xp.zeros(shape).")
     else:
-        memory.assign_subscript(cx, container, _stored(index), _rows(cx, value))
+        indexing.assign(cx, container, _stored(index), _rows(cx, value))
 
 
 def _rows(cx: Context, value: Any) -> Any:

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from ..._base import records
-from ..._base.dtypes import UINT64, is_dtype, unsigned
-from ..._language import iterators, portable
+from ..._base.dtypes import UINT64, float_limits, is_dtype, unsigned
+from ..._language import elementwise, iterators, portable
 from ..._language.vectors import Vector
 from .. import ir
-from . import arithmetic, memory
+from . import arithmetic, complexes, tensors, views
 from .conversions import MOST_OPERATIONS, Converter
 from .values import (
     ArrayRef,
@@ -26,8 +26,11 @@ from .values import (
     Range,
     Refusal,
     Scalar,
+    Tensor,
     Type,
     describe,
+    is_array,
+    is_complex,
     is_constant,
     is_constant_number,
     is_number,
@@ -50,7 +53,9 @@ def _range(cx: Converter, first: Any, stop: Any = None, step: Any = 1, /) -> Ran
 
 def _len(cx: Converter, value: Any, /) -> Any:
     if isinstance(value, ArrayRef) and value.ndim:
-        return memory.shape_of(value)[0]
+        return views.shape_of(value)[0]
+    if isinstance(value, Tensor):
+        return value.shape[0]
     return len(cx.items(value))
 
 
@@ -58,6 +63,8 @@ def _extreme(cx: Converter, *values: Any, name: str) -> Any:
     items = cx.items(values[0]) if len(values) == 1 else values
     if not items:
         raise Refusal(f"{name} needs at least one value.")
+    if any(is_array(item) or isinstance(item, Vector) for item in items):
+        raise Refusal(f"Python's {name} compares numbers. For arrays and vectors, write xp.{name}imum(a, b).")
     return functools.reduce(partial(arithmetic.extreme, cx, name), items)
 
 
@@ -69,14 +76,14 @@ def _accumulate(cx: Converter, name: str, values: Any, start: Any) -> Any:
 
 
 def _zip(cx: Converter, *sequences: Any, strict: Any = False) -> Any:
-    columns = [cx.items(sequence) for sequence in sequences]
+    columns = [cx.lazy_items(sequence) for sequence in sequences]
     if strict and len({len(column) for column in columns}) > 1:
         raise Refusal(f"These have different lengths: {', '.join(str(len(column)) for column in columns)}.")
     return tuple(zip(*columns, strict=False))
 
 
 def _product(cx: Converter, *iterables: Any, repeat: Any = 1) -> Any:
-    if (count := memory.constant_integer(repeat, "repeat")) < 0:
+    if (count := views.constant_integer(repeat, "repeat")) < 0:
         raise Refusal("repeat cannot be negative.")
     spans = tuple(each if isinstance(each, Range) else cx.items(each) for each in iterables) * count
     if all(is_constant(span) for span in spans if isinstance(span, Range)):
@@ -97,12 +104,12 @@ def _ndindex(cx: Converter, *shape: Any) -> Any:
 def _enumerate(cx: Converter, iterable: Any, start: Any = 0) -> Any:
     if isinstance(iterable, Generator) or (isinstance(iterable, Range) and not is_constant(iterable)):
         return cx.call(iterators.counted, iterable, start)
-    return tuple((arithmetic.binary(cx, "add", start, k), item) for k, item in enumerate(cx.items(iterable)))
+    return tuple((arithmetic.binary(cx, "add", start, k), item) for k, item in enumerate(cx.lazy_items(iterable)))
 
 
 def _reversed(cx: Converter, sequence: Any, /) -> Any:
     if not isinstance(sequence, Range):
-        return cx.items(sequence)[::-1]
+        return cx.lazy_items(sequence)[::-1]
     if sequence.backwards:
         return dataclasses.replace(sequence, backwards=False)
     if is_constant(sequence):
@@ -113,19 +120,12 @@ def _reversed(cx: Converter, sequence: Any, /) -> Any:
     return Range(sequence.start, sequence.stop, 1, sequence.unroll_by, backwards=True)
 
 
-def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
-    """Apply a function of numbers to each item of the operands that are vectors."""
-    if not any(isinstance(operand, Vector) for operand in operands):
-        return function(*operands)
-    lengths = {len(operand) for operand in operands if isinstance(operand, tuple)}
-    if len(lengths) > 1:
-        raise Refusal(f"These vectors have different lengths: {' and '.join(map(str, sorted(lengths)))}.")
-    columns = [operand if isinstance(operand, tuple) else (operand,) * min(lengths) for operand in operands]
-    return Vector([elementwise(function, *row) for row in zip(*columns, strict=True)])
-
-
 def operate(cx: Converter, name: str, a: Any, b: Any) -> Any:
-    """A binary operator on numbers, vectors or tuples."""
+    """A binary operator on numbers, arrays, vectors or tuples."""
+    if name == "matmul":
+        return tensors.matmul(cx, a, b)
+    if is_array(a) or is_array(b):
+        return tensors.elementwise(cx, partial(tensors.array_operator, cx, name), a, b)
     if not isinstance(a, Vector) and not isinstance(b, Vector):
         if name == "add" and isinstance(a, tuple) and isinstance(b, tuple):
             return (*a, *b)
@@ -136,13 +136,7 @@ def operate(cx: Converter, name: str, a: Any, b: Any) -> Any:
             if len(items) * int(count) > MOST_OPERATIONS:
                 raise Refusal("This tuple is too long. Use accel.private(shape, dtype), or pass an array.")
             return tuple(items) * max(int(count), 0) if items else ()
-    for operand in (a, b):
-        if isinstance(operand, ArrayRef):
-            raise Refusal(
-                f"A kernel computes on elements, but this is {describe(operand)}. Give one index for each axis, "
-                "or read a vector with accel.load."
-            )
-    return elementwise(partial(arithmetic.binary, cx, name), a, b)
+    return tensors.elementwise(cx, partial(arithmetic.binary, cx, name), a, b)
 
 
 def _to_integer(cx: Converter, value: Any, /, *, rounding: str) -> Any:
@@ -174,7 +168,7 @@ def _round(cx: Converter, number: Any, ndigits: Any = None) -> Any:
     if isinstance(number, Scalar) or isinstance(ndigits, Scalar):
         raise Refusal("Python rounds to digits in decimal, which a kernel cannot. Write round(x * 100) / 100.")
     cx.type_of(number)
-    return round(number, memory.constant_integer(ndigits, "The number of digits"))
+    return round(number, views.constant_integer(ndigits, "The number of digits"))
 
 
 def _float_function(cx: Converter, *args: Any, name: str) -> Any:
@@ -255,6 +249,23 @@ def _folding(python: Callable[..., Any], handler: Callable[..., Any]) -> Callabl
     return functools.update_wrapper(call, handler)
 
 
+def _vector(cx: Converter, *items: Any) -> Vector:
+    if len(items) != 1 or is_number(items[0]) or is_complex(items[0]):
+        return Vector(items)
+    return Vector(cx.items(tensors.as_value(cx, items[0]) if isinstance(items[0], ArrayRef) else items[0]))
+
+
+def _on_numbers(name: str, handler: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function of `math` that `xp` has too, so that its refusal of an array names that one."""
+
+    def call(cx: Converter, /, *args: Any, **keywords: Any) -> Any:
+        if any(is_array(arg) or isinstance(arg, Vector) for arg in args):
+            raise Refusal(f"{name} takes numbers. For arrays and vectors, write xp.{name.removeprefix('math.')}(...).")
+        return handler(cx, *args, **keywords)
+
+    return functools.update_wrapper(call, handler)
+
+
 def replace(cx: Converter, record: Any, /, **changes: Any) -> Any:
     names = records.field_names(type(record)) if is_record(record) else None
     if names is None:
@@ -284,14 +295,18 @@ _MATH: dict[str, Callable[..., Any]] = {
     "prod": lambda cx, values, /, *, start=1: _accumulate(cx, "mul", values, start),
 }
 
+for _name in ("ceil", "floor", "trunc", "pow", *elementwise.IN_MATH.split()):
+    _MATH[_name] = _on_numbers(f"math.{_name}", _MATH[_name])
+
 HANDLERS: dict[Any, Callable[..., Any]] = {
+    **complexes.HANDLERS,
     **{getattr(math, name): _folding(getattr(math, name), handler) for name, handler in _MATH.items()},
     range: _range,
     len: _len,
     min: partial(_extreme, name="min"),
     max: partial(_extreme, name="max"),
-    abs: lambda cx, x, /: elementwise(partial(arithmetic.absolute, cx), x),
-    round: _round,
+    abs: lambda cx, x, /: tensors.elementwise(cx, partial(arithmetic.absolute, cx), x),
+    round: _on_numbers("round", _round),
     int: partial(_to_integer, rounding="trunc"),
     float: _float,
     bool: lambda cx, x, /: cx.truth(x),
@@ -304,8 +319,8 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     np.ndindex: _ndindex,
     reversed: _reversed,
     tuple: lambda cx, values=(), /: cx.items(values),
-    Vector: lambda cx, *items: Vector(cx.items(items[0]) if len(items) == 1 and not is_number(items[0]) else items),
+    Vector: _vector,
     dataclasses.replace: replace,
     np.iinfo: partial(_facts, of=np.iinfo),
-    np.finfo: partial(_facts, of=np.finfo),
+    np.finfo: partial(_facts, of=float_limits),
 }

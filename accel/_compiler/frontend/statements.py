@@ -10,12 +10,13 @@ from typing import Any
 
 from ..._base.dtypes import UINT64
 from ..._language.source import assigned_names, interpret
+from ..._language.vectors import Vector
 from .. import ir
-from . import arithmetic, debugging, memory, overloads
-from .context import Context
+from . import arithmetic, casts, debugging, indexing, overloads
+from .context import Context, Taken
 from .expressions import condition, operator_name
 from .flow import Carried, Join, Knowledge, branch
-from .values import ArrayRef, Generator, Range, Refusal, Scalar, Type, describe
+from .values import ArrayRef, Generator, Range, Refusal, Scalar, Tensor, Type, describe
 
 
 def unpack(cx: Context, target: ast.expr, value: Any, bind: Callable[[str, Any], None]) -> None:
@@ -24,21 +25,57 @@ def unpack(cx: Context, target: ast.expr, value: Any, bind: Callable[[str, Any],
             value.memory.name = target.id
         bind(target.id, value)
     elif isinstance(target, ast.Subscript):
-        overloads.assign_subscript(cx, cx.evaluate(target.value), cx.evaluate(target.slice), value)
+        _assign_part(cx, target, _steps(cx, target), value)
     elif isinstance(target, ast.Tuple | ast.List):
         for inner, item in _pairs(cx, target.elts, value):
             unpack(cx, inner, item, bind)
     else:
         raise Refusal(
             "A kernel cannot set an attribute. Make a new record with ._replace(...) or dataclasses.replace(...), "
-            "or store into an array."
+            "store into an array, or write v[0] for v.x."
         )
+
+
+def _steps(cx: Context, target: ast.Subscript) -> list[tuple[Any, Any]]:
+    """What is indexed and its index, for each pair of brackets in a target such as `m[i][j]`."""
+    with cx.sharing.used_up():
+        steps = _steps(cx, target.value) if isinstance(target.value, ast.Subscript) else []
+        container = overloads.subscript(cx, *steps[-1]) if steps else cx.evaluate(target.value)
+        return [*steps, (container, cx.evaluate(target.slice))]
+
+
+def _base(target: ast.expr) -> ast.expr:
+    return _base(target.value) if isinstance(target, ast.Subscript) else target
+
+
+def _assign_part(cx: Context, target: ast.Subscript, steps: list[tuple[Any, Any]], value: Any) -> None:
+    if not isinstance(steps[-1][0], Tensor | Vector) or overloads.defines(steps[-1][0], "__setitem__"):
+        return overloads.assign_subscript(cx, *steps[-1], value)
+    base, first = _base(target), steps[0][0]
+    is_local = isinstance(base, ast.Name) and base.id in cx.frame.names and cx.frame.read(base.id) is first
+    if not (isinstance(base, ast.Name) and is_local and (isinstance(first, Tensor) or len(steps) == 1)):
+        raise Refusal(
+            "A kernel changes a vector or a small array only under a local name of its own. "
+            "Copy it to one first, with .copy()."
+        )
+    for container, index in reversed(steps):
+        value = indexing.with_part(cx, container, index, value, base.id)
+    return cx.frame.change(base.id, value)
+
+
+def _changed_names(cx: Context, *nodes: ast.AST) -> list[str]:
+    """The names that a loop binds, and those of the vectors and small arrays that it assigns into."""
+    targets = (part for node in nodes for part in ast.walk(node) if isinstance(part, ast.Subscript))
+    bases = (_base(target) for target in targets if isinstance(target.ctx, ast.Store))
+    names = (base.id for base in bases if isinstance(base, ast.Name))
+    changed = (name for name in names if isinstance(cx.frame.names.get(name), Tensor | Vector))
+    return list(dict.fromkeys([*assigned_names(*nodes), *changed]))
 
 
 def _pairs(cx: Context, targets: list[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
     stars = [position for position, target in enumerate(targets) if isinstance(target, ast.Starred)]
     if isinstance(value, ArrayRef) and value.ndim and not stars:
-        value = memory.unpacked_row(cx, value, len(targets))
+        value = indexing.unpacked_row(cx, value, len(targets))
     items = cx.items(value)
     if stars and len(items) >= len(targets) - 1:
         start, stop = stars[0], stars[0] + len(items) - len(targets) + 1
@@ -52,7 +89,11 @@ def _pairs(cx: Context, targets: list[ast.expr], value: Any) -> list[tuple[ast.e
 
 
 def _assign(cx: Context, node: ast.Assign) -> None:
-    value = cx.evaluate(node.value)
+    with cx.sharing.used_up():
+        value = cx.evaluate(node.value)
+    if len(node.targets) > 1 or not isinstance(node.targets[0], ast.Subscript):
+        # An earlier target may change what a later one is to get.
+        cx.sharing.pending.append(value)
     for target in node.targets:
         unpack(cx, target, value, cx.frame.assign)
 
@@ -68,17 +109,30 @@ def _annotated(cx: Context, node: ast.AnnAssign) -> None:
         annotation = interpret(None)
     if annotation.kind == "float":
         value = cx.convert(value, cx.float_type(value))
+    elif annotation.kind == "complex":
+        value = cx.call(complex, value)
     unpack(cx, node.target, cx.annotated(value, annotation, f"'{ast.unparse(node.target)}'"), cx.frame.assign)
 
 
 def _augmented(cx: Context, node: ast.AugAssign) -> None:
-    operate, target = partial(overloads.operate, cx, operator_name(node.op), in_place=True), node.target
-    if isinstance(target, ast.Subscript):
-        container, index = cx.evaluate(target.value), cx.evaluate(target.slice)
-        value = operate(overloads.subscript(cx, container, index), cx.evaluate(node.value))
-        overloads.assign_subscript(cx, container, index, value)
-    else:
-        unpack(cx, target, operate(cx.evaluate(target), cx.evaluate(node.value)), cx.frame.assign)
+    target = node.target
+    with cx.sharing.used_up():
+        steps = _steps(cx, target) if isinstance(target, ast.Subscript) else []
+        old = overloads.subscript(cx, *steps[-1]) if steps else cx.evaluate(target)
+        cx.sharing.pending.append(old)
+        operand = cx.evaluate(node.value)
+    value = overloads.operate(cx, operator_name(node.op), old, operand, in_place=True)
+    if isinstance(old, Tensor) and isinstance(value, Tensor | Vector) and isinstance(target, ast.Name):
+        updated = indexing.with_part(cx, old, ..., value, target.id)
+        if old.may_be_vector and len({casts.dtype_of(cx, each[0]) for each in map(cx.items, (updated, value))}) > 1:
+            raise Refusal(
+                f"'{target.id}' may be a vector or an array, which differ in the dtype of this. Write a = a + b."
+            )
+        cx.frame.change(target.id, updated)
+    elif not isinstance(target, ast.Subscript):
+        unpack(cx, target, value, cx.frame.assign)
+    elif not (isinstance(old, ArrayRef) and value is old):
+        _assign_part(cx, target, steps, value)
 
 
 def _if(cx: Context, node: ast.If) -> None:
@@ -124,7 +178,7 @@ def _loop(
     breaks = Join(frame)
     with cx.into([]) as whole:
         carried = Carried(
-            frame, node, assigned_names(*node.body, node.test if isinstance(node, ast.While) else node.target)
+            frame, node, _changed_names(cx, *node.body, node.test if isinstance(node, ast.While) else node.target)
         )
         exits = Join(frame, loop.label)
 
@@ -178,8 +232,17 @@ def _for_range(cx: Context, node: ast.For, span: Range) -> None:
     _loop(cx, node, enter, tuple(bounds), span.unroll_by)
 
 
-def _for_unrolled(cx: Context, node: ast.For, items: tuple[Any, ...]) -> None:
-    frame = cx.frame
+def _for_unrolled(cx: Context, node: ast.For, items: tuple[Any, ...], taken: Taken) -> None:
+    frame, start = cx.frame, len(cx.writes)
+    # Python takes each item when its turn comes, and so sees what the earlier trips have changed.
+    cx.sharing.pending += [source for _, source, _ in taken.values()]
+
+    def fresh(item: Any) -> Any:
+        if type(item) is tuple:
+            return tuple(map(fresh, item))
+        _, source, position = taken.get(id(item), (None, None, 0))
+        is_stale = isinstance(source, ArrayRef) and {None, source.memory}.intersection(cx.writes[start:])
+        return indexing.subscript(cx, source, position) if is_stale else item
 
     def bind(name: str, value: Any) -> None:
         frame.names[name] = value
@@ -191,7 +254,7 @@ def _for_unrolled(cx: Context, node: ast.For, items: tuple[Any, ...]) -> None:
                 break
             continues = Join(frame)
             with cx.into([]) as trip:
-                unpack(cx, node.target, item, bind)
+                unpack(cx, node.target, fresh(item) if taken else item, bind)
                 _trip(cx, node, breaks.jump, continues.jump)
                 continues.arrive()
             continues.close_block(trip)
@@ -205,7 +268,7 @@ def _for_generator(cx: Context, node: ast.For, generator: Generator) -> None:
     cx.take(generator)
     frame, breaks = cx.frame, Join(cx.frame)
     with cx.into([]) as whole:
-        carried = Carried(frame, node, assigned_names(*node.body, node.target))
+        carried = Carried(frame, node, _changed_names(cx, *node.body, node.target))
         exits, before = Join(frame), dict(frame.names)
 
         def consume(value: Any) -> bool:
@@ -240,7 +303,9 @@ def _expression(cx: Context, node: ast.Expr) -> None:
     if not (frame.consume and isinstance(inner, ast.Yield | ast.YieldFrom)):
         cx.evaluate(inner)
     elif isinstance(inner, ast.Yield):
-        frame.reachable = frame.consume(inner.value and cx.evaluate(inner.value))
+        with cx.sharing.used_up():
+            value = inner.value and cx.evaluate(inner.value)
+        frame.reachable = frame.consume(value)
     else:
         _for(cx, _as_loop(inner))
 
@@ -256,15 +321,19 @@ def _as_loop(node: ast.YieldFrom) -> ast.For:
 
 
 def _for(cx: Context, node: ast.For) -> None:
-    iterable = cx.evaluate(node.iter)
-    if overloads.defines(iterable, "__iter__"):
-        iterable = overloads.invoke(cx, iterable, "__iter__")
+    with cx.taking() as taken:
+        with cx.sharing.used_up():
+            iterable = cx.evaluate(node.iter)
+        if overloads.defines(iterable, "__iter__"):
+            iterable = overloads.invoke(cx, iterable, "__iter__")
+        items = () if isinstance(iterable, Range | Generator) else cx.lazy_items(iterable)
+    cx.sharing.pending.append(items)
     if isinstance(iterable, Range):
         _for_range(cx, node, iterable)
     elif isinstance(iterable, Generator):
         _for_generator(cx, node, iterable)
     else:
-        _for_unrolled(cx, node, cx.items(iterable))
+        _for_unrolled(cx, node, items, taken)
 
 
 HANDLERS: dict[type, Callable[[Context, Any], Any]] = {

@@ -13,7 +13,8 @@ from ..._base import records
 from ..._base.locations import Location
 from .. import ir
 from .conversions import Converter
-from .values import ArrayRef, Generator, Method, Range, Scalar, children, is_constant, rebuild
+from .sharing import containers
+from .values import ArrayRef, Complex, Generator, Method, Range, Scalar, Tensor, children, is_constant, rebuild
 
 
 class Outline:
@@ -32,7 +33,8 @@ class Outline:
         if isinstance(part, ir.Op):
             return self.parts.setdefault(part, len(self.parts)), part.dtype, self._cx.host_knows(part)
         if isinstance(part, ir.Memory) and part.space in ("shared", "private"):
-            return self.parts.setdefault(part, len(self.parts)), part.dtype, part.space, *map(self._part, part.shape)
+            facts = part.dtype, part.element, part.space, *map(self._part, part.shape)
+            return self.parts.setdefault(part, len(self.parts)), facts
         return (part.dtype, part.value.tobytes()) if isinstance(part, ir.Constant) else part
 
     def _of(self, value: Any) -> Hashable:
@@ -42,11 +44,17 @@ class Outline:
             isinstance(value, np.generic) and type(value).__module__ == "numpy"
         ):
             return records.constant_key(value)
-        if (parts := children(value)) is None or (not isinstance(value, tuple | Range | Method) and is_constant(value)):
+        if (parts := children(value)) is None or (
+            not isinstance(value, tuple | Range | Method | Complex | Tensor) and is_constant(value)
+        ):
             # Two such objects that are equal may still differ in an attribute.
             return id(value)
         if isinstance(value, ArrayRef | Method):
-            own = self._part(value.memory) if isinstance(value, ArrayRef) else id(value.function)
+            own: Hashable = (
+                (self._part(value.memory), value.slices) if isinstance(value, ArrayRef) else id(value.function)
+            )
+        elif isinstance(value, Tensor):
+            own = value.shape, value.may_be_vector
         else:
             own = (
                 (value.unroll_by, value.backwards)
@@ -59,9 +67,10 @@ class Outline:
 def _substituted(value: Any, cloner: ir.Cloner) -> Any:
     if type(value) is Scalar:
         return dataclasses.replace(value, value=cloner.of(value.value), exact=cloner.of(value.exact))
-    if is_constant(value) or isinstance(value, Generator):
+    # Each call's vectors are its own, even if they are constant.
+    if (is_constant(value) and not [*containers(value)]) or isinstance(value, Generator):
         return value
-    value = ArrayRef(cloner.of(value.memory), value.indices) if isinstance(value, ArrayRef) else value
+    value = dataclasses.replace(value, memory=cloner.of(value.memory)) if isinstance(value, ArrayRef) else value
     return rebuild(value, [_substituted(child, cloner) for child in children(value) or ()])
 
 
@@ -74,6 +83,8 @@ class Template:
         cloner = ir.Cloner(ir.Builder(), {memory: dataclasses.replace(memory) for memory in memories})
         self._outline, self._caller, self._memories = outline, caller, [*map(cloner.of, memories)]
         self._body, self._result = cloner.cloned(body), _substituted(result, cloner)
+        has_barrier = any(isinstance(op, ir.Op) and op.name.endswith("barrier") for op in ir.walk(body))
+        self._written: list[ir.Memory | None] = [*ir.written(self._body), *[None] * has_barrier]
 
     def inline(self, cx: Converter, outline: Outline) -> Any:
         caller, memories = cx.where, [dataclasses.replace(memory) for memory in self._memories]
@@ -86,4 +97,6 @@ class Template:
         copies = zip([*self._outline.parts, *self._memories], [*outline.parts, *memories], strict=True)
         (cloner := ir.Cloner(cx, dict(copies), moved)).append(self._body)
         cx.where = caller
+        for memory in self._written:
+            cx.note_write(cloner.of(memory))
         return _substituted(self._result, cloner)

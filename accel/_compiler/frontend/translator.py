@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,28 @@ from ..._base.dtypes import DType, is_dtype
 from ..._base.locations import Location
 from ..._language.helpers import Function
 from ..._language.source import ANY, Annotation, Source, field_annotations
+from ..._language.vectors import Matrix, Vector
 from .. import ir
-from . import advice, expressions, intrinsics, memory, overloads, standard, statements
+from . import (
+    advice,
+    casts,
+    expressions,
+    forms,
+    indexing,
+    intrinsics,
+    library,
+    memory,
+    overloads,
+    standard,
+    statements,
+    tensors,
+    views,
+)
 from .captures import Captures
-from .context import Context
+from .context import Context, Taken
 from .conversions import MOST_OPERATIONS, checked_dtype
 from .flow import Frame, Knowledge
+from .sharing import Sharing, Viewed
 from .templates import Outline, Template
 from .values import (
     ArrayRef,
@@ -29,39 +46,59 @@ from .values import (
     Method,
     Range,
     Refusal,
-    Type,
+    Scalar,
+    Tensor,
     describe,
+    is_array,
+    is_complex,
     is_constant,
     is_number,
     is_record,
+    parts,
 )
 
 _CALLS: dict[Any, Callable[..., Any]] = {
     **standard.HANDLERS,
     **intrinsics.HANDLERS,
     standard.replace: standard.replace,
+    Matrix: library.shapes.matrix,
 }
 _MOST_NESTED_CALLS = 24
 _signature = functools.cache(inspect.signature)
 
 
 @functools.cache
-def _handler_signature(function: Any) -> inspect.Signature:
+def _handler_signature(handler: Callable[..., Any]) -> inspect.Signature:
     """What a kernel may pass to a built-in: not the translator, nor what the table of handlers has filled in."""
-    handler = inspect.unwrap(_CALLS[function])
+    handler = inspect.unwrap(handler)
     signature, filled = inspect.signature(handler), getattr(handler, "keywords", ())
     return signature.replace(parameters=[p for p in list(signature.parameters.values())[1:] if p.name not in filled])
+
+
+def _handler(function: Any) -> Callable[..., Any] | None:
+    """For a built-in, or a function of xp or NumPy."""
+    if isinstance(function, library.Method):
+        return library.METHODS[function]
+    if not (callable(function) and isinstance(function, Hashable)):
+        return None
+    return _CALLS.get(function) or library.FUNCTIONS.get(library.name_of(function))
 
 
 class Translator(Context):
     def __init__(self, kernel: ir.Kernel, has_float64: bool, float_dtype: DType | None, where: Location) -> None:
         super().__init__(kernel, has_float64, float_dtype, where)
         self.captures = Captures()
+        self.sharing, self.writes = Sharing(lambda value: id(value) in self.captures.vectors), []
+        self._taken: Taken | None = None
         self._templates: dict[Hashable, Template] = {}
         self._active: list[Hashable] = []
 
     def evaluate(self, node: ast.expr) -> Any:
-        return self._visit(node, expressions.HANDLERS)
+        value = self._visit(node, expressions.HANDLERS)
+        if type(value) is not Scalar:
+            value = forms.loaded(self, value) if type(value) is Matrix else casts.literal(value)
+            self.sharing.pending.append(value)
+        return value
 
     def condition(self, node: ast.expr) -> Any:
         return expressions.condition(self, node)
@@ -77,8 +114,10 @@ class Translator(Context):
         outer, self.where = self.where, self.frame.at(node.lineno)
         if type(node) not in handlers:
             raise Refusal(advice.for_syntax(node))
+        mark = len(pending := self.sharing.pending)
         result = handlers[type(node)](self, node)
         self.where = outer
+        del pending[mark:]
         return result
 
     def unpack(self, target: ast.expr, value: Any, bind: Callable[[str, Any], None]) -> None:
@@ -87,19 +126,49 @@ class Translator(Context):
     def truth(self, value: Any) -> Any:
         return super().truth(overloads.truth(self, value))
 
+    def note_write(self, memory: ir.Memory | None, view: ArrayRef | None = None, value: Any = None) -> None:
+        self.writes.append(memory)
+        if self.sharing.has_views:
+            self.sharing.write(self.frame.scopes, memory, view, value, self.where.line)
+
+    @contextlib.contextmanager
+    def taking(self) -> Iterator[Taken]:
+        outer, self._taken = self._taken, {}
+        try:
+            yield self._taken
+        finally:
+            self._taken = outer
+
+    def lazy_items(self, value: Any) -> tuple[Any, ...]:
+        items = self._items(value)
+        if self._taken is not None and isinstance(value, ArrayRef | Tensor | Vector):
+            self._taken |= {id(item): (item, value, position) for position, item in enumerate(items)}
+        return items
+
     def items(self, value: Any) -> tuple[Any, ...]:
+        items = self._items(value)
+        if self._taken:
+            for part in parts(items):
+                self._taken.pop(id(part), None)
+        return items
+
+    def _items(self, value: Any) -> tuple[Any, ...]:
         if overloads.defines(value, "__iter__"):
-            return self.items(overloads.invoke(self, value, "__iter__"))
+            return self._items(overloads.invoke(self, value, "__iter__"))
         if isinstance(value, tuple):
             return records.items(value)
         if isinstance(value, frozenset) and all(map(is_number, value)):
             return tuple(sorted(value))
-        length = memory.shape_of(value)[0] if isinstance(value, ArrayRef) and value.ndim else None
-        if isinstance(value, np.ndarray) and value.ndim:
-            length = len(value)
+        value = forms.loaded(self, value) if type(value) is Matrix else value
+        length = tensors.shape_of(value)[0] if is_array(value) and tensors.shape_of(value) else None
+        if isinstance(value, np.ndarray):
             self.captures.table(value)
+        if isinstance(length, Scalar) and value.indices:
+            length = views.shape_of(views.as_block(self, value))[0]
+        if isinstance(length, int) and isinstance(value, ArrayRef) and value.ndim == 1 and length:
+            return tuple(memory.read(self, [views.select(self, value, position) for position in range(length)]))
         if isinstance(length, int):
-            return tuple(memory.subscript(self, value, position) for position in range(length))
+            return tuple(indexing.subscript(self, value, position) for position in range(length))
         if isinstance(value, Range) and is_constant(value):
             span = range(value.start, value.stop, value.step)
             if span[MOST_OPERATIONS:]:
@@ -118,10 +187,12 @@ class Translator(Context):
     def annotated(self, value: Any, annotation: Annotation, what: str) -> Any:
         """Hold a value to its annotation. A dtype casts as a store does."""
         if annotation.kind == "dtype":
-            return memory.for_storing(self, value, annotation.detail, what)
+            return casts.for_storing(self, value, annotation.detail, what)
+        if annotation.kind == "complex" and not (value is None or is_number(value) or is_complex(value)):
+            raise Refusal(f"{what} is a number, but it is given {describe(value)}. Pass one element.")
         if annotation.kind == "const" and not is_constant(value):
             raise Refusal(f"{what} is an accel.Const, but it is given {describe(value)}. Pass a constant.")
-        if value is not None and annotation.kind == "array" and not isinstance(value, ArrayRef | np.ndarray):
+        if value is not None and annotation.kind == "array" and not is_array(value):
             raise Refusal(f"{what} is an accel.Array, but it is given {describe(value)}. Pass an array, or a row a[i].")
         if value is not None and annotation.kind in ("int", "float", "bool") and not is_number(value):
             raise Refusal(f"{what} is a number, but it is given {describe(value)}. Pass one element.")
@@ -137,7 +208,7 @@ class Translator(Context):
             or (is_record(function) and overloads.defines(function, "__call__"))
             or is_dtype(function)
             or records.is_record_class(function)
-            or (callable(function) and isinstance(function, Hashable) and function in _CALLS)
+            or _handler(function)
         ):
             raise Refusal(advice.for_call(function))
 
@@ -157,17 +228,17 @@ class Translator(Context):
         if is_dtype(function):
             if len(args) != 1 or keywords:
                 raise Refusal("A cast takes one value.")
-            type_ = Type(checked_dtype(function))
-            return standard.elementwise(lambda value: self.cast(value, type_), overloads.iterated(self, args[0]))
-        if function not in _CALLS:
+            dtype, operand = checked_dtype(function), overloads.iterated(self, args[0])
+            return tensors.elementwise(self, lambda value: casts.cast(self, value, dtype), operand)
+        if not (handler := _handler(function)):
             return self.construct(function, *args, **keywords)
-        _arguments(function.__name__, _handler_signature(function), args, keywords)
+        _arguments(getattr(function, "__name__", function), _handler_signature(handler), args, keywords)
         if not all(map(is_number, (*args, *keywords.values()))):
             if (result := overloads.built_in(self, function, args, keywords)) is not NotImplemented:
                 return result
             args = tuple(overloads.for_built_in(self, function, arg) for arg in args)
             keywords = {name: overloads.for_built_in(self, function, arg) for name, arg in keywords.items()}
-        return _CALLS[function](self, *args, **keywords)
+        return handler(self, *args, **keywords)
 
     def construct(self, cls: type, /, *args: Any, **keywords: Any) -> Any:
         names = records.field_names(cls)
@@ -239,13 +310,14 @@ class Translator(Context):
         def hand_over(value: Any) -> bool:
             own, where = self.frame, self.where
             self.frame, self.where, self._active = outer, caller, active
+            waiting, outer.waiting = outer.waiting, tuple(each for each in own.scopes if each[0] is not outer)
             goes_on = consume(value)
-            self.frame, self.where, self._active = own, where, inner
+            self.frame, self.where, self._active, outer.waiting = own, where, inner, waiting
             return goes_on
 
         known.changed, self._active = False, inner
         frame = self.frame = Frame(self, generator.source, known, is_kernel=False)
-        frame.consume = hand_over
+        frame.consume, frame.waiting = hand_over, (*outer.waiting, (outer, True))
         try:
             with self.into([]) as body:
                 for given in filter(lambda each: isinstance(each, Generator), generator.arguments.values()):
@@ -269,8 +341,12 @@ class Translator(Context):
 
     def _inline(self, source: Source, arguments: dict[str, Any]) -> Any:
         outline = Outline(self, tuple(arguments.values()))
-        if template := self._templates.get(key := (id(source), outline.key)):
+        sharing, key = self.sharing, (id(source), outline.key)
+        given = sharing.all_owners(tuple(arguments.values()))
+        # What may still be a view is spoilt by a write, at a point that a template does not know.
+        if (template := self._templates.get(key)) and not any(isinstance(owner, Viewed) for owner in given):
             return template.inline(self, outline)
+        changes = len(sharing.changed)
         outer, caller, active = getattr(self, "frame", None), self.where, self._active
         statements, memories, calls = len(self.body), len(self.kernel.memories), self.captures.calls
         body = self.translate(source, arguments, self._entering(source, arguments))
@@ -278,7 +354,7 @@ class Translator(Context):
             raise Refusal(f"'{source.node.name}' never returns.")
         result = self.frame.returns.close_block(body)
         self.frame, self.where, self._active = outer or self.frame, caller, active
-        if self.captures.calls == calls:
+        if self.captures.calls == calls and sharing.is_apart(result, given, changes):
             own = [memory for memory in self.kernel.memories[memories:] if memory not in self.made.values()]
             self._templates[key] = Template(outline, caller, self.body[statements:], own, result)
         return result
@@ -289,10 +365,13 @@ class Translator(Context):
         `active` has a key for each helper under way, this one too. So it is empty for the kernel.
         """
         known, outer_body, caller = Knowledge(), self.body, self.where
+        waiting, pending = self.frame.scopes if hasattr(self, "frame") else (), len(self.sharing.pending)
         while True:
             known.changed = False
             self.body, self.where, self._active = [], caller, active
             self.frame, body = Frame(self, source, known, is_kernel=not active), self.body
+            self.frame.waiting = waiting
+            del self.sharing.pending[pending:]
             try:
                 self._run(arguments)
             except Refusal:

@@ -1,7 +1,8 @@
 """What an expression can be while a kernel is translated, and how the types of numbers combine.
 
 A constant is the Python object itself: a Python number is weak and a NumPy scalar is not. A run-time number is a
-`Scalar`, an array is an `ArrayRef`, and a tuple or record is a real instance whose items are any of these.
+`Scalar`, and a complex one a `Complex` of two. An array in memory is an `ArrayRef`, and a small one that a thread has
+computed is a `Tensor`. A tuple or record is a real instance whose items are any of these.
 """
 
 from __future__ import annotations
@@ -69,15 +70,46 @@ class Scalar:
 
 
 @dataclass(frozen=True, slots=True)
+class Complex:
+    """Its parts are floats of one type."""
+
+    real: Any
+    imag: Any
+
+
+class Slice(NamedTuple):
+    """An axis of a view. It has `length` elements, `step` apart along an axis of the memory."""
+
+    axis: int
+    length: int
+    step: int
+
+
+@dataclass(frozen=True, slots=True)
 class ArrayRef:
-    """A memory, or the part of it under some leading indices."""
+    """A memory, or the part of it under some leading indices. With `slices`, the indices are its first element's."""
 
     memory: ir.Memory
     indices: tuple[Any, ...] = ()
+    slices: tuple[Slice, ...] | None = None
 
     @property
     def ndim(self) -> int:
-        return len(self.memory.shape) - len(self.indices)
+        return self.memory.rank - len(self.indices) if self.slices is None else len(self.slices)
+
+    @property
+    def dtype(self) -> DType:
+        return self.memory.dtype if self.memory.element is None else self.memory.element
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tensor:
+    """A small array of numbers of one type, in row order. A change to it makes a new one: see `sharing`."""
+
+    shape: tuple[int, ...]
+    items: tuple[Any, ...]
+    # Whether it is a vector on some path. A vector has another `==`.
+    may_be_vector: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,17 +144,28 @@ class Unusable:
     reason: str
 
 
+OWN_VALUES = Scalar | Complex | ArrayRef | Tensor | Range | Method | Unusable
+
+
 def is_constant_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.number | np.bool_)
+    return isinstance(value, int | float | np.integer | np.floating | np.bool_)
 
 
 def is_number(value: Any) -> bool:
     return type(value) is Scalar or is_constant_number(value)
 
 
+def is_complex(value: Any) -> bool:
+    return isinstance(value, Complex | complex | np.complexfloating)
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, ArrayRef | Tensor | np.ndarray)
+
+
 def is_record(value: Any) -> bool:
     """Whether this is one of the user's records. The front end's own values are frozen dataclasses too."""
-    return not isinstance(value, Scalar | ArrayRef | Range | Method | Unusable) and records.is_record(value)
+    return not isinstance(value, OWN_VALUES) and records.is_record(value)
 
 
 def children(value: Any) -> Sequence[Any] | None:
@@ -130,6 +173,10 @@ def children(value: Any) -> Sequence[Any] | None:
         return None
     if isinstance(value, ArrayRef):
         return value.indices
+    if isinstance(value, Complex):
+        return value.real, value.imag
+    if isinstance(value, Tensor):
+        return value.items
     if isinstance(value, Range):
         return value.start, value.stop, value.step
     if isinstance(value, Method):
@@ -139,10 +186,19 @@ def children(value: Any) -> Sequence[Any] | None:
 
 def rebuild(like: Any, items: Sequence[Any]) -> Any:
     if isinstance(like, ArrayRef):
-        return ArrayRef(like.memory, tuple(items))
+        return ArrayRef(like.memory, tuple(items), like.slices)
+    if isinstance(like, Tensor):
+        return Tensor(like.shape, tuple(items), like.may_be_vector)
     if isinstance(like, Range):
         return Range(items[0], items[1], items[2], like.unroll_by, like.backwards)
     return Method(like.function, items[0]) if isinstance(like, Method) else records.build(type(like), items)
+
+
+def parts(value: Any) -> Iterator[Any]:
+    """A value, and all that is inside it."""
+    yield value
+    for child in children(value) or ():
+        yield from parts(child)
 
 
 Path = tuple[int, ...]
@@ -186,7 +242,8 @@ def same_structure(a: Any, b: Any) -> bool:
     return (
         type(a) is type(b)
         and len(first) == len(second)
-        and (not isinstance(a, ArrayRef) or a.memory is b.memory)
+        and (not isinstance(a, ArrayRef) or (a.memory is b.memory and a.slices == b.slices))
+        and (not isinstance(a, Tensor) or (a.shape, a.may_be_vector) == (b.shape, b.may_be_vector))
         and (not isinstance(a, Range) or a.backwards == b.backwards)
         and (not isinstance(a, Method) or a.function is b.function)
         and all(map(same_structure, first, second))
@@ -194,9 +251,9 @@ def same_structure(a: Any, b: Any) -> bool:
 
 
 def category(value: Any) -> str:
-    if is_number(value):
+    if is_number(value) or is_complex(value):
         return "a number"
-    if isinstance(value, ArrayRef):
+    if isinstance(value, ArrayRef | Tensor):
         return "an array"
     if isinstance(value, Range):
         return "a range"
@@ -216,6 +273,10 @@ def describe(value: Any) -> str:
         return f"a run-time {value.type}"
     if isinstance(value, ArrayRef):
         return f"the {value.ndim}-d array '{value.memory.name}'"
+    if isinstance(value, Tensor):
+        return f"an array of the shape {value.shape}"
+    if is_complex(value):
+        return "a complex number"
     if isinstance(value, tuple):
         return f"a {type(value).__name__} of {tuple.__len__(value)}"
     if isinstance(value, np.ndarray):
@@ -227,8 +288,12 @@ def describe(value: Any) -> str:
 
 
 def how_to_get_a_number(value: Any) -> str:
-    if isinstance(value, ArrayRef | np.ndarray):
-        return "Give one index for each axis." if value.ndim else "Read its element with [()]."
+    if isinstance(value, ArrayRef | np.ndarray) and not value.ndim:
+        return "Read its element with [()]."
+    if is_array(value):
+        return "Give one index for each axis, or use the functions of xp, which take whole rows."
+    if is_complex(value):
+        return "Take its .real, its .imag or its abs(...), or use cmath or xp."
     if is_record(value):
         return "Use its items one at a time."
     if isinstance(value, str):

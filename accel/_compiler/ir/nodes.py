@@ -102,6 +102,18 @@ class Memory:
     # For drivers that need it: whether C declares it volatile, and whether only its loads are.
     is_volatile: bool = False
     has_volatile_loads: bool = False
+    # What the user sees it hold, if that is not `dtype`: half floats, kept as their bits; or complex numbers, whose two
+    # parts lie along one more axis.
+    element: DType | None = None
+
+    @property
+    def is_complex(self) -> bool:
+        return self.element is not None and self.element.kind == "c"
+
+    @property
+    def rank(self) -> int:
+        """The number of axes that the user sees."""
+        return len(self.shape) - self.is_complex
 
     @property
     def size(self) -> int:
@@ -209,8 +221,10 @@ class Kernel:
     sees_groups: bool = False
     # If not 0, each launch shapes the groups to fit its grid, with rows of up to so many threads.
     widest_group: int = 0
-    # For arguments whose rows are unpacked or assigned whole, the number of values.
-    row_lengths: dict[Memory, int] = field(default_factory=dict)
+    # How many of the launch's threads each of the device's stands for.
+    coarsening: int = 1
+    # The extents of arguments that are compiled in, by leaf and axis.
+    extents: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def ops(self) -> Iterator[Op]:
         return (node for node in walk(self.body) if isinstance(node, Op))

@@ -9,8 +9,8 @@ from functools import partial
 from types import NoneType, UnionType
 from typing import Any, NamedTuple
 
-from ..._base.dtypes import BOOL, INT32, UINT32
-from ..._language import gates, portable
+from ..._base.dtypes import BOOL, FLOAT32, INT32, UINT16, UINT32
+from ..._language import gates, halves, portable
 from ..._language.helpers import Function
 from ..problems import Problem
 from .arithmetic import FLOAT_FUNCTIONS, Arithmetic
@@ -57,7 +57,7 @@ def _typed(test: Callable[..., object]) -> Callable[[Op], bool]:
 def _is_sound_access(op: Op) -> bool:
     memory, width, operation = op.attribute
     indices, values = split_access(op)
-    expected = {"load": 0, "store": width, "atomic": {"load": 0, "compare_exchange": 2}.get(operation, 1)}[op.name]
+    expected = {"load": 0, "store": width, "atomic": {"load": 0, "compare_exchange": 2}.get(operation, width)}[op.name]
     expected = len(values) if operation == "claim" else expected
     # An atomic may treat a float as its bits.
     same = op.dtype.itemsize == memory.dtype.itemsize if op.name == "atomic" else op.dtype == memory.dtype
@@ -192,6 +192,15 @@ OPERATIONS: dict[str, Operation] = {
         _typed(lambda r, a: r.itemsize == a.itemsize and {r.kind, a.kind} == {"f", "u"}),
         lambda m, op, a: m.bitcast(a, op.dtype),
     ),
+    # Between a float32 and the bits of a half float.
+    **{
+        f"{way}_{half}": Operation(signature, portable=getattr(halves, f"{way}_{half}"))
+        for way, signature in (
+            ("from", _typed(lambda r, a: (r, a) == (FLOAT32, UINT16))),
+            ("to", _typed(lambda r, a: (r, a) == (UINT16, FLOAT32))),
+        )
+        for half in ("float16", "bfloat16")
+    },
     "popcount": Operation(_alike(1, "u"), lambda m, op, a: m.xp.bitwise_count(a).astype(op.dtype), _bit_count),
     "leading_zeros": Operation(_alike(1, "u"), None, _bit_count, portable.leading_zeros),
     "trailing_zeros": Operation(_alike(1, "u"), None, _bit_count, portable.trailing_zeros),
@@ -245,7 +254,7 @@ HOST_OPERATIONS = frozenset(
 
 
 def result_count(op: Op) -> int:
-    return int(op.attribute.width) if op.name == "load" else OPERATIONS[op.name].results
+    return int(op.attribute.width) if op.name in ("load", "atomic") else OPERATIONS[op.name].results
 
 
 def has_collectives(body: Body) -> bool:

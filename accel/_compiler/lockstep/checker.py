@@ -102,7 +102,7 @@ class Checker(FaultFinder):
         positions, lanes = active(self.position(op, indices, mask)), active(self._lanes)
 
         def fault(which: int, problem: str) -> KernelFault:
-            index = tuple(int(self.spread(part)[lanes[which]]) for part in indices)
+            index = tuple(int(self.spread(part)[lanes[which]]) for part in indices[: memory.rank])
             return self.fault(
                 op, int(lanes[which]), problem.replace("{}", problems.element(memory.name, index), 1), index
             )

@@ -6,6 +6,7 @@ The result is a new kernel, which the later passes rewrite in place. So the fron
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any, TypeVar
 
 from ..._base.dtypes import DType
@@ -32,9 +33,9 @@ def _number(value: ir.Value, weak: bool = False) -> Any:
 
 
 class _Lowering(ir.Cloner):
-    def __init__(self, cx: Translator, target: Target) -> None:
+    def __init__(self, cx: Translator, target: Target, body: ir.Body) -> None:
         super().__init__(cx)
-        self._cx, self._target = cx, target
+        self._cx, self._target, self._body = cx, target, body
         # Of the operations with several results that have been replaced.
         self._results: dict[ir.Value, list[ir.Value]] = {}
 
@@ -52,6 +53,8 @@ class _Lowering(ir.Cloner):
             self._splice(
                 op, definition, *(_number(self.of(arg), op.weak) for arg in op.args), *filter(None, [op.attribute])
             )
+        elif access and access.width > 1:
+            (super().operation if self._stays_wide(op) else self._split)(op)
         elif (
             access
             and access.operation not in ("", "load", "store")
@@ -62,11 +65,22 @@ class _Lowering(ir.Cloner):
             indices = tuple(_number(self.of(index), weak=True) for index in op.args[:-1])
             element = ArrayRef(self.of(access.memory), indices)
             self._splice(op, portable.atomic, element, access.operation, _number(self.of(op.args[-1])))
-        # Checked mode goes element by element, and so do lanes, whose vectors lie across the threads.
-        elif access and access.width > 1 and (self._cx.kernel.checks or self._target.lanes):
-            self._split(op)
         else:
             super().operation(op)
+
+    @functools.cached_property
+    def _used(self) -> set[object]:
+        """The operations with several results of which one is needed."""
+        live = ir.dependencies(self._body, lambda op: op.pinned, lambda op: op.args)
+        return {op.args[0] for op in live if isinstance(op, ir.Op) and op.name == "item"}
+
+    def _stays_wide(self, op: ir.Op) -> bool:
+        """Checked mode goes element by element, and so do the loads and stores of lanes, which lie across threads."""
+        (memory, width, operation), target = op.attribute, self._target
+        if self._cx.kernel.checks or not operation:
+            return not (self._cx.kernel.checks or target.lanes)
+        is_offered = bool(target.dialect) and has(target, f"atomic_{operation}_{width}", op.dtype)
+        return is_offered and memory.space == "global" and op not in self._used
 
     def _splice(self, op: ir.Op, definition: object, *args: Any) -> None:
         cx = self._cx
@@ -83,28 +97,27 @@ class _Lowering(ir.Cloner):
     def _split(self, op: ir.Op) -> None:
         cx, whole = self._cx, self.copy_of(op)
         (*leading, last), values = ir.split_access(whole)
-        self._results[op] = []
-        for k in range(op.attribute.width):
-            index, access = arithmetic.binary(cx, "add", _number(last, weak=True), k), ir.Access(whole.attribute.memory)
-            part = cx.emit(
-                op.name, op.dtype, *leading, cx.operand(index), *values[k : k + 1], attribute=access, pinned=True
-            )
-            self._results[op].append(part)
+        access, parts = whole.attribute._replace(width=1), []
+        with cx.into([]) as body:
+            for k in range(op.attribute.width):
+                index = cx.operand(arithmetic.binary(cx, "add", _number(last, weak=True), k))
+                operands = *leading, index, *values[k : k + 1]
+                parts.append(cx.emit(op.name, op.dtype, *operands, attribute=access, pinned=True))
+        # The target may lack the narrow atomic too.
+        self.append(body)
+        self._results[op] = [*map(self.of, parts)]
 
 
 def lower(kernel: ir.Kernel, variant: Variant, target: Target) -> ir.Kernel:
     new = dataclasses.replace(kernel, body=[], label=ir.Label("return"), memories=[])
     cx = Translator(new, variant.has_float64, variant.options.float, kernel.head)
-    (lowering := _Lowering(cx, target)).copies[kernel.label] = new.label
+    (lowering := _Lowering(cx, target, kernel.body)).copies[kernel.label] = new.label
     for old in kernel.memories:
         shape, strides = (each and tuple(map(lowering.of, each)) for each in (old.shape, old.strides))
         new.memories.append(
             dataclasses.replace(old, shape=shape or (), strides=strides, offset=lowering.of(old.offset))
         )
         lowering.copies[old] = new.memories[-1]
-    new.row_lengths = {
-        lowering.of(memory): length for memory, length in kernel.row_lengths.items() if memory in kernel.memories
-    }
     try:
         lowering.append(kernel.body)
     except Refusal as refusal:

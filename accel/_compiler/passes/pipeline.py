@@ -9,6 +9,7 @@ from .. import ir
 from ..reports import Printout, Report
 from ..variants import Target, Variant
 from . import cleanup, workarounds
+from .coarsening import coarsen
 from .forgiveness import forgive_overflow
 from .hoisting import hoist
 from .lanes import natural_group
@@ -76,10 +77,12 @@ def specialise(translated: ir.Kernel, variant: Variant, target: Target, witnesse
         kernel.group = (1,) * len(kernel.group)
     elif fitted and len(kernel.group) > 1:
         kernel.widest_group = _widest_group(kernel)
+    elif fitted and not kernel.cooperation:
+        coarsen(kernel)
     workarounds.work_round(kernel, target.dialect, workarounds.BEFORE_REPORTS)
     report, printout = add_report(kernel, target), add_printout(kernel)
     # The loops over lanes end where the grid does, so they need no guard.
-    if not (target.lanes or kernel.cooperation):
+    if not (target.lanes or kernel.cooperation or kernel.coarsening > 1):
         kernel.body[:0] = _guard(kernel)
     if not target.finds_faults:
         hoist(kernel, everything=not variant.has_float64)

@@ -17,32 +17,33 @@ from ..._arrays import views
 from ..._arrays.allocation import allocate
 from ..._arrays.array import Array
 from ..._arrays.overlap import overlap
-from ..._base.dtypes import DType, part_dtype, unsigned
+from ..._base.dtypes import DType, is_half, part_dtype, unsigned
 from ..._base.layout import Shape
 from ..._copying import dense, duplicate, is_same_view, is_small, simplified, unravel
+from ..._language import elementwise
+from ..._language.halves import next_half
 from ..._language.helpers import function
 from ..._language.intrinsics import Const, bitcast, global_id, load, store
 from ..._launch.kernel import Kernel, kernel
 from ..._runtime.queues import Queue
 from .._shortcuts import placeholder
-from . import complex_algebra, real
 
 # Where an operand comes from: its array, that array over and over, the launch's own arguments, or the result's array.
 _ARRAY, _REPEATED, _NUMBER, _RESULT = range(4)
 
 
 class Operand(NamedTuple):
-    # An element is `parts` numbers of this dtype, and a number arrives as their bits, from the word `first` on.
     dtype: Any
+    # A number arrives as the bits of its parts, from the word `first` on.
+    part: Any
     bits: Any
-    parts: int
     first: int
 
 
 class Form(NamedTuple):
+    # A function, and the constants that it takes before the operands.
     call: tuple[Any, ...]
     operands: tuple[Operand, ...]
-    result_parts: int
     # Whether the first operand has the result's dtype, and so may be it.
     updates: bool
 
@@ -54,20 +55,16 @@ def separate(shared: Kernel) -> Kernel:
 
 @function
 def _number(operand: Any, words: Any) -> Any:
-    own = words[operand.first : operand.first + operand.parts]
-    return [word != 0 if operand.dtype.kind == "b" else bitcast(operand.bits.type(word), operand.dtype) for word in own]
-
-
-@function
-def evaluate(call: Any, parts: Any, values: Any) -> Any:
-    """The result as a tuple of its parts."""
-    result = call[0](*call[1:], *values)
-    return result if parts == 2 else (result,)
+    if operand.dtype.kind == "b":
+        return words[operand.first] != 0
+    parts = words[operand.first : operand.first + operand.dtype.itemsize // operand.part.itemsize]
+    values = [bitcast(operand.bits.type(word), operand.part) for word in parts]
+    return complex(*values) if operand.dtype.kind == "c" else values[0]
 
 
 @function
 def _loaded(operand: Any, array: Any, first: Any, count: Any) -> Any:
-    return [operand.dtype.type(value) for value in load(array, first * operand.parts, count * operand.parts)]
+    return [operand.dtype.type(value) for value in load(array, first, count)]
 
 
 @function
@@ -78,8 +75,8 @@ def _fetch(operand: Any, updates: Any, mode: Any, array: Any, words: Any, out: A
         return _loaded(operand, out, first, count)
     if mode == _REPEATED:
         # Only an array of one element repeats in a large result.
-        return _loaded(operand, array, 0 if count > 1 else first % (len(array) // operand.parts), 1) * count
-    return _number(operand, words) * count
+        return _loaded(operand, array, 0 if count > 1 else first % len(array), 1) * count
+    return (_number(operand, words),) * count
 
 
 @function
@@ -88,16 +85,7 @@ def _map_run(form: Any, out: Any, arrays: Any, words: Any, modes: Any, first: An
         _fetch(operand, form.updates and k == 0, modes >> 2 * k & 3, arrays[k], words, out, first, count)
         for k, operand in enumerate(form.operands)
     ]
-    elements = [
-        [
-            values[i * each.parts + p]
-            for values, each in zip(fetched, form.operands, strict=True)
-            for p in range(each.parts)
-        ]
-        for i in range(count)
-    ]
-    results = [part for values in elements for part in evaluate(form.call, form.result_parts, values)]
-    store(out, first * form.result_parts, results)
+    store(out, first, [form.call[0](*form.call[1:], *values) for values in zip(*fetched, strict=True)])
 
 
 @kernel
@@ -113,27 +101,21 @@ def map_dense(
             _map_run(form, out, arrays, words, modes, i, 1)
 
 
-@function
-def _element(operand: Any, array: Any, index: Any) -> Any:
-    return (operand.dtype.type(array[index]),) if operand.parts == 1 else (array[(*index, 0)], array[(*index, 1)])
-
-
 @kernel
 def map_strided(
     form: Const[Form], in_place: Const[bool], out: Array, arrays: Any, words: tuple[np.uint64, ...]
 ) -> None:
     """An operand that is a number, or the result itself, has None for its array."""
-    index = unravel(global_id(0), out.shape[: out.ndim + 1 - form.result_parts])
-    fetched = [
-        _element(each, out, index)
+    index = unravel(global_id(0), out.shape)
+    values = [
+        each.dtype.type(out[index])
         if in_place and k == 0
         else _number(each, words)
         if arrays[k] is None
-        else _element(each, arrays[k], index)
+        else each.dtype.type(arrays[k][index])
         for k, each in enumerate(form.operands)
     ]
-    result = evaluate(form.call, form.result_parts, [value for values in fetched for value in values])
-    out[index] = result if form.result_parts == 2 else result[0]
+    out[index] = form.call[0](*form.call[1:], *values)
 
 
 class Mapper:
@@ -142,18 +124,19 @@ class Mapper:
     def __init__(self, backend: Queue, name: str, dtypes: tuple[DType, ...], result: DType) -> None:
         self._backend, self._result = backend, result
         operands: list[Operand] = []
+        self._blanks: list[tuple[int, ...]] = []
         for dtype in dtypes:
             part = part_dtype(dtype)
-            operands.append(
-                Operand(part, unsigned(part), dtype.itemsize // part.itemsize, sum(o.parts for o in operands))
-            )
-        is_complex = dtypes[-1].kind == "c"
-        call = (complex_algebra if is_complex else real).FUNCTIONS[name]
-        self._form = Form(call, tuple(operands), 1 + (result.kind == "c"), dtypes[0] == result)
-        self._unpack = [struct.Struct(operand.bits.char * operand.parts).unpack for operand in operands]
-        self._blanks = [(0,) * operand.parts for operand in operands]
-        self._placeholders = [placeholder(backend, operand.dtype) for operand in operands]
-        self._count = 4 if backend.device.supports("gpu") and not is_complex else 1
+            operands.append(Operand(dtype, part, unsigned(part), sum(map(len, self._blanks))))
+            self._blanks.append((0,) * (dtype.itemsize // part.itemsize))
+        call = (next_half, result) if name == "nextafter" and is_half(result) else (elementwise.apply, name)
+        self._form = Form(call, tuple(operands), dtypes[0] == result)
+        self._unpack = [
+            struct.Struct(operand.bits.char * len(blank)).unpack
+            for operand, blank in zip(operands, self._blanks, strict=True)
+        ]
+        self._placeholders = [placeholder(backend, dtype) for dtype in dtypes]
+        self._count = 4 if backend.device.supports("gpu") and dtypes[-1].kind != "c" else 1
         self._dense, self._strided = separate(map_dense), separate(map_strided)
         self._dense.__name__ = self._strided.__name__ = f"xp.{name}"
 
@@ -201,7 +184,7 @@ class Mapper:
     def _run_strided(self, shape: Shape, operands: Sequence[Any], target: Array | None) -> Array:
         result = allocate(self._backend, shape, self._result) if target is None else target
         read = {k: x for k, x in enumerate(operands) if type(x) is Array and (k or target is None)}
-        out, *sources = map(views.pairs, simplified(result, *(views.broadcast(x, shape) for x in read.values())))
+        out, *sources = simplified(result, *(views.broadcast(x, shape) for x in read.values()))
         arrays = tuple(map(dict(zip(read, sources, strict=True)).get, range(len(operands))))
         words = [self._blanks[k] if type(x) is Array else self._unpack[k](x) for k, x in enumerate(operands)]
         self._strided.over(result.size)(self._form, target is not None, out, arrays, sum(words, ()))

@@ -108,8 +108,8 @@ def _piece(whole: layout.Shape, in_tiles: bool, like: Array) -> layout.Shape:
     count, rows, columns, depth = whole
     depth = min(depth, _limits.most_trips(like.backend))
     unit, cost = (_TILE, 1) if in_tiles else (1, _PLAIN_COST)
-    # Small GPUs have few units for 64-bit arithmetic.
-    cost *= max(depth, 1) * unit * unit * (4 if like.dtype.itemsize == 8 else 1)
+    # Small GPUs have few units for 64-bit arithmetic, and a complex product is four real ones.
+    cost *= max(depth, 1) * unit * unit * (like.dtype.itemsize // 4) ** 2
     most, down, across = max(1, _limits.most_operations(like.backend) // cost), -(-rows // unit), -(-columns // unit)
     while down * across > most:
         down, across = (-(-down // 2), across) if down >= across else (down, -(-across // 2))
@@ -126,7 +126,7 @@ def _multiply_stacks(a: Array, b: Array) -> Array:
     ):
         return reducing.reduce("sum", a[:, :, None] * b.mT[:, None], axes=(3,), dtype=a.dtype)
     device, size = a.backend.device, a.dtype.itemsize
-    fits = device.max_group_size >= _THREADS and 4 * _DEPTH * _TILE * size <= device.shared_memory
+    fits = device.max_group_size >= _THREADS and 4 * _DEPTH * _TILE * size <= device.shared_memory and size <= 8
     pays = device.supports("gpu") and min(rows, columns) >= 32 and depth >= _DEPTH and not is_small(results)
     whole, in_tiles = (count, rows, columns, depth), fits and pays
     piece = _piece(whole, in_tiles, a)
@@ -143,12 +143,6 @@ def _multiply_stacks(a: Array, b: Array) -> Array:
 def matmul(a: Array, b: Array) -> Array:
     stack = layout.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = (*stack, a.shape[-2], b.shape[-1])
-    if a.dtype.kind == "c":
-        (x, y), (u, v) = ([views.part(each, which) for which in (0, 1)] for each in (a, b))
-        out = allocate(a.backend, shape, a.dtype)
-        views.part(out, 0)[...] = matmul(x, u) - matmul(y, v)
-        views.part(out, 1)[...] = matmul(x, v) + matmul(y, u)
-        return out
     if a.dtype.itemsize < 4:
         return converted(matmul(converted(a, INT32), converted(b, INT32)), a.dtype)
     if math.prod(b.shape[:-2]) == 1:

@@ -14,14 +14,14 @@ import numpy as np
 from ..._arrays import views
 from ..._arrays.allocation import allocate
 from ..._arrays.array import Array
-from ..._base.dtypes import INT64, DType, part_dtype
+from ..._base.dtypes import INT64, DType, computing_dtype
 from ..._copying import converted, dense, is_small, reshaped
+from ..._language import elementwise
 from ..._language.helpers import function
 from ..._language.intrinsics import Const, barrier, global_id, group_id, group_size, local_id, shared, unroll
 from ..._launch.kernel import Kernel, kernel
 from ...primitives._limits import group_threads, works_in_groups
-from . import complex_algebra, real
-from .mapping import evaluate, separate
+from .mapping import separate
 
 # What each thread of a group takes: enough to hide the group's start and end, and few enough for the last groups to
 # leave little idle.
@@ -39,16 +39,16 @@ _ELEMENTWISE = {
 
 
 class Reduction(NamedTuple):
-    call: tuple[Any, ...]
-    # A partial result is a tuple: a number; the two parts of a complex one; or, if it `finds`, a number and its place.
-    parts: int
+    # The elementwise function that joins two partial results, or the comparison by which it `finds` the better.
+    name: str
+    # Whether a partial result has its place beside its number.
     finds: bool
 
 
 @function
-def _better(symbol: Const[str], a: Any, i: Any, b: Any, j: Any) -> Any:
+def _better(comparison: Const[str], a: Any, i: Any, b: Any, j: Any) -> Any:
     tie = a == b or (a != a and b != b)
-    return (a, i) if (i < j if tie else real.plain(symbol, a, b) or a != a) else (b, j)
+    return (a, i) if (i < j if tie else elementwise.apply(comparison, a, b) or a != a) else (b, j)
 
 
 @function
@@ -57,22 +57,21 @@ def _term(how: Any, source: Any, dtype: Any, i: Any, place: Any) -> Any:
     values, places = source
     if how.finds:
         return dtype.type(values[i]), np.int64(place) if places is None else places[i]
-    return [dtype.type(values[how.parts * i + part]) for part in range(how.parts)]
+    return dtype.type(values[i])
 
 
 @function
 def _join(how: Any, a: Any, b: Any) -> Any:
-    joined = evaluate(how.call, len(a), (*a, *b))
-    return [old.dtype.type(new) for old, new in zip(a, joined, strict=True)]
+    return _better(how.name, *a, *b) if how.finds else elementwise.apply(how.name, a, b)
 
 
 @function
 def _keep(how: Any, target: Any, i: Any, total: Any) -> None:
     values, places = target
-    for part in unroll(range(how.parts)):
-        values[how.parts * i + part] = total[part]
     if how.finds:
-        places[i] = total[1]
+        values[i], places[i] = total
+    else:
+        values[i] = total
 
 
 @kernel(unchecked=True)
@@ -96,7 +95,7 @@ def reduce_spans(how: Const[Reduction], source: Any, target: Any, length: int, s
     row, span = divmod(group_id(0), spans)
     start, first = row * length, span * (_ITEMS * threads)
     count = min(_ITEMS * threads, length - first)
-    partial = shared(threads * how.parts, dtype), shared(threads, np.int64) if how.finds else None
+    partial = shared(threads, dtype), shared(threads, np.int64) if how.finds else None
     if thread < count:
         total = _term(how, source, dtype, start + first + thread, first + thread)
         for k in unroll(range(1, (count - 1 - thread) // threads + 1), by=9):
@@ -116,11 +115,7 @@ def reduce_spans(how: Const[Reduction], source: Any, target: Any, length: int, s
 
 @functools.cache
 def _prepared(name: str, source: DType, dtype: DType, later: bool) -> tuple[Reduction, Kernel, Kernel]:
-    if name in _ELEMENTWISE:
-        table = complex_algebra if dtype.kind == "c" else real
-        how = Reduction(table.FUNCTIONS[_ELEMENTWISE[name]], 1 + (dtype.kind == "c"), False)
-    else:
-        how = Reduction((_better, "<" if name == "argmin" else ">"), 1, True)
+    how = Reduction(_ELEMENTWISE.get(name) or ("less" if name == "argmin" else "greater"), name not in _ELEMENTWISE)
     return how, separate(reduce_strands), separate(reduce_spans)
 
 
@@ -147,8 +142,8 @@ def _lined_up(x: Array, axes: tuple[int, ...]) -> tuple[Array, int, int]:
 def reduce(name: str, x: Array, *, axes: tuple[int, ...], dtype: DType) -> Array:
     backend, finds = x._backend, name not in _ELEMENTWISE
     shape = tuple([extent for axis, extent in enumerate(x._shape) if axis not in axes])
-    lines, dtype = math.prod(shape), x._dtype if finds else dtype
-    if x._dtype != dtype and (is_small(x.size) or dtype != part_dtype(dtype)):
+    lines, dtype = math.prod(shape), computing_dtype(x._dtype) if finds else dtype
+    if x._dtype != dtype and is_small(x.size):
         x = converted(x, dtype)
     x, length, columns = _lined_up(x, axes)
     places, threads = None, group_threads(backend)

@@ -67,12 +67,13 @@ class _Checker(ir.Builder):
             tests.append(self._tested[key])
         if is_new:
             shown = [i.args[0] if isinstance(i, ir.Op) and i.attribute == ir.Mode.TO_INDEX else i for i in indices]
-            self._check(self.all(*tests), problems.OutOfRange(memory.name, width), *shown, *memory.shape)
+            problem = problems.OutOfRange(memory.name, 1 if memory.is_complex else width)
+            self._check(self.all(*tests), problem, *shown[: memory.rank], *memory.shape[: memory.rank])
         if Risk.MISALIGNED in unproved:
             # The front end has made the check.
             tests.append(self.test("eq", self.emit("and", indices[-1].dtype, indices[-1], width - 1), 0))
         for value in stored if self._kernel.checks == Checks.NAN and op.dtype.kind == "f" else ():
-            self._check(self.test("eq", value, value), problems.StoredNaN(memory.name), *indices)
+            self._check(self.test("eq", value, value), problems.StoredNaN(memory.name), *indices[: memory.rank])
         if not tests or self._target.finds_faults:
             self.body.append(op)
             return

@@ -178,6 +178,8 @@ class _Narrower(ir.Builder):
             memory.shape = tuple(
                 self.as_dtype(e, kernel.index_dtype) if isinstance(e, ir.Constant) else e for e in memory.shape
             )
+            if memory.is_complex and memory.strides:
+                memory.strides = (*memory.strides[:-1], ir.constant(1, kernel.index_dtype))
             values += [*memory.shape, *(memory.strides or ()), *filter(None, [memory.offset])]
         for value in values:
             if isinstance(value, ir.Input) and value.dtype == INT64:

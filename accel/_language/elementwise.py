@@ -5,9 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._language.helpers import function
-from ..._language.intrinsics import Const
-from ..._language.portable import whole
+from .helpers import function
+from .intrinsics import Const
+from .portable import whole
+
+
+def apply(name: str, *operands: Any) -> Any:
+    """An intrinsic: the elementwise function of this name in the array API, on real or complex numbers."""
 
 
 @function
@@ -85,16 +89,6 @@ def clip(a: Any, low: Any, high: Any) -> Any:
 
 
 @function
-def where(condition: Any, a: Any, b: Any) -> Any:
-    return a if condition else b
-
-
-@function
-def replace(a: Any, condition: Any, b: Any) -> Any:
-    return b if condition else a
-
-
-@function
 def floor_divide(a: Any, b: Any) -> Any:
     return a // b if a.dtype.kind == "f" or b != 0 else 0
 
@@ -135,7 +129,7 @@ _SYMBOLS = {
     **{"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"},
     **{"logical_and": "&", "logical_or": "|", "logical_xor": "^"},
 }
-_IN_MATH = (
+IN_MATH = (
     "acos acosh asin asinh atan atan2 atanh copysign cos cosh exp expm1 hypot isfinite isinf isnan log log1p log2 "
     "log10 nextafter sin sinh sqrt tan tanh"
 )
@@ -148,17 +142,15 @@ _OWN = (
     negative,
     reciprocal,
     remainder,
-    replace,
     sign,
     signbit,
     square,
-    where,
 )
 
 # By name: a function, and the constants that it takes before the operands.
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
     **{name: (plain, symbol) for name, symbol in _SYMBOLS.items()},
-    **{name: (getattr(math, name),) for name in _IN_MATH.split()},
+    **{name: (getattr(math, name),) for name in IN_MATH.split()},
     **{name: (whole, name) for name in ("ceil", "floor", "trunc")},
     **{helper._definition.python.__name__: (helper,) for helper in _OWN},
     "abs": (abs,),

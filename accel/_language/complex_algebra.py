@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._language.helpers import function
-from ..._language.intrinsics import Const
-from ..._language.portable import whole
 from . import complex_analysis as analysis
-from . import real
+from . import elementwise
+from .helpers import function
+from .intrinsics import Const, leading_zeros, unroll
+from .portable import whole
 
 
 @function
 def partwise(symbol: Const[str], x: Any, y: Any, u: Any, v: Any) -> Any:
-    return real.plain(symbol, x, u), real.plain(symbol, y, v)
+    return elementwise.plain(symbol, x, u), elementwise.plain(symbol, y, v)
 
 
 @function
@@ -37,6 +37,13 @@ def divide(x: Any, y: Any, u: Any, v: Any) -> Any:
 
 
 @function
+def divide_by_real(x: Any, y: Any, u: Any, v: Any) -> Any:
+    """`divide` without its branches, for a v of zero. The products with it keep Python's signs of zeros."""
+    zero = math.copysign(v, u)
+    return (x + y * zero) / u, (y - x * zero) / u
+
+
+@function
 def reciprocal(x: Any, y: Any) -> Any:
     return divide(1.0, 0.0, x, y)
 
@@ -55,6 +62,16 @@ def _whole_power(x: Any, y: Any, count: Any) -> Any:
         x, y = square(x, y)
         count >>= 1
     return a, b
+
+
+@function
+def constant_power(exponent: Const[int], x: Any, y: Any) -> Any:
+    a, b = (x, y) if exponent else (1.0, 0.0)
+    for place in unroll(reversed(range(max(31 - leading_zeros(abs(exponent)), 0)))):
+        a, b = square(a, b)
+        if abs(exponent) >> place & 1:
+            a, b = multiply(a, b, x, y)
+    return reciprocal(a, b) if exponent < 0 else (a, b)
 
 
 @function
@@ -120,13 +137,9 @@ def isfinite(x: Any, y: Any) -> Any:
 
 
 @function
-def where(condition: Any, x: Any, y: Any, u: Any, v: Any) -> Any:
-    return (x, y) if condition else (u, v)
-
-
-@function
-def replace(x: Any, y: Any, condition: Any, u: Any, v: Any) -> Any:
-    return where(condition, u, v, x, y)
+def isclose(rel_tol: Any, abs_tol: Any, x: Any, y: Any, u: Any, v: Any) -> Any:
+    allowed = max(rel_tol * max(math.hypot(x, y), math.hypot(u, v)), abs_tol)
+    return equal(x, y, u, v) or (isfinite(x, y) and isfinite(u, v) and math.hypot(x - u, y - v) <= allowed)
 
 
 _OWN = (
@@ -140,14 +153,12 @@ _OWN = (
     negative,
     not_equal,
     reciprocal,
-    replace,
     sign,
     square,
-    where,
 )
 _ANALYTIC = "acos acosh asin asinh atan atanh cos cosh exp expm1 log log1p sin sinh sqrt tan tanh"
 
-# As in `real`.
+# As in `elementwise`.
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
     **{helper._definition.python.__name__: (helper,) for helper in _OWN},
     **{name: (getattr(analysis, name),) for name in _ANALYTIC.split()},

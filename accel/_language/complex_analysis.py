@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._language.helpers import function
+from .helpers import function
 
 # Beside a number this large, 1 is lost in rounding.
 _HUGE = 1e17
@@ -201,3 +201,13 @@ def atanh(x: Any, y: Any) -> Any:
 def atan(x: Any, y: Any) -> Any:
     b, a = atanh(y, x)
     return a, b
+
+
+@function
+def phase(x: Any, y: Any) -> Any:
+    return math.atan2(y, x)
+
+
+@function
+def rect(size: Any, angle: Any) -> Any:
+    return size * math.cos(angle), math.copysign(1, size) * angle if angle == 0 else size * math.sin(angle)

@@ -1,0 +1,138 @@
+"""Which vectors and small arrays share their elements, as Python's objects and NumPy's views would.
+
+A small array is a value here, so a change makes a new one, under the name that was changed. Every other name that
+shares its elements would have changed too. Those names become unusable, which is an error only if one is read again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+from ..._language.vectors import Vector
+from .. import ir
+from .values import ArrayRef, Generator, Method, Refusal, Scalar, Tensor, Unusable, children, is_record
+
+# The owners of a value's elements: a plain object for each that the thread has made, `GLOBAL`, or a `Viewed`.
+Owners = frozenset[object]
+GLOBAL = "a global"
+_COPY = "with .copy(), or accel.vec(v) for a vector"
+
+
+class Viewed(NamedTuple):
+    """The owner of a value that has been loaded, although on some path Python would still have a view."""
+
+    # Of the memory. All that are no arguments have the same.
+    leaf: int
+    view: ArrayRef | None = None
+
+
+class Scope(Protocol):
+    names: dict[str, Any]
+
+
+def containers(value: Any) -> Iterator[Any]:
+    """The vectors and small arrays in a value."""
+    if isinstance(value, Tensor | Vector):
+        yield value
+    if isinstance(value, Generator):
+        value = tuple(value.arguments.values())
+    if isinstance(value, Method) or (type(value) is not Scalar and is_record(value)):
+        for child in children(value) or ():
+            yield from containers(child)
+
+
+class Sharing:
+    def __init__(self, is_global: Callable[[Any], bool]) -> None:
+        self._is_global = is_global
+        # By a value's id. The value is kept too, so that the id stays its own.
+        self._owners: dict[int, tuple[Any, Owners]] = {}
+        # The results of expressions that are still to be used, and so have no name to be made unusable.
+        self.pending: list[Any] = []
+        # The owners of all that has been changed.
+        self.changed: list[Owners] = []
+        self.has_views = False
+
+    def owners(self, value: Any) -> Owners:
+        """Of a vector or a small array."""
+        if id(value) not in self._owners:
+            self._owners[id(value)] = value, frozenset({GLOBAL if self._is_global(value) else object()})
+        return self._owners[id(value)][1]
+
+    @contextlib.contextmanager
+    def used_up(self) -> Iterator[None]:
+        """What is evaluated meanwhile is not pending afterwards: it has been bound to names, or stored."""
+        mark = len(self.pending)
+        yield
+        del self.pending[mark:]
+
+    def all_owners(self, value: Any) -> Owners:
+        return frozenset().union(*map(self.owners, containers(value)))
+
+    def share(self, value: Any, owners: Iterable[object]) -> Any:
+        """Give a value these owners, beside any that it has. It is returned."""
+        if isinstance(value, Tensor | Vector):
+            known = self.owners(value) if self._is_global(value) else self._owners.get(id(value), (None, ()))[1]
+            self._owners[id(value)] = value, frozenset({*known, *owners})
+            self.has_views |= any(isinstance(owner, Viewed) for owner in self.owners(value))
+        return value
+
+    def merge(self, merged: Any, options: Iterable[Any]) -> None:
+        """`merged` is any of these values, which have its structure."""
+        if news := list(containers(merged)):
+            for option in options:
+                for new, old in zip(news, containers(option), strict=True):
+                    self.share(new, self.owners(old))
+
+    def is_apart(self, result: Any, given: Owners, changes: int) -> bool:
+        """Whether a call has changed none of its arguments since so many changes, and gives values that are all new."""
+        owners = [owner for each in containers(result) for owner in self.owners(each)]
+        is_new = all(type(owner) is object for owner in owners) and len(set(owners)) == len(owners)
+        return is_new and given.isdisjoint(owners) and all(map(given.isdisjoint, self.changed[changes:]))
+
+    def _spoil(self, scopes: Iterable[tuple[Scope, bool]], hit: Callable[[Any], bool], why: str, cure: str) -> None:
+        """A scope that is marked has a loop over the generator which is running, and its names cannot be reached."""
+        reachable = dict(scopes)
+        held = [*self.pending, *(tuple(scope.names.values()) for scope, is_out in reachable.items() if is_out)]
+        if any(map(hit, containers(tuple(held)))):
+            raise Refusal(f"A value that is still in use here {why}. {cure}")
+        for scope in reachable:
+            for name, value in scope.names.items():
+                if any(map(hit, containers(value))):
+                    scope.names[name] = Unusable(f"{why}. {cure}")
+
+    def change(self, scopes: Iterable[tuple[Scope, bool]], name: str, value: Any, line: int) -> None:
+        """The vector or array of this name is changed in place. The caller then binds the name again."""
+        owners = self.owners(value)
+        if GLOBAL in owners:
+            raise Refusal(f"'{name}' may be a global, which a kernel cannot change. Copy it first, {_COPY}.")
+        if any(isinstance(owner, Viewed) for owner in owners):
+            raise Refusal(
+                f"'{name}' may be a view of an array or a value of its own, so this may or may not write to the array. "
+                "Take the row with .copy(), or assign to the array by its index."
+            )
+        self.changed.append(owners)
+        why = f"shares its elements with '{name}', which is changed on line {line}"
+        cure = f"Copy one of them first, {_COPY}. A helper should return what it changes."
+        self._spoil(scopes, lambda other: not owners.isdisjoint(self.owners(other)), why, cure)
+
+    def write(
+        self,
+        scopes: Iterable[tuple[Scope, bool]],
+        memory: ir.Memory | None,
+        view: ArrayRef | None,
+        value: Any,
+        line: int,
+    ) -> None:
+        def is_stale(other: Any) -> bool:
+            return any(
+                isinstance(owner, Viewed)
+                and (memory is None or owner.leaf == memory.leaf)
+                # A value that is written back to the row which it may be stays the same either way.
+                and not (other is value and view is not None and owner.view == view)
+                for owner in self.owners(other)
+            )
+
+        why = f"may be a view of an array or a value of its own, and the array may change on line {line}"
+        self._spoil(scopes, is_stale, why, "Take the row with .copy().")

@@ -1,0 +1,236 @@
+"""The part of a memory that an index selects: an element, a row, or a block of slices. Nothing here reads it."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._base.dtypes import INT64, UINT64
+from .. import ir
+from . import arithmetic
+from .conversions import Converter
+from .values import ArrayRef, Refusal, Scalar, Slice, Type, describe, is_array, is_number
+
+# Of an array that a thread computes on whole. Each element takes a register, and a copy of the code.
+MOST_ELEMENTS = 256
+_WHOLE = slice(None)
+
+
+def constant_integer(value: Any, what: str) -> int:
+    if not isinstance(value, int | np.integer):
+        raise Refusal(
+            f"{what} must be a constant integer, but it is {describe(value)}. "
+            "Use a literal, a global or an accel.Const[int] parameter."
+        )
+    return int(value)
+
+
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, tuple) else (value,)
+
+
+def as_index(cx: Converter, index: Any) -> Any:
+    if is_array(index):
+        raise Refusal("A kernel cannot index by an array. For one index on each axis, write a[tuple(indices)].")
+    if not is_number(index) or cx.type_of(index).kind == "f":
+        raise Refusal(f"An index must be an integer, but this is {describe(index)}. Use // or int(...).")
+    if not isinstance(index, Scalar):
+        return int(index)
+    if index.type == Type(UINT64):
+        return cx.weak_int.of(cx.emit("cast", INT64, index.value, attribute=ir.Mode.TO_INDEX))
+    return cx.convert(index, cx.weak_int)
+
+
+def _extent(memory: ir.Memory, axis: int) -> Any:
+    extent = memory.shape[axis]
+    return int(extent.value) if isinstance(extent, ir.Constant) else Scalar(extent, weak=True)
+
+
+def shape_of(array: ArrayRef) -> tuple[Any, ...]:
+    if array.slices is not None:
+        return tuple(each.length for each in array.slices)
+    return tuple(_extent(array.memory, axis) for axis in range(len(array.indices), array.memory.rank))
+
+
+def launched_extent(cx: Converter, memory: ir.Memory, axis: int) -> int:
+    """What it is in the launch at hand. The code must not count on that, unless it calls `fix_extent`."""
+    extent = _extent(memory, axis)
+    return extent if isinstance(extent, int) else cx.shapes[memory.leaf][axis]
+
+
+def fix_extent(cx: Converter, memory: ir.Memory, axis: int) -> int:
+    """Compile an argument's extent in. A launch with another gets other code."""
+    extent = launched_extent(cx, memory, axis)
+    if not isinstance(memory.shape[axis], ir.Constant):
+        cx.kernel.extents[memory.leaf, axis] = extent
+        memory.shape = (*memory.shape[:axis], ir.constant(extent, INT64), *memory.shape[axis + 1 :])
+    return extent
+
+
+def require_small(shape: tuple[int, ...], what: str) -> None:
+    if not 0 < math.prod(shape) <= MOST_ELEMENTS:
+        raise Refusal(
+            f"A kernel computes on arrays of 1 to {MOST_ELEMENTS} elements, but {what} has the shape {shape}. "
+            "Give one index for each axis, and loop over the elements."
+        )
+
+
+def small_extent(cx: Converter, value: Any, what: str) -> int:
+    """A constant, or an extent of an argument, which becomes one."""
+    source = value.value if isinstance(value, Scalar) else None
+    if isinstance(source, ir.Input) and source.role == "shape":
+        memory = next(each for each in cx.kernel.memories if each.leaf == source.leaf)
+        return fix_extent(cx, memory, source.axis)
+    return constant_integer(value, what)
+
+
+def as_block(cx: Converter, array: ArrayRef) -> ArrayRef:
+    """The same elements, as slices of constant length."""
+    if array.slices is None:
+        axes = range(len(array.indices), array.memory.rank)
+        require_small(tuple(launched_extent(cx, array.memory, axis) for axis in axes), describe(array))
+        slices = tuple(Slice(axis, fix_extent(cx, array.memory, axis), 1) for axis in axes)
+        return ArrayRef(array.memory, (*array.indices, *(0 for _ in axes)), slices)
+    require_small(shape_of(array), describe(array))
+    return array
+
+
+def elements(cx: Converter, block: ArrayRef) -> Iterator[ArrayRef]:
+    """Each element of a block, in row order."""
+    assert block.slices is not None
+    sums: dict[tuple[int, int], Any] = {}
+    for place in np.ndindex(shape_of(block)):
+        indices = list(block.indices)
+        for (axis, _, step), position in zip(block.slices, place, strict=True):
+            if position:
+                if (key := (axis, position)) not in sums:
+                    sums[key] = arithmetic.binary(cx, "add", block.indices[axis], position * step)
+                indices[axis] = sums[key]
+        yield ArrayRef(block.memory, tuple(indices))
+
+
+def transposed(cx: Converter, array: ArrayRef, order: tuple[int, ...]) -> ArrayRef:
+    if order == tuple(range(array.ndim)):
+        return array
+    block = as_block(cx, array)
+    assert block.slices is not None
+    return ArrayRef(block.memory, block.indices, tuple(block.slices[axis] for axis in order))
+
+
+def _terms(value: ir.Value, factor: int, into: Counter[object]) -> None:
+    """Add a weak integer to a sum of multiples of other values. The constant term stands under None."""
+    if isinstance(value, ir.Constant):
+        into[None] += factor * int(value.value)
+    elif isinstance(value, ir.Op) and value.name in ("add", "sub") and value.weak:
+        _terms(value.args[0], factor, into)
+        _terms(value.args[1], factor if value.name == "add" else -factor, into)
+    elif isinstance(value, ir.Op) and value.name == "mul" and value.weak and ir.Constant in map(type, value.args):
+        other, constant = sorted(value.args, key=lambda arg: isinstance(arg, ir.Constant))
+        assert isinstance(constant, ir.Constant)
+        _terms(other, factor * int(constant.value), into)
+    else:
+        into[value] += factor
+
+
+def _length(cx: Converter, start: Any, stop: Any) -> int:
+    """Of a slice such as `k - 1 : k + 2`."""
+    difference: Counter[object] = Counter()
+    for bound, sign in ((stop, 1), (start, -1)) if stop is not None else ():
+        _terms(cx.operand(bound), sign, difference)
+    if stop is None or any(factor for term, factor in difference.items() if term is not None):
+        raise Refusal(
+            "A slice in a kernel needs a constant length, as in a[:3] or a[k : k + 3]. Index the array in a loop."
+        )
+    return difference[None]
+
+
+def slice_bounds(cx: Converter, item: slice) -> tuple[Any, Any, int]:
+    start, stop = (None if bound is None else as_index(cx, bound) for bound in (item.start, item.stop))
+    step = 1 if item.step is None else constant_integer(item.step, "A slice's step")
+    if step == 0:
+        raise Refusal("A slice's step cannot be zero.")
+    return start, stop, step
+
+
+def _sliced(cx: Converter, memory: ir.Memory, along: Slice, item: slice) -> tuple[Any, int, int]:
+    """The first position, the count and the step of a slice. `along` has a length of -1 for a whole axis."""
+    start, stop, step = slice_bounds(cx, item)
+    extent = launched_extent(cx, memory, along.axis) if along.length < 0 else along.length
+    if isinstance(start, Scalar) or isinstance(stop, Scalar):
+        first = 0 if start is None and step > 0 else start
+        count = len(range(0, _length(cx, first, None if first is None else stop), step))
+        last = arithmetic.binary(cx, "add", first, max(count - 1, 0) * step)
+        for position in (first, last) if along.length >= 0 else ():
+            check_position(cx, position, extent)
+        if step < 0:
+            cx.check(arithmetic.compare(cx, "ge", stop, 0), "a slice that goes backwards stops at {}", stop)
+        return first, count, step
+    # The first axis is the one that is likely to grow, so a slice that lies inside it leaves its extent open.
+    is_inside = step > 0 and stop is not None and 0 <= (start or 0) <= stop <= extent
+    if along.length < 0 and not (is_inside and (along.axis == 0 or extent > MOST_ELEMENTS)):
+        if extent > MOST_ELEMENTS:
+            raise Refusal(
+                f"This slice depends on the length of an axis of '{memory.name}', which is {extent}, and only up to "
+                f"{MOST_ELEMENTS} can be compiled in. Write a[k : k + 3], or index the array in a loop."
+            )
+        fix_extent(cx, memory, along.axis)
+    span = range(extent)[start:stop:step]
+    return span.start, len(span), step
+
+
+def check_position(cx: Converter, position: Any, count: int) -> None:
+    inside = arithmetic.binary(
+        cx, "and", *(arithmetic.compare(cx, name, position, bound) for name, bound in (("ge", 0), ("lt", count)))
+    )
+    cx.check(inside, f"index {{}} is out of range for an axis of {count}", position)
+
+
+def spelled_out(items: tuple[Any, ...], ndim: int, what: str) -> tuple[Any, ...]:
+    """An index with an item for each axis, and None for each new one."""
+    named = sum(item is not None and item is not ... for item in items)
+    if named > ndim:
+        raise Refusal(f"This gives {named} indices to {what}. Give one index for each axis.")
+    dots = [place for place, item in enumerate(items) if item is ...] or [len(items)]
+    if len(dots) > 1:
+        raise Refusal("An index can have only one ellipsis.")
+    return (*items[: dots[0]], *(_WHOLE,) * (ndim - named), *items[dots[0] + 1 :])
+
+
+def _is_whole(item: Any) -> bool:
+    return isinstance(item, slice) and item.start is item.stop is item.step is None
+
+
+def select(cx: Converter, array: ArrayRef, index: Any) -> ArrayRef:
+    memory, items = array.memory, list(spelled_out(as_tuple(index), array.ndim, describe(array)))
+    leading = next((place for place, item in enumerate(items) if item is None or isinstance(item, slice)), len(items))
+    if array.slices is None and all(map(_is_whole, items[leading:])):
+        indices = [as_index(cx, item) for item in items[:leading]]
+        for axis, (item, extent) in enumerate(zip(indices, shape_of(array), strict=False)):
+            if isinstance(item, int) and item < 0:
+                indices[axis] = arithmetic.binary(cx, "add", extent, item)
+        return ArrayRef(memory, (*array.indices, *indices))
+    whole = [Slice(axis, -1, 1) for axis in range(len(array.indices), memory.rank)]
+    axes, starts, slices = iter(array.slices or whole), [*array.indices, *(0 for _ in whole)], []
+    for item in items:
+        if item is None:
+            slices.append(Slice(0, 1, 0))
+            continue
+        along = next(axes)
+        if isinstance(item, slice):
+            position, count, step = _sliced(cx, memory, along, item)
+            slices.append(Slice(along.axis, count, along.step * step))
+        else:
+            position = as_index(cx, item)
+            if isinstance(position, int) and position < 0:
+                extent = _extent(memory, along.axis) if along.length < 0 else along.length
+                position = arithmetic.binary(cx, "add", extent, position)
+            if along.length >= 0:
+                check_position(cx, position, along.length)
+        if along.step:
+            moved = arithmetic.binary(cx, "mul", position, along.step)
+            starts[along.axis] = arithmetic.binary(cx, "add", starts[along.axis], moved)
+    return ArrayRef(memory, tuple(starts), tuple(slices) or None)
