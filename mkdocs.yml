@@ -14,6 +14,7 @@ nav:
   - Kernels:
       - kernels.md
       - larger-programs.md
+      - small-arrays.md
       - differences.md
       - fast-kernels.md
       - debugging.md

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 import accel
-from accel import Array, vec, xp
+from accel import Array, xp
 
 # Added to each squared distance. It keeps close encounters finite, and makes a body's pull on itself zero.
 SOFTENING = 1e-4
@@ -17,13 +17,12 @@ PAIRS = 2**28
 @accel.kernel
 def attract(bodies: Array, accelerations: Array, first: int = 0) -> None:
     i = first + accel.global_id(0)
-    x, y, z, _ = bodies[i]
-    here, total = vec(x, y, z), vec(0.0, 0.0, 0.0)
+    here, total = bodies[i, :3].copy(), xp.zeros(3)
     for j in range(len(bodies)):
-        x, y, z, mass = bodies[j]
-        gap = vec(x, y, z) - here
-        squared = gap.dot(gap) + SOFTENING
-        total += gap * (mass / (squared * math.sqrt(squared)))
+        other = bodies[j].copy()
+        gap = other[:3] - here
+        squared = gap @ gap + SOFTENING
+        total += gap * (other[3] / (squared * math.sqrt(squared)))
     accelerations[i] = total
 
 

@@ -71,9 +71,7 @@ def stream_and_collide(source: Array, target: Array, walls: Array, flow: Flow) -
     rate = 1 / flow.relaxation_time
     if x == 0 and flow.inflow != 0:
         excess, ux, uy, rate = 0.0, flow.inflow, 0.0, 1.0
-    f += rate * (equilibrium(excess, ux, uy) - f)
-    for k in accel.unroll(range(9)):
-        target[k, y, x] = f[k]
+    target[:, y, x] = f + rate * (equilibrium(excess, ux, uy) - f)
 
 
 def find_walls(solid: NDArray[np.bool_]) -> NDArray[np.uint8]:

@@ -3,6 +3,7 @@
 import importlib.util
 import math
 import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -20,6 +21,7 @@ def load(name):
 
 
 fluid, light, half_ported = map(load, ("lattice_boltzmann", "photon_transport", "half_ported"))
+mpm, rigid = map(load, ("mpm", "rigid_bodies"))
 PHOTONS = 100_000
 
 
@@ -112,3 +114,73 @@ def test_half_ported_main(backend, capsys):
     output = capsys.readouterr().out
     assert "fills 34.0%" in output
     assert ("differ by at most" if backend.dialect else "stood in") in output
+
+
+def mpm_after(steps, spin, squeeze, gravity):
+    """Two blocks that touch nothing, and start with the same affine motion about their common centre."""
+    x, v, C, F, packing = (each.to_numpy() for each in mpm.blocks(600))
+    x = 0.5 + (x - x.mean(0)) * np.float32(0.4)
+    C[:] = [[0, -spin, 0], [spin, 0, 0], [0, 0, 0]]
+    v[:], F[:] = (x - 0.5) @ C[0].T + (0.5, 0, 0), np.diag([1, 1, squeeze])
+    before, grid = mpm.Particles(x, v, C, F, packing), accel.xp.zeros((16, 16, 16, 4), dtype=accel.float32)
+    particles = mpm.Particles(*map(accel.asarray, before))
+    for _ in range(steps):
+        mpm.step(particles, grid, 5e-4, gravity)
+    return before, mpm.Particles(*(each.to_numpy() for each in particles))
+
+
+@pytest.mark.slow(on=("jax", "opencl"), but_on=("gpu",))
+def test_mpm_keeps_momentum_and_angular_momentum(backend):
+    def angular_momentum(p):
+        """Each particle has some of its own, in C. For these weights its moment of inertia is a quarter of a cell²."""
+        own = (p.C[:, 1, 0] - p.C[:, 0, 1]) / (4 * 16**2)
+        return (np.cross(p.x - p.x.mean(0), p.v)[:, 2] + own).mean()
+
+    before, after = mpm_after(20, spin=3, squeeze=0.9, gravity=9.8)
+    np.testing.assert_allclose(after.v.mean(0), (0.5, -9.8 * 20 * 5e-4, 0), atol=1e-4)
+    assert angular_momentum(after) == pytest.approx(angular_momentum(before), rel=1e-3)
+
+
+@pytest.mark.slow(on=("jax", "opencl"), but_on=("gpu",))
+def test_snow_yields_at_once_and_jelly_turns_its_strain_into_motion(backend):
+    before, after = mpm_after(1, spin=0, squeeze=0.9, gravity=0)
+    snow = before.packing > 0
+    np.testing.assert_allclose(np.linalg.svdvals(after.F[snow]) - (1, 1, 0.975), 0, atol=1e-5)
+    np.testing.assert_allclose(after.packing, snow * 0.9 / 0.975, rtol=1e-5)
+
+    def energies(p):
+        """Of the jelly, for a unit of mass: that of the fixed corotated model, and that of motion."""
+        stretches, v = np.linalg.svdvals(p.F[~snow]), p.v[~snow] - (0.5, 0, 0)
+        elastic = mpm.MU * ((stretches - 1) ** 2).sum(1) + mpm.LAMBDA / 2 * (stretches.prod(1) - 1) ** 2
+        return 0.3 * elastic.mean(), (v**2).sum(1).mean() / 2
+
+    (stored, _), (left, kinetic) = energies(before), energies(mpm_after(8, spin=0, squeeze=0.9, gravity=0)[1])
+    assert left < stored / 2 and stored / 10 < kinetic < stored - left
+
+
+def test_rigid_bodies_follow_eulers_equations(backend):
+    from scipy.integrate import solve_ivp
+
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3))).Q
+    inertia, start = axes * (1.0, 2.0, 3.0) @ axes.T, axes @ (0.02, 1, 0.02)
+    found = rigid.simulate(inertia[None], start[None], 20, 5)[:, 0]
+    expected = solve_ivp(
+        lambda t, w: np.linalg.solve(inertia, np.cross(inertia @ w, w)),
+        (0, 20),
+        start,
+        t_eval=range(0, 21, 5),
+        rtol=1e-9,
+    )
+    np.testing.assert_allclose(found, expected.y.T, atol=3e-3)
+    assert found[3] @ start < -0.9, "it has flipped over"
+
+
+def test_the_examples_of_small_arrays_draw(quick_backend, tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib")
+    monkeypatch.chdir(tmp_path)
+    rigid.main(["--seconds", "1"])
+    monkeypatch.setattr(sys, "argv", ["mpm.py", "--steps", "1"])
+    runpy.run_path(mpm.__file__, run_name="__main__")
+    assert {path.name: path.read_bytes()[1:4] for path in tmp_path.iterdir()} == dict.fromkeys(
+        ["mpm.png", "rigid_bodies.png"], b"PNG"
+    )

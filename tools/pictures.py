@@ -1,6 +1,6 @@
 """Make the manual's pictures again: python tools/pictures.py [NAME ...]
 
-Each shows what one of accel's commands gave. It needs the extras images, plots and geometry.
+Each shows what one of accel's commands or examples gave. It needs the extras images, plots and geometry.
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,8 @@ from PIL import Image
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
 LARGEST = 1100, 640
+# The examples that draw, with their arguments.
+EXAMPLES = {"mpm": "", "rigid_bodies": ""}
 
 
 def accel(folder: Path, arguments: str, status: int = 0) -> Any:
@@ -100,8 +104,20 @@ def sat(folder: Path) -> None:
     figure.savefig(folder / "picture.png", dpi=120)
 
 
+def example(name: str, arguments: str, folder: Path) -> None:
+    """An example's own picture, which it calls after itself unless it is told otherwise."""
+    subprocess.run(
+        [sys.executable, DOCS.parent / "examples" / f"{name}.py", *shlex.split(arguments)], cwd=folder, check=True
+    )
+    if (own := folder / f"{name}.png").exists():
+        own.rename(folder / "picture.png")
+
+
 def main() -> None:
-    makers = {make.__name__: make for make in (life, cells, rdme, closure, frechet, sat)}
+    makers: dict[str, Callable[[Path], None]] = {
+        make.__name__: make for make in (life, cells, rdme, closure, frechet, sat)
+    }
+    makers |= {name: partial(example, name, arguments) for name, arguments in EXAMPLES.items()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(makers)}; by default all")
     parser.add_argument("--into", type=Path, default=DOCS / "images", metavar="FOLDER")

@@ -169,12 +169,12 @@ def qr(a: Any, complete: Const[bool]) -> QRResult:
 def _rotation(first: Any, second: Any, between: Any) -> Any:
     """The cosine and sine that make a Hermitian 2 by 2 matrix diagonal, and what moves from one entry to the other."""
     half_gap, coupling = (second - first) / 2, _squared(between)
-    root = math.sqrt(half_gap * half_gap + coupling)
-    is_negligible = coupling < np.finfo(coupling.dtype).tiny
-    ratio = 0 if is_negligible else 1 / (half_gap + math.copysign(root, half_gap))
-    shift = ratio * coupling
-    cosine = 1 / math.sqrt(1 + ratio * shift)
-    return cosine, cosine * ratio * between, shift
+    # The last term keeps the divisor from zero, and is too small to matter beside any other.
+    root = math.sqrt(half_gap * half_gap + coupling + np.finfo(coupling.dtype).tiny)
+    ratio = 1 / (half_gap + math.copysign(root, half_gap))
+    tangent = ratio * between
+    cosine = 1 / math.sqrt(1 + _squared(tangent))
+    return cosine, cosine * tangent, ratio * coupling
 
 
 @function
@@ -209,8 +209,8 @@ def eigh(a: Any) -> EighResult:
     # What is not finite spoils every result.
     values += np.sum(below * 0).real + np.sum(values * 0)
     vectors, tolerance = np.eye(n, dtype=a.dtype), np.finfo(a.dtype).eps / 4
-    for _ in range(_MOST_SWEEPS if n > 1 else 0):
-        if not max(0, 0, *(_size(off[p, q]) for p, q in _pairs(n))) > tolerance:
+    for _ in range(_MOST_SWEEPS):
+        if n == 1 or not max([_size(off[p, q]) for p, q in _pairs(n)]) > tolerance:
             break
         for p, q in _pairs(n):
             cosine, sine, shift = _rotation(values[p], values[q], off[p, q])
@@ -234,9 +234,9 @@ def _products(columns: Any, p: Const[int], q: Const[int]) -> Any:
 
 @function
 def _overlap(first: Any, second: Any, between: Any) -> Any:
-    """Whether two columns are further from orthogonal than rounding explains, and by enough to matter."""
+    """Positive if two columns are further from orthogonal than rounding explains, and by enough to matter."""
     allowed = 4 * np.finfo(first.dtype).eps ** 2 * max(first, second) * max(min(first, second), 1)
-    return _squared(between) > allowed
+    return _squared(between) - allowed
 
 
 @function
@@ -251,8 +251,8 @@ def svd(a: Any, full: Const[bool]) -> SVDResult:
     both = np.concatenate((_times(a, down), np.eye(n, dtype=a.dtype)))
     # What is not finite spoils every result.
     spoilt = np.sum(both[:m] * 0).real
-    for _ in range(_MOST_SWEEPS if n > 1 else 0):
-        if sum(_overlap(*_products(both[:m], p, q)) for p, q in _pairs(n)) == 0:
+    for _ in range(_MOST_SWEEPS):
+        if n == 1 or not max([_overlap(*_products(both[:m], p, q)) for p, q in _pairs(n)]) > 0:
             break
         for p, q in _pairs(n):
             cosine, sine, _ = _rotation(*_products(both[:m], p, q))

@@ -16,6 +16,8 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from .cases import MOST_PROGRAMS, Case, cases
 from .limit_cases import PROGRAM_BYTES, LimitCase
+from .row_cases import PROGRAM_BYTES as ROW_PROGRAM_BYTES
+from .row_cases import RowCase
 from .workers import UnusableError, Worker
 
 _PROGRESS_SECONDS = 15
@@ -57,21 +59,28 @@ def limit_cases(start, kernels):
             yield case
 
 
-def mixed_cases(start, kernels, batch, share):
-    """Both kinds in turn, so that a run which is cut short has had its share of each."""
-    count = round(kernels * share)
-    limits, done = limit_cases(start, count), 0
-    for case in distinct_cases(start, kernels - count, batch) if count < kernels else ():
-        yield case
-        before, done = done, done + len(case.programs)
-        yield from itertools.islice(limits, done * count // (kernels - count) - before * count // (kernels - count))
-    yield from limits
+def row_cases(start, kernels):
+    draws = random.Random(f"rows {start}")
+    drawn = (RowCase((draws.randbytes(ROW_PROGRAM_BYTES),)) for _ in itertools.count())
+    return itertools.islice(filter(RowCase.is_worth_running, drawn), kernels)
+
+
+def mixed_cases(start, kernels, batch, limits, rows):
+    """All kinds in turn, so that a run which is cut short has had its share of each."""
+    counts = [round(kernels * limits), min(round(kernels * rows), kernels - round(kernels * limits))]
+    counts.append(kernels - sum(counts))
+    kinds = limit_cases(start, counts[0]), row_cases(start, counts[1]), distinct_cases(start, counts[2], batch)
+    done = [0] * len(kinds)
+    while left := [kind for kind, count in enumerate(counts) if done[kind] < count]:
+        kind = min(left, key=lambda kind: done[kind] / counts[kind])
+        yield (case := next(kinds[kind]))
+        done[kind] += len(case.programs)
 
 
 class Run:
     def __init__(self, options):
         self.options, self.backends = options, options.backends.split(",")
-        self.cases = enumerate(mixed_cases(options.seed, options.kernels, options.batch, options.limits))
+        self.cases = enumerate(mixed_cases(options.seed, options.kernels, options.batch, options.limits, options.rows))
         self.ran, self.failed, self.seconds = Counter(), Counter(), Counter()
         self.lock, self.stopped = threading.Lock(), False
         self.started = self.shown = time.monotonic()
@@ -134,6 +143,7 @@ def parse(arguments):
     parser.add_argument(
         "--limits", type=share, default=0.4, help="the share of programs that test the compiler's proofs"
     )
+    parser.add_argument("--rows", type=share, default=0.1, help="the share of programs on rows and small matrices")
     parser.add_argument("--backends", default="numpy,jax,opencl", help="each of these runs every program")
     parser.add_argument("--jobs", type=positive, default=1, help="processes that compile and run")
     parser.add_argument("--minutes", type=float, default=60, help="stop after this long")

@@ -11,6 +11,7 @@ import accel
 
 from . import launches
 from .oracle import Twin, load
+from .row_cases import RowCase
 
 REQUIRED = ("float64", "int64_atomics")
 
@@ -99,6 +100,9 @@ def compare(case, backend):
     source, launch, history = case.source(strict).kernel, None, []
     filename = f"<kernel {hash(source):x}>"
     try:
+        if isinstance(case, RowCase):
+            named = [f"{backend.name}: {problem}" for problem in case.problems(backend)]
+            return Failure(everything, report(case, strict, named)) if named else None
         module = load(source, filename)
         for launch, outcome in expectations(case, strict):
             history.append(f"launch {len(history)}: {launch.describe()}")

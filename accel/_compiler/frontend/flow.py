@@ -53,6 +53,8 @@ class Knowledge:
     kinds: dict[str, tuple[str, int]] = field(default_factory=dict)
     # Names that have held arrays or vectors, which count as one kind.
     rows: set[str] = field(default_factory=set)
+    # Names that are read where they may be rows of different arrays, which are therefore loaded as values.
+    loaded: set[str] = field(default_factory=set)
     # Names that cannot be carried round a loop.
     conflicts: dict[tuple[LoopKey, str], Unusable] = field(default_factory=dict)
     # Names that leave a `while` loop in another type than they go round it.
@@ -109,6 +111,10 @@ class Frame:
     def read(self, name: str) -> Any:
         value = self.names.get(name, UNSET)
         if isinstance(value, Unusable):
+            if value.has_rows and name not in self.known.loaded:
+                self.known.loaded.add(name)
+                self.known.conflicts = {key: why for key, why in self.known.conflicts.items() if key[1] != name}
+                self.known.changed = True
             raise Refusal(f"'{name}' {value.reason}")
         return value
 
@@ -141,7 +147,8 @@ def _changes_form(values: Sequence[Any]) -> Unusable:
     forms = " or ".join(dict.fromkeys(map(describe, values)))
     return Unusable(
         f"depends on the path taken ({forms}), and only numbers can. "
-        "Make the choice with an index, copy small rows with .copy(), or branch on an accel.Const."
+        "Make the choice with an index, copy small rows with .copy(), or branch on an accel.Const.",
+        has_rows=any(isinstance(part, ArrayRef) and part.indices for part in parts(values[0])),
     )
 
 
@@ -287,7 +294,7 @@ class Join:
             body = self.cx.body
             try:
                 if not all(value is values[0] or same_structure(values[0], value) for value in values):
-                    given, values = values, self._widened(values, is_result, after)
+                    given, values = values, self._widened(values, is_result or hint in self.frame.known.loaded, after)
                     if not all(same_structure(values[0], value) for value in values):
                         return _changes_form(given)
                 tables = [dict(numbers(value)) for value in values]
@@ -368,10 +375,10 @@ class Carried:
             if (self.loop, name) in known.conflicts:
                 continue
             if name == "_" or isinstance(frame.names.get(name, UNSET), Unusable):
-                frame.names[name] = UNSET
+                frame.names[name] = UNSET if name == "_" else frame.names.get(name, UNSET)
             else:
                 for model in known.forms.get((self.loop, name), ()):
-                    frame.names[name] = widened(cx, frame.names[name], model)
+                    frame.names[name] = widened(cx, frame.names[name], model, name in known.loaded)
                 self._values[name] = frame.names[name]
                 self._first[name] = dict(numbers(frame.names[name]))
                 for path, number in self._first[name].items():
@@ -442,7 +449,9 @@ class Carried:
             new = frame.names.pop(name, UNSET)
             if not isinstance(new, Unusable):
                 try:
-                    new = ends[name] = new if same_structure(old, new) else widened(frame.cx, new, old)
+                    new = ends[name] = (
+                        new if same_structure(old, new) else widened(frame.cx, new, old, name in known.loaded)
+                    )
                     if same_structure(old, new):
                         self._assign(name, old, new)
                         continue
@@ -461,7 +470,7 @@ class Carried:
     def _starts_wider(self, name: str, old: Any, new: Any) -> bool:
         """Whether the name can have its new form from the start, in the next translation."""
         cx, known = self._frame.cx, self._frame.known
-        if not same_structure(widened(cx, old, new), new):
+        if not same_structure(widened(cx, old, new, name in known.loaded), new):
             return False
         known.forms.setdefault((self.loop, name), []).append(new)
         known.types = {key: type_ for key, type_ in known.types.items() if key[:2] != (self.loop, name)}

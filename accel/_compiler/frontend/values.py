@@ -142,6 +142,8 @@ class Unusable:
     """Stands for a name that must not be read here."""
 
     reason: str
+    # Whether it could be read after all, if the rows that it may be were loaded.
+    has_rows: bool = False
 
 
 OWN_VALUES = Scalar | Complex | ArrayRef | Tensor | Range | Method | Unusable

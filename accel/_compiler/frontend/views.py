@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.dtypes import INT64, UINT64
+from ..._base.dtypes import INT32, INT64, UINT64
 from .. import ir
 from . import arithmetic
 from .conversions import Converter
@@ -121,19 +121,34 @@ def transposed(cx: Converter, array: ArrayRef, order: tuple[int, ...]) -> ArrayR
     return ArrayRef(block.memory, block.indices, tuple(block.slices[axis] for axis in order))
 
 
+def _formula(value: ir.Value) -> object:
+    """Equal for two values that are worked out alike."""
+    if isinstance(value, ir.Constant):
+        return value.dtype, value.value
+    if isinstance(value, ir.Op) and (value.name in ir.HOST_OPERATIONS or value.name in ir.THREAD_IDS):
+        return value.name, value.dtype, value.attribute, *map(_formula, value.args)
+    return value
+
+
 def _terms(value: ir.Value, factor: int, into: Counter[object]) -> None:
-    """Add a weak integer to a sum of multiples of other values. The constant term stands under None."""
+    """Add an integer to a sum of multiples of other values. The constant term stands under None.
+
+    A typed one may wrap, but then an end of its slice is out of range.
+    """
+    name = value.name if isinstance(value, ir.Op) and value.dtype.kind == "i" and value.dtype.itemsize >= 4 else ""
+    args = value.args if isinstance(value, ir.Op) else ()
+    constants = [int(arg.value) for arg in args if name and isinstance(arg, ir.Constant) and arg.dtype.kind == "i"]
     if isinstance(value, ir.Constant):
         into[None] += factor * int(value.value)
-    elif isinstance(value, ir.Op) and value.name in ("add", "sub") and value.weak:
-        _terms(value.args[0], factor, into)
-        _terms(value.args[1], factor if value.name == "add" else -factor, into)
-    elif isinstance(value, ir.Op) and value.name == "mul" and value.weak and ir.Constant in map(type, value.args):
-        other, constant = sorted(value.args, key=lambda arg: isinstance(arg, ir.Constant))
-        assert isinstance(constant, ir.Constant)
-        _terms(other, factor * int(constant.value), into)
+    elif name in ("add", "sub"):
+        _terms(args[0], factor, into)
+        _terms(args[1], factor if name == "add" else -factor, into)
+    elif name == "mul" and len(constants) == 1:
+        _terms(args[isinstance(args[0], ir.Constant)], factor * constants[0], into)
+    elif name == "cast" and (args[0].dtype, value.dtype) == (INT32, INT64):
+        _terms(args[0], factor, into)
     else:
-        into[value] += factor
+        into[_formula(value)] += factor
 
 
 def _length(cx: Converter, start: Any, stop: Any) -> int:
