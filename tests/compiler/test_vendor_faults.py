@@ -190,3 +190,18 @@ def test_rows_that_only_some_threads_load(backend, width, step):
     out = accel.asarray(x)
     odd_rows.over(77)(accel.asarray(x), out)
     assert np.array_equal(out.to_numpy(), x[:, ::step] * (np.arange(77) % 2)[:, None])
+
+
+@accel.kernel
+def largest_of_three(x, y, flags, out):
+    i = accel.global_id(0)
+    own = x[i] * 2
+    own -= np.where(flags[i] > 0, own - y[i, 0], y[i] + own[::-1])
+    out[i] = np.max(own) - own
+
+
+def test_a_negation_that_the_assembler_derives_survives_a_chain_of_maxima(backend):
+    x, y, flags = np.random.default_rng(0).integers(-9, 10, (3, 64, 3), np.int32)
+    out, own = accel.asarray(x), np.where(flags > 0, y[:, :1], 2 * x - y - 2 * x[:, ::-1])
+    largest_of_three.over(64)(*map(accel.asarray, (x, y, flags)), out)
+    assert_array_equal(out.to_numpy(), own.max(1, keepdims=True) - own)

@@ -33,6 +33,8 @@ _VIEWS = {
     ),
     _MATRIX: ("F[p]", "F[p].T[:]", "F[p, ::-1]"),
 }
+# In the twin this is a copy. Where rows of different strides overlap, NumPy's own assignment reads what it has written.
+_READ_FIRST = "<read first>"
 # The refusals by which accel says that a local array would have to be shared.
 _ALLOWED = ("shares its elements", "may be a view")
 _HELPERS = """
@@ -138,8 +140,10 @@ class _Writer:
             lambda: [f"{name} = {self.of(shape, self.tape.below(3))}"]: 5,
             lambda: [f"{name} {sign}= {value()}"]: 3,
             lambda: [f"{name}[{self.position()}] {self.tape.pick(('=', '+='))} {self.number(1)}"]: 3,
-            lambda: [f"m[{self.position()}, 1:] = {self.of(_ROW, 1)}[:2]"]: 1,
-            lambda: [f"{self.tape.pick(_VIEWS[shape])} {self.tape.pick(('=', '+=', '-='))} {value()}"]: 5,
+            lambda: [f"m[{self.position()}, 1:] = {_READ_FIRST}({self.of(_ROW, 1)}[:2])"]: 1,
+            lambda: [
+                f"{self.tape.pick(_VIEWS[shape])} {self.tape.pick(('=', '+=', '-='))} {_READ_FIRST}({value()})"
+            ]: 5,
             lambda: [f"h[p, 1:] = xp.real({self.of(_ROW, 1)}) * 41"]: 1,
             lambda: ["a, b = b, a"]: 1,
             lambda: [f"{name} = bumped({self.of(shape, 1)}, {self.small()})"]: 1,
@@ -182,7 +186,8 @@ class RowCase:
         return (writer := _Writer(self.programs[0])), writer.source()
 
     def source(self, strict):
-        return Text(f"\nimport numpy as np\nimport accel\nfrom accel import xp\n{self._written[1]}", self._written[1])
+        kernel, twin = (self._written[1].replace(_READ_FIRST, text) for text in ("", "np.copy"))
+        return Text(f"\nimport numpy as np\nimport accel\nfrom accel import xp\n{kernel}", twin)
 
     def recipe(self):
         return repr(self.programs[0].hex())

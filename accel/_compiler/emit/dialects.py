@@ -67,6 +67,7 @@ def _ptx_operations(capability: int) -> dict[str, str]:
         "negate.int32": "accel_negate_i32({0})",
         "written_load": "accel_opaque_{type}({0})",
         "tested_gate": "accel_copy_word({0})",
+        "chained_extreme": "accel_apart_{type}({0})",
         "from_float16": "accel_from_f16({0})",
         "to_float16": "accel_to_f16({0})",
     }
@@ -98,6 +99,10 @@ def _ptx_helpers(qualifier: str) -> dict[str, str]:
     # It also loses a negation when it joins two integer minima or maxima, but does not take ~a + 1 for one.
     negation = "{ .reg .b32 t; lop3.b32 t, %1, 0, 0, 15; add.s32 %0, t, 1; }"
     helpers["accel_negate_i32"] = _ptx("i32 accel_negate_i32(i32 a)", negation, inputs[0])
+    # It finds negations of its own too, as in `a - (a + b)`, so the two must not be joined at all.
+    for type_ in ("i32", "u32"):
+        name = f"accel_apart_{type_}"
+        helpers[name] = _ptx(f"{type_} {name}({type_} a)", "prmt.b32 %0, %1, 0, 0x3210;", inputs[0])
     # And it makes one load of `a[i] if c else b[j]`, through the cache that sees no stores if either is never written.
     for types, carrier, register in _CARRIERS:
         for type_ in types:

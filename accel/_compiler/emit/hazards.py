@@ -51,6 +51,38 @@ def _tested_gates(kernel: ir.Kernel) -> Iterator[ir.Op]:
             pending += sources[op.attribute] if op.name == "read" else op.args
 
 
+def _compared(condition: ir.Value) -> Iterator[ir.Value]:
+    """The numbers whose order a condition depends on."""
+    if isinstance(condition, ir.Op) and condition.name in ("lt", "le", "gt", "ge"):
+        yield from condition.args
+    elif isinstance(condition, ir.Op) and condition.name in ("and", "or", "not", "select"):
+        for part in condition.args:
+            yield from _compared(part)
+
+
+def _is_extreme(op: ir.Op) -> bool:
+    """Whether it is a minimum or a maximum of 32-bit integers, or a choice that a compiler may make into one."""
+    is_choice = op.name == "select" and not set(op.args[1:]).isdisjoint(_compared(op.args[0]))
+    return op.dtype.kind in "iu" and op.dtype.itemsize == 4 and (op.name in ("min", "max") or is_choice)
+
+
+def _chained_extremes(kernel: ir.Kernel) -> Iterator[ir.Op]:
+    """Those that another takes as an operand, unless one is a minimum and the other a maximum."""
+    assigned: dict[object, list[ir.Value]] = defaultdict(list)
+    for node in ir.walk(kernel.body):
+        if isinstance(node, ir.Assign):
+            assigned[node.variable].append(node.value)
+    for outer in filter(_is_extreme, kernel.ops()):
+        pending, seen = list(outer.args[-2:]), set()
+        while pending:
+            if isinstance(op := pending.pop(), ir.Op) and op not in seen:
+                seen.add(op)
+                pending += (
+                    assigned[op.attribute] if op.name == "read" else op.args[:1] * (op.name in ("cast", "between"))
+                )
+                yield from [op] * (_is_extreme(op) and {op.name, outer.name} != {"min", "max"})
+
+
 class _Step(IntEnum):
     """How an integer changes from one trip of a loop to the next."""
 
@@ -117,6 +149,7 @@ def _loads_that_stay_scalar(kernel: ir.Kernel) -> Iterator[ir.Op]:
 _FINDERS = {
     "written_load": _loads_of_written_arguments,
     "tested_gate": _tested_gates,
+    "chained_extreme": _chained_extremes,
     "scalar_load": _loads_that_stay_scalar,
 }
 
