@@ -93,9 +93,19 @@ def _from_numpy(data: Any) -> Any:
     return Vector(items) if data.ndim else items
 
 
+def _meet_as_arrays(*operands: Any) -> bool:
+    """A vector broadcasts with an array, unless its own items are arrays."""
+    items = (item for operand in operands if isinstance(operand, Vector) for item in operand)
+    return any(isinstance(each, np.ndarray) and each.ndim for each in operands) and not any(map(np.ndim, items))
+
+
+def _invert(item: Any) -> Any:
+    return not item if type(item) is bool else ~item
+
+
 def _elementwise(operation: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
     def method(self: Vector, *others: Any) -> Any:
-        if others and isinstance(others[0], Matrix):
+        if others and _meet_as_arrays(self, others[0]):
             return _from_numpy(operation(*(np.array(self), np.asarray(others[0]))[:: -1 if reflected else 1]))
         columns = [self, *(other if isinstance(other, tuple) else (other,) * len(self) for other in others)]
         return Vector(operation(*(row[::-1] if reflected else row)) for row in zip(*columns, strict=True))
@@ -106,8 +116,9 @@ def _elementwise(operation: Callable[..., Any], reflected: bool = False) -> Call
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
     setattr(Vector, f"__{_name}__", _elementwise(getattr(operator, f"__{_name}__")))
     setattr(Vector, f"__r{_name}__", _elementwise(getattr(operator, f"__{_name}__"), reflected=True))
-for _name in ("neg", "pos", "abs", "invert", "lt", "le", "gt", "ge"):
+for _name in ("neg", "pos", "abs", "lt", "le", "gt", "ge"):
     setattr(Vector, f"__{_name}__", _elementwise(getattr(operator, _name)))
+Vector.__invert__ = _elementwise(_invert)  # type: ignore[operator]
 # Without this, a NumPy scalar times a vector would be a NumPy array.
 Vector.__array_ufunc__ = None  # type: ignore[attr-defined]
 Vector.__name__, Matrix.__name__ = "vec", "mat"

@@ -216,7 +216,7 @@ class Arguments:
         return self._visit(value, annotation, name + step, parent, step)
 
     def _complex(self, value: Any, annotation: Annotation, name: str, node: Node) -> ComplexLeaves:
-        if _kind_of(value) not in "bifc":
+        if _kind_of(value) not in "bifc" or getattr(value, "itemsize", 0) > 16:
             raise LaunchError(f"{self.what(name)} must be a complex number, not {type(value).__name__}.")
         is_typed = annotation.kind == "any" and isinstance(value, np.generic)
         dtype = array_dtype(value.dtype) if is_typed else annotation.detail
@@ -228,6 +228,8 @@ class Arguments:
     def _matrix(self, value: Matrix, name: str, node: Node) -> MatrixLeaves:
         """It is passed as numbers, as a vector is."""
         number, const = len(self.nodes), Annotation("const")
+        if not value.size or value.dtype.kind not in "biufc" or value.real.itemsize > 8:
+            raise LaunchError(f"{self.what(name)} is a matrix of {value.size} {value.dtype}, which no kernel can take.")
         self.nodes.append(node)
         shape, _ = (self._part(getattr(value, each), const, name, number, f".{each}") for each in ("shape", "dtype"))
         note = interpret(type(value.item(0)) if value._is_weak else value.dtype)

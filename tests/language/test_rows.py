@@ -78,6 +78,28 @@ def steps(start, count):
     for k in range(count):
         step = start * k
         yield step
+
+@accel.function
+def twice():
+    own = xp.zeros(3)
+    yield own
+    yield own
+
+@accel.function
+def bumped(a, p):
+    for k in range(2):
+        a[p] += 1
+        yield k
+
+@accel.function
+def between(row, low, high):
+    return xp.sum(row[low:high])
+
+@accel.function
+def counted(count):
+    return xp.sum(xp.ones(count))
+
+TURNS = TURN, TURN.T * 2
 """
 LOCALS = {
     "items": "u = x[p] * 2\nu[1] -= dt\nu[0], u[2] = u[2], u[0]\nu[p % 3] += 1\nx[p] = u",
@@ -93,6 +115,19 @@ LOCALS = {
     "each call gives a new array": "a, b = origin(), origin()\na[0] = 1\nb[1] = 2\nx[p] = a + b",
     "globals": "x[p] = TURN @ x[p] + UP\nm = TURN.copy()\nm[0, 0] = 2\nF[p] = m * TURN[0, 1]",
     "yielded arrays": "for step in steps(v[p] * 1, p):\n    step *= 2\n    x[p] += step",
+    "masks": "u = x[p] + accel.vec(0, 0, 1)\nx[p] = xp.where(~(u > 0), 1, 0) + ~xp.all(u > -99) + ~(u > 0)[0]",
+    "a constant mask": "x[p] = ~xp.isnan(1.0), ~(x[p, 0] > 0), ~xp.any(xp.zeros(3))",
+    "zeros stay floats": "c = xp.zeros(3)\nc[:] = xp.astype(x[p] * 1e5, xp.int32)\nc[0] = 0.5\nv[p] = c * c",
+    "zeros widen": "c = xp.zeros(3)\nc += x[p] * 0\nc += np.float64(1 + 1e-9)\nv[p] = (c - 1) * 1e9",
+    "a table of matrices": "F[p] = TURNS[p % 2] + (TURNS if p else TURNS[::-1])[0]",
+    "a choice of rows": "F[p, 0] = (x[p], v[p])[p % 2]",
+    "lists": "x[p] = np.concatenate((x[p, :2], [1.0])) + np.clip(v[p], a_min=[0, 0, 1], a_max=5) + v[p].dot([1, 2, 3])",
+    "formulas of extents": "d = x.shape[1]\nq[p] = xp.ones(d + 1) + xp.arange(1.0, 3, 0.5)\nx[p, : d - 1] = 0",
+    "code for each extent": "if x.shape[1] == 2:\n    x[p] = x[p] @ xp.ones((2, 2))\nelse:\n    x[p] = x[p] @ F[p]",
+    "each call has its own length": "x[p, 0] = between(wide[p], p + 1, p + 3) - between(wide[p], p + 2, p + 9)",
+    "and its own extent": "x[p, 0] = counted(x.shape[1] + 1) - counted(x.shape[1] + 5)",
+    "the end of a long row": "x[p] = wide[p, -3:] + wide[p, -7:-1:2]",
+    "NumPy's floats": "x[p] = np.fabs(xp.astype(x[p] * 1e5, xp.int32)) * np.rint(xp.astype(v[p] * 1e5, xp.int32))",
     "exchanging names": "a, b = x[p] * 1, v[p] * 1\nfor k in range(p):\n    a, b = b, a + b\nx[p] = a",
 }
 
@@ -102,7 +137,7 @@ def test_local_arrays_do_what_numpys_do(backend, tmp_path, name):
     assert_as_python(tmp_path, LOCALS[name], THREADS, HELPERS, **arrays())
 
 
-SHARED, VIEWED = "shares its elements", "may be a view"
+SHARED, VIEWED = "share its elements", "may be a view"
 REFUSED = [
     ("a = x[p] * 2\nb = a\nb[0] = 1\nx[p] = a", SHARED),
     ("a = accel.vec(1, 2, 3)\nb = a\nb[0] = 1\nx[p] = a", SHARED),
@@ -130,7 +165,10 @@ REFUSED = [
     ("x[p] = F[p]", r"shape \(3, 3\)"),
     ("F[p] @ q[p]", "no matrix product"),
     ("wide[p] * 2", "1 to 256 elements"),
-    ("wide[p, -3:]", "depends on the length"),
+    ("wide[p, 297:]", "depends on the length"),
+    ("r = xp.flip(x[p])\nx[p] = r\nv[p] = r", VIEWED),
+    ("r = xp.zeros(3)\nfor k in bumped(x, p):\n    v[p] = r\n    r = x[p]", VIEWED),
+    ("a = xp.ones(3)\nfor b in twice():\n    a[0] = 7\n    v[p] = b\n    a = b", "has yielded"),
     ("x[p : 2 * p]", "constant length"),
     ("g += 1", "Every thread"),
     ("min(x[p], v[p])", r"xp\.minimum"),
@@ -208,10 +246,29 @@ def test_a_matrix_is_an_argument_or_a_global_that_may_change(backend):
         assert np.array_equal(out.to_numpy(), np.broadcast_to(x @ np.asarray(scale @ turn).T + 4, (2, 2)))
 
 
+@pytest.mark.parametrize("spoil", [lambda m: m[:0], lambda m: m.astype(object), lambda m: m.astype("U3")])
+def test_a_matrix_without_numbers_is_refused(tmp_path, spoil):
+    with pytest.raises(accel.LaunchError, match="is a matrix of"):
+        by_accel(tmp_path, "x[p] = m[0, 0]", 1, x=np.zeros(1), m=spoil(accel.mat([[1, 2]])))
+
+
+def test_each_call_of_a_helper_stores_its_own_half(backend, tmp_path):
+    helpers = "@accel.function\ndef put(a, k, value):\n    a[k] = value"
+    body = "put(out, p + 1, h[p])\nput(out, p + 2, h[p + 1] * 2)"
+    assert_as_python(tmp_path, body, 1, helpers, h=np.float16([3, 5]), out=np.zeros(3, np.float16))
+
+
+def test_a_row_sorts_downwards(backend, tmp_path):
+    x = arrays()["q"]
+    found = by_accel(tmp_path, "x[p] = xp.sort(x[p], descending=True)", THREADS, x=x)["x"]
+    assert np.array_equal(found, -np.sort(-x))
+
+
 def test_vectors_and_matrices_work_on_the_host():
     m, u = accel.mat([[1, 2], [3, 4]]), accel.vec(5, 6)
     assert (m @ u, u @ m, u @ u, m[0] + u) == (accel.vec(17, 39), accel.vec(23, 34), 61, accel.vec(6, 8))
     assert (u.x, u.y, (m.T * u).tolist(), m.sum()) == (5, 6, [[5, 18], [10, 24]], 10)
+    assert (np.array([1, 2]) + u, ~(u > 5)) == (accel.vec(6, 8), accel.vec(True, False))
     with pytest.raises(ValueError, match="rows of numbers"):
         accel.mat([["a"]])
 

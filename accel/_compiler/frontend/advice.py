@@ -33,6 +33,11 @@ _SYNTAX: dict[type, str] = {
     ast.Match: "A kernel has no match statement. Use if and elif.",
     ast.JoinedStr: "A kernel builds no text, except directly in print(...) or in the message of an assert.",
 }
+_NEAR = {
+    **dict.fromkeys(("hstack", "vstack", "append", "column_stack"), "xp.concat or xp.stack"),
+    **dict.fromkeys(("einsum", "tensordot", "vdot", "inner"), "@ or xp.vecdot"),
+    **dict.fromkeys(("isclose", "allclose"), "abs(a - b) <= tolerance, or math.isclose on numbers"),
+}
 _FEWER_ARGUMENTS = {
     **dict.fromkeys(("min", "max"), "In a kernel it takes only numbers: write a loop in place of key= or default=."),
     "pow": "In a kernel it takes a base and an exponent: for a modulus, square and multiply in a loop.",
@@ -48,6 +53,10 @@ def for_arguments(name: str, signature: inspect.Signature) -> str:
         return _FEWER_ARGUMENTS[name]
     bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
     return f"Write {name}({', '.join(map(str, bare))})."
+
+
+def _near(name: str, instead: str) -> str:
+    return f"Use {_NEAR.get(name, instead)}; docs/small-arrays.md lists what a kernel has for rows."
 
 
 def for_call(function: Any) -> str:
@@ -71,7 +80,7 @@ def for_call(function: Any) -> str:
     if package in ("numpy", "cupy", "jax", "torch", "scipy") or module.startswith("accel.xp"):
         instead = f"math.{name}" if hasattr(math, name) else "math.*, a loop or accel.private"
         if package == "numpy" or package == "accel":
-            return f"A kernel can call only some functions of xp and NumPy, and not '{name}'. Use {instead}."
+            return f"A kernel can call only some functions of xp and NumPy, and not '{name}'. {_near(name, instead)}"
         return f"'{name}' comes from an array library that a kernel cannot call. Use accel.xp, or {instead}."
     if package in ("random", "_random") or type(getattr(function, "__self__", None)).__module__ == "random":
         return "A kernel cannot use Python's random numbers. Use accel.random.stream(seed, id)."

@@ -33,6 +33,7 @@ def half_bits(cx: Converter, value: Any, dtype: DType) -> Scalar:
     """The nearest half float, with ties to the even one."""
     value, origin = literal(value), getattr(value, "value", None)
     if isinstance(origin, ir.Op) and origin.name == f"from_{dtype.name}":
+        cx.origins_read += 1
         return Scalar(origin.args[0])
     own, is_run_time = cx.type_of(value), isinstance(value, Scalar)
     # A float32 holds every integer that is finite as a float16.
@@ -45,6 +46,8 @@ def half_bits(cx: Converter, value: Any, dtype: DType) -> Scalar:
 def cast(cx: Converter, value: Any, dtype: DType) -> Any:
     """What the user asks for by name, as in `accel.int32(x)`."""
     value = literal(value)
+    if dtype.kind == "b" and is_complex(value):
+        return cx.truth(value)
     if dtype.kind == "c":
         part = Type(part_dtype(dtype))
         return Complex(*(cx.cast(x, part) for x in ((value.real, value.imag) if is_complex(value) else (value, 0.0))))

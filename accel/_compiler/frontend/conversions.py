@@ -36,6 +36,8 @@ _NO_FLOAT64 = "This device has no float64. Use float32, or another device."
 
 class Converter(ir.Builder, ABC):
     sharing: Sharing
+    # How often code has been chosen by how a value was worked out. Such code suits no other call of its helper.
+    origins_read = 0
 
     def __init__(self, kernel: ir.Kernel, has_float64: bool, float_dtype: DType | None, where: Location) -> None:
         super().__init__(kernel.body, where)

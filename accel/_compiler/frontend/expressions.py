@@ -19,6 +19,7 @@ from ..._base import records
 from ..._language.helpers import Function, as_helper
 from ..._language.source import assigned_names
 from ..._language.vectors import Matrix, Vector
+from .. import ir
 from . import arithmetic, casts, debugging, indexing, library, overloads, standard, tensors
 from .captures import is_plain
 from .context import Context
@@ -203,11 +204,17 @@ def _unary(cx: Context, node: ast.UnaryOp) -> Any:
         # This is the other flags, not the other bits.
         return ~value
     value = overloads.iterated(cx, value)
-    if isinstance(node.op, ast.Invert) and is_array(value):
-        # On an array of bools this is `not`.
-        return library.FUNCTIONS["bitwise_invert"](cx, value)
-    functions = {ast.UAdd: arithmetic.positive, ast.USub: arithmetic.negate, ast.Invert: arithmetic.invert}
+    is_argument = isinstance(value, Scalar) and isinstance(value.value, ir.Input)
+    if isinstance(node.op, ast.Invert) and (is_argument or type(value) is bool):
+        # Python's own bools are integers here.
+        return arithmetic.invert(cx, value)
+    functions = {ast.UAdd: arithmetic.positive, ast.USub: arithmetic.negate, ast.Invert: _invert}
     return tensors.elementwise(cx, partial(functions[type(node.op)], cx), value)
+
+
+def _invert(cx: Context, value: Any) -> Any:
+    """A comparison of elements gives NumPy's bool, whose `~` is `not`."""
+    return (arithmetic.logical_not if tensors.is_bool(cx, value) else arithmetic.invert)(cx, value)
 
 
 def short_circuit(cx: Context, is_and: bool, operands: Sequence[Thunk]) -> Any:
@@ -423,21 +430,22 @@ def _call(cx: Context, node: ast.Call) -> Any:
         return short_circuit(cx, function is all, [partial(_truth_of, cx, item) for item in items])
     cx.require_callable(function)
     # These only read their arguments, so a list is as good as a tuple.
-    takes_lists = function is Vector or function is Matrix or library.name_of(function)
+    is_method = isinstance(function, Method) and isinstance(function.function, library.Method)
+    takes_lists = function is Vector or function is Matrix or is_method or library.name_of(function)
     keywords = {}
     with cx.sharing.used_up():
         args = spread(cx, [_as_tuples(arg) for arg in node.args] if takes_lists else node.args)
         for keyword in node.keywords:
             if keyword.arg is None:
                 raise Refusal("A kernel cannot pass **keywords. Name each argument, or pass a record.")
-            keywords[keyword.arg] = cx.evaluate(keyword.value)
+            keywords[keyword.arg] = cx.evaluate(_as_tuples(keyword.value) if takes_lists else keyword.value)
     if isinstance(function, Method):
         cx.sharing.pending.pop()
     return cx.call(function, *args, **keywords)
 
 
 def _as_tuples(node: ast.expr) -> ast.expr:
-    if not isinstance(node, ast.List):
+    if not isinstance(node, ast.List | ast.Tuple):
         return node
     return ast.copy_location(ast.Tuple([*map(_as_tuples, node.elts)], ast.Load()), node)
 

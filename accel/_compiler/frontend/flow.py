@@ -13,6 +13,7 @@ from ..._language.source import Source
 from ..._language.vectors import Vector
 from .. import ir
 from ..reads import is_library
+from . import views
 from .conversions import Converter
 from .forms import widened
 from .sharing import GLOBAL, Viewed, containers
@@ -338,8 +339,18 @@ def _harmless(body: ir.Body) -> bool:
 
 def branch(frame: Frame, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """Translate an `if`, and return the merged result of its two sides."""
+    condition = views.compiled_in(frame.cx, condition, only_if_fixed=True)
     if not isinstance(condition, Scalar):
         return then() if condition else otherwise()
+    try:
+        return _both_sides(frame, condition, then, otherwise)
+    except Refusal:
+        # A side may suit only another length of row, as under `if x.shape[1] == 2`. Next time it is left out.
+        frame.known.changed = frame.known.changed or not isinstance(views.compiled_in(frame.cx, condition), Scalar)
+        raise
+
+
+def _both_sides(frame: Frame, condition: Scalar, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     cx, join, before = frame.cx, Join(frame), frame.names
     node, ends = ir.If(condition.value, [], []), []
     for body, side in ((node.then, then), (node.otherwise, otherwise)):
@@ -388,6 +399,8 @@ class Carried:
                     self._slots[name, path].assign(number)
         self._others = [name for name, value in frame.names.items() if name not in names and [*containers(value)]]
         self._owners = self._places(frame.names)
+        # For each name: the owners that it has at the start or the end of any trip.
+        self._held: dict[str, frozenset[object]] = {}
         for place in self._owners:
             for gained in known.shared.get((self.loop, place), ()):
                 self._owners[place] |= self._owners.get(gained, frozenset()) if isinstance(gained, Place) else {gained}
@@ -404,6 +417,8 @@ class Carried:
         """What shares its elements at the end of a trip does so at the start of the next."""
         known = self._frame.known
         for place, end in ends.items():
+            if place.name in self._values:
+                self._held[place.name] = end.union(self._held.get(place.name, ()), self._owners.get(place, ()))
             if place.name in self._values and place in self._owners and not end <= (start := self._owners[place]):
                 new = end - start
                 gained = set(new & {GLOBAL})
@@ -412,6 +427,16 @@ class Carried:
                 if not gained <= (noted := known.shared.setdefault((self.loop, place), set())):
                     noted |= gained
                     known.changed = True
+
+    def check_kept(self, yielded: frozenset[object], changed: Sequence[frozenset[object]]) -> None:
+        """A name that keeps a yielded array may still share it with the generator, or with a later trip."""
+        known = self._frame.known
+        for name, owners in self._held.items():
+            if owners & yielded and not all(map((owners | yielded).isdisjoint, changed)):
+                known.conflicts[self.loop, name] = Unusable(
+                    "keeps an array that the generator has yielded, and one of the two is changed. Keep a .copy()."
+                )
+                known.changed = True
 
     def _promote(self, name: str, path: Path, number: Any) -> Type:
         """The type that holds this number, and all others that come to the loop's head under its name."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._language.vectors import Vector
+from ..._language.vectors import Matrix, Vector
 from . import casts, complexes, tensors
 from .conversions import Converter
 from .sharing import GLOBAL, Viewed
@@ -48,7 +48,7 @@ def widened(cx: Converter, value: Any, other: Any, rows_too: bool = False) -> An
         return complexes.converted(cx, value, complexes.part_type(cx, value)) if is_complex(other) else value
     if same_structure(value, other) or isinstance(value, Complex):
         return value
-    if is_array(value) and (_is_computed(other) or (rows_too and _are_rows(value, other))):
+    if type(value) is Matrix or (is_array(value) and (_is_computed(other) or (rows_too and _are_rows(value, other)))):
         value = loaded(cx, value)
     if _is_computed(value) and (is_array(other) or _is_computed(other)):
         return _widened_array(cx, value, other)

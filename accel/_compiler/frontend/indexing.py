@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._base.dtypes import FLOAT64, INT32, DType, HostArray, fits
 from ..._language.vectors import Vector
-from . import arithmetic, casts, memory, tensors, views
+from . import arithmetic, casts, forms, memory, tensors, views
 from .conversions import Converter
 from .values import (
     ArrayRef,
@@ -36,7 +36,7 @@ def subscript(cx: Converter, container: Any, index: Any) -> Any:
     if isinstance(container, tuple):
         return _tuple_item(cx, container, index)
     if isinstance(container, Tensor):
-        return cx.sharing.share(_tensor_part(cx, container, index), cx.sharing.owners(container))
+        return cx.sharing.view_of(container, _tensor_part(cx, container, index))
     if isinstance(container, np.ndarray):
         if all(map(_is_fixed, as_tuple(index))):
             try:
@@ -162,10 +162,11 @@ def _tensor_part(cx: Converter, tensor: Tensor, index: Any) -> Any:
     return tensors.from_grid(cx, part(items, list(open_items)), tensor)
 
 
-def _for_tensor(cx: Converter, value: Any, like: Any, what: str) -> Any:
-    """A number as an element of an array of typed numbers. Weak ones take the type that they meet."""
-    is_weak = cx.type_of(like.real if is_complex(like) else like).weak and not tensors.is_bool(cx, like)
-    return value if is_weak else casts.for_storing(cx, value, casts.dtype_of(cx, like), what)
+def _for_tensor(cx: Converter, value: Any, tensor: Tensor, what: str) -> Any:
+    """A number as an element. An array that began as weak numbers takes their common type instead."""
+    if cx.sharing.is_untyped(tensor):
+        return tensors.alike(cx, (value, tensor.items[0]))[0]
+    return casts.for_storing(cx, value, casts.dtype_of(cx, tensor.items[0]), what)
 
 
 def with_part(cx: Converter, old: Any, index: Any, value: Any, name: str) -> Any:
@@ -177,7 +178,7 @@ def with_part(cx: Converter, old: Any, index: Any, value: Any, name: str) -> Any
     tensor = Tensor(numbers_.shape, tuple(numbers_.flat)) if is_vector else old
     (items, open_items), source = _positions(cx, tensor, index), tensors.grid(cx, value)
     if not is_vector:
-        source = tensors.mapped(lambda each: _for_tensor(cx, each, old.items[0], f"'{name}'"), source)
+        source = tensors.mapped(lambda each: _for_tensor(cx, each, old, f"'{name}'"), source)
     tests = [[arithmetic.compare(cx, "eq", at, k) for k in range(extent)] for at, extent in open_items.values()]
     for choice in itertools.product(*(range(len(each)) for each in tests)):
         for place, position in zip(open_items, choice, strict=True):
@@ -215,6 +216,8 @@ def _tuple_item(cx: Converter, items: tuple[Any, ...], index: Any) -> Any:
     options = [*map(casts.literal, items)]
     if any(map(is_complex, options)) and all(is_complex(each) or is_number(each) for each in options):
         options = tensors.alike(cx, options)
+    for other in () if all(same_structure(options[0], item) for item in options) else [*options]:
+        options = [forms.widened(cx, each, other, rows_too=True) for each in options]
     if not all(same_structure(options[0], item) for item in options):
         raise Refusal("A tuple indexed at run time must hold numbers, or records of one form. Loop over it instead.")
     inside = arithmetic.binary(

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..._language.vectors import Vector
 from .. import ir
-from .values import ArrayRef, Generator, Method, Refusal, Scalar, Tensor, Unusable, children, is_record
+from .values import ArrayRef, Generator, Method, Refusal, Scalar, Tensor, Unusable, children, is_record, numbers
 
 # The owners of a value's elements: a plain object for each that the thread has made, `GLOBAL`, or a `Viewed`.
 Owners = frozenset[object]
@@ -43,6 +43,11 @@ def containers(value: Any) -> Iterator[Any]:
             yield from containers(child)
 
 
+def _is_weak(value: Any) -> bool:
+    _, first = next(numbers(value), (None, None))
+    return type(first) in (int, float) or (isinstance(first, Scalar) and first.weak and first.type.kind != "b")
+
+
 class Sharing:
     def __init__(self, is_global: Callable[[Any], bool]) -> None:
         self._is_global = is_global
@@ -53,12 +58,19 @@ class Sharing:
         # The owners of all that has been changed.
         self.changed: list[Owners] = []
         self.has_views = False
+        # The owners of arrays that began as weak numbers, as those of `xp.zeros(3)` do. A store can widen their type.
+        self._untyped: set[object] = set()
 
     def owners(self, value: Any) -> Owners:
         """Of a vector or a small array."""
         if id(value) not in self._owners:
-            self._owners[id(value)] = value, frozenset({GLOBAL if self._is_global(value) else object()})
+            self._owners[id(value)] = value, frozenset({owner := GLOBAL if self._is_global(value) else object()})
+            if _is_weak(value):
+                self._untyped.add(owner)
         return self._owners[id(value)][1]
+
+    def is_untyped(self, value: Any) -> bool:
+        return _is_weak(value) or self.owners(value) <= self._untyped
 
     @contextlib.contextmanager
     def used_up(self) -> Iterator[None]:
@@ -78,6 +90,11 @@ class Sharing:
             self.has_views |= any(isinstance(owner, Viewed) for owner in self.owners(value))
         return value
 
+    def view_of(self, source: Any, value: Any) -> Any:
+        """`value` has elements of `source`, in an order of its own. It is returned."""
+        owners = self.all_owners(source)
+        return self.share(value, (Viewed(owner.leaf) if isinstance(owner, Viewed) else owner for owner in owners))
+
     def merge(self, merged: Any, options: Iterable[Any]) -> None:
         """`merged` is any of these values, which have its structure."""
         if news := list(containers(merged)):
@@ -89,6 +106,7 @@ class Sharing:
         """Whether a call has changed none of its arguments since so many changes, and gives values that are all new."""
         owners = [owner for each in containers(result) for owner in self.owners(each)]
         is_new = all(type(owner) is object for owner in owners) and len(set(owners)) == len(owners)
+        is_new &= all(self.is_untyped(each) == _is_weak(each) for each in containers(result))
         return is_new and given.isdisjoint(owners) and all(map(given.isdisjoint, self.changed[changes:]))
 
     def _spoil(self, scopes: Iterable[tuple[Scope, bool]], hit: Callable[[Any], bool], why: str, cure: str) -> None:
@@ -109,11 +127,11 @@ class Sharing:
             raise Refusal(f"'{name}' may be a global, which a kernel cannot change. Copy it first, {_COPY}.")
         if any(isinstance(owner, Viewed) for owner in owners):
             raise Refusal(
-                f"'{name}' may be a view of an array or a value of its own, so this may or may not write to the array. "
+                f"'{name}' may be a view of an array, but the kernel holds a copy, so this cannot write to it. "
                 "Take the row with .copy(), or assign to the array by its index."
             )
         self.changed.append(owners)
-        why = f"shares its elements with '{name}', which is changed on line {line}"
+        why = f"may share its elements with '{name}', which is changed on line {line}"
         cure = f"Copy one of them first, {_COPY}. A helper should return what it changes."
         self._spoil(scopes, lambda other: not owners.isdisjoint(self.owners(other)), why, cure)
 
@@ -134,5 +152,5 @@ class Sharing:
                 for owner in self.owners(other)
             )
 
-        why = f"may be a view of an array or a value of its own, and the array may change on line {line}"
+        why = f"may be a view of an array, but the kernel holds a copy, and the array may change on line {line}"
         self._spoil(scopes, is_stale, why, "Take the row with .copy().")

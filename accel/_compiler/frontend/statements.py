@@ -269,9 +269,13 @@ def _for_generator(cx: Context, node: ast.For, generator: Generator) -> None:
     frame, breaks = cx.frame, Join(cx.frame)
     with cx.into([]) as whole:
         carried = Carried(frame, node, _changed_names(cx, *node.body, node.target))
+        # While the generator runs, the names stand for all that they can hold between two trips.
+        carried.load()
         exits, before = Join(frame), dict(frame.names)
+        yielded, changes = set[object](), len(cx.sharing.changed)
 
         def consume(value: Any) -> bool:
+            yielded.update(cx.sharing.all_owners(value))
             frame.names, frame.reachable = dict(before), True
             ends = Join(frame, merges_names=False)
 
@@ -286,11 +290,13 @@ def _for_generator(cx: Context, node: ast.For, generator: Generator) -> None:
                 if frame.reachable:
                     end_at(ends)
             ends.close_block(trip)
+            frame.names = dict(before)
             return frame.reachable
 
         with cx.into([]) as body:
             runs_out = cx.iterate(generator, frame.known.generators.setdefault(carried.loop, Knowledge()), consume)
         frame.names = before
+        carried.check_kept(frozenset(yielded), cx.sharing.changed[changes:])
         if runs_out:
             exits.pass_by(carried.names)
         exits.close(ir.Block(exits.label, body))

@@ -70,7 +70,8 @@ def alike(cx: Converter, numbers: Sequence[Any]) -> list[Any]:
 def from_grid(cx: Converter, numbers: Any, *operands: Any) -> Any:
     """A number or a small array. One row is a vector, if one of the operands that it comes from is."""
     if not isinstance(numbers, np.ndarray) or not numbers.ndim:
-        return numbers[()] if isinstance(numbers, np.ndarray) else numbers
+        number = numbers[()] if isinstance(numbers, np.ndarray) else numbers
+        return np.bool_(number) if type(number) is bool else number
     views.require_small(numbers.shape, "this one")
     if numbers.ndim == 1 and any(isinstance(operand, Vector) for operand in operands):
         return Vector(numbers.tolist())

@@ -349,12 +349,13 @@ class Translator(Context):
         changes = len(sharing.changed)
         outer, caller, active = getattr(self, "frame", None), self.where, self._active
         statements, memories, calls = len(self.body), len(self.kernel.memories), self.captures.calls
+        origins = self.origins_read
         body = self.translate(source, arguments, self._entering(source, arguments))
         if not self.frame.returns.edges:
             raise Refusal(f"'{source.node.name}' never returns.")
         result = self.frame.returns.close_block(body)
         self.frame, self.where, self._active = outer or self.frame, caller, active
-        if self.captures.calls == calls and sharing.is_apart(result, given, changes):
+        if (self.captures.calls, self.origins_read) == (calls, origins) and sharing.is_apart(result, given, changes):
             own = [memory for memory in self.kernel.memories[memories:] if memory not in self.made.values()]
             self._templates[key] = Template(outline, caller, self.body[statements:], own, result)
         return result

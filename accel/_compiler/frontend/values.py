@@ -240,6 +240,8 @@ def same_structure(a: Any, b: Any) -> bool:
         return is_number(a) and is_number(b)
     first, second = children(a), children(b)
     if first is None or second is None:
+        if any(isinstance(each, np.ndarray) and each.flags.writeable for each in (a, b)):
+            return a is b
         return first is second and (a is b or records.constant_key(a) == records.constant_key(b))
     return (
         type(a) is type(b)

@@ -18,6 +18,7 @@ from .values import ArrayRef, Refusal, Scalar, Slice, Type, describe, is_array, 
 # Of an array that a thread computes on whole. Each element takes a register, and a copy of the code.
 MOST_ELEMENTS = 256
 _WHOLE = slice(None)
+_ON_EXTENTS = ir.COMPARISONS | {"add", "sub", "mul", "floordiv", "mod", "and", "or"}
 
 
 def constant_integer(value: Any, what: str) -> int:
@@ -35,7 +36,10 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
 
 def as_index(cx: Converter, index: Any) -> Any:
     if is_array(index):
-        raise Refusal("A kernel cannot index by an array. For one index on each axis, write a[tuple(indices)].")
+        raise Refusal(
+            "A kernel cannot index by an array. For one index on each axis, write a[tuple(indices)], "
+            "and for a mask, xp.where(mask, a, b)."
+        )
     if not is_number(index) or cx.type_of(index).kind == "f":
         raise Refusal(f"An index must be an integer, but this is {describe(index)}. Use // or int(...).")
     if not isinstance(index, Scalar):
@@ -75,24 +79,53 @@ def require_small(shape: tuple[int, ...], what: str) -> None:
     if not 0 < math.prod(shape) <= MOST_ELEMENTS:
         raise Refusal(
             f"A kernel computes on arrays of 1 to {MOST_ELEMENTS} elements, but {what} has the shape {shape}. "
-            "Give one index for each axis, and loop over the elements."
+            "Give one index for each axis, and loop over the elements. A large constant can be a read-only NumPy array."
         )
 
 
+def _extents_in(value: ir.Value) -> list[ir.Input] | None:
+    """Those that an integer or a bool is worked out from, if it depends on nothing else."""
+    if isinstance(value, ir.Constant | ir.Input):
+        return [] if isinstance(value, ir.Constant) else [value] if value.role == "shape" else None
+    if not (isinstance(value, ir.Op) and value.name in _ON_EXTENTS and value.dtype.kind in "ib"):
+        return None
+    found = [*map(_extents_in, value.args)]
+    return None if None in found else [extent for each in found for extent in each or ()]
+
+
+def _worked_out(cx: Converter, value: Any) -> Any:
+    if isinstance(value, ir.Input):
+        return fix_extent(cx, next(each for each in cx.kernel.memories if each.leaf == value.leaf), value.axis)
+    if isinstance(value, ir.Constant):
+        return bool(value.value) if value.dtype.kind == "b" else int(value.value)
+    operation = arithmetic.compare if value.name in ir.COMPARISONS else arithmetic.binary
+    return operation(cx, value.name, *(_worked_out(cx, arg) for arg in value.args))
+
+
+def compiled_in(cx: Converter, value: Any, only_if_fixed: bool = False) -> Any:
+    """A formula of small extents as a constant, for which they are compiled in. Anything else stays as it is."""
+    extents = _extents_in(value.value) if isinstance(value, Scalar) and value.type.weak else None
+    if not extents or any(cx.shapes[each.leaf][each.axis] > MOST_ELEMENTS for each in extents):
+        return value
+    if only_if_fixed and any((each.leaf, each.axis) not in cx.kernel.extents for each in extents):
+        return value
+    cx.origins_read += isinstance(value.value, ir.Op)
+    return _worked_out(cx, value.value)
+
+
 def small_extent(cx: Converter, value: Any, what: str) -> int:
-    """A constant, or an extent of an argument, which becomes one."""
-    source = value.value if isinstance(value, Scalar) else None
-    if isinstance(source, ir.Input) and source.role == "shape":
-        memory = next(each for each in cx.kernel.memories if each.leaf == source.leaf)
-        return fix_extent(cx, memory, source.axis)
-    return constant_integer(value, what)
+    return constant_integer(compiled_in(cx, value), what)
+
+
+def _named(array: ArrayRef) -> str:
+    return f"this row of '{array.memory.name}'" if array.indices else describe(array)
 
 
 def as_block(cx: Converter, array: ArrayRef) -> ArrayRef:
     """The same elements, as slices of constant length."""
     if array.slices is None:
         axes = range(len(array.indices), array.memory.rank)
-        require_small(tuple(launched_extent(cx, array.memory, axis) for axis in axes), describe(array))
+        require_small(tuple(launched_extent(cx, array.memory, axis) for axis in axes), _named(array))
         slices = tuple(Slice(axis, fix_extent(cx, array.memory, axis), 1) for axis in axes)
         return ArrayRef(array.memory, (*array.indices, *(0 for _ in axes)), slices)
     require_small(shape_of(array), describe(array))
@@ -154,6 +187,7 @@ def _terms(value: ir.Value, factor: int, into: Counter[object]) -> None:
 def _length(cx: Converter, start: Any, stop: Any) -> int:
     """Of a slice such as `k - 1 : k + 2`."""
     difference: Counter[object] = Counter()
+    cx.origins_read += 1
     for bound, sign in ((stop, 1), (start, -1)) if stop is not None else ():
         _terms(cx.operand(bound), sign, difference)
     if stop is None or any(factor for term, factor in difference.items() if term is not None):
@@ -168,13 +202,31 @@ def slice_bounds(cx: Converter, item: slice) -> tuple[Any, Any, int]:
     step = 1 if item.step is None else constant_integer(item.step, "A slice's step")
     if step == 0:
         raise Refusal("A slice's step cannot be zero.")
+    if not (isinstance(start, Scalar) and isinstance(stop, Scalar)):
+        start, stop = compiled_in(cx, start), compiled_in(cx, stop)
     return start, stop, step
+
+
+def _is_from_end(stop: Any) -> bool:
+    return stop is None or (isinstance(stop, int) and stop < 0)
 
 
 def _sliced(cx: Converter, memory: ir.Memory, along: Slice, item: slice) -> tuple[Any, int, int]:
     """The first position, the count and the step of a slice. `along` has a length of -1 for a whole axis."""
     start, stop, step = slice_bounds(cx, item)
     extent = launched_extent(cx, memory, along.axis) if along.length < 0 else along.length
+    if (
+        along.length < 0 < step
+        and extent > MOST_ELEMENTS
+        and isinstance(start, int)
+        and start < 0
+        and _is_from_end(stop)
+    ):
+        return (
+            arithmetic.binary(cx, "add", _extent(memory, along.axis), start),
+            len(range(start, stop or 0, step)),
+            step,
+        )
     if isinstance(start, Scalar) or isinstance(stop, Scalar):
         first = 0 if start is None and step > 0 else start
         count = len(range(0, _length(cx, first, None if first is None else stop), step))

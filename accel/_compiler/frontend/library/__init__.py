@@ -21,7 +21,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 # NumPy's names, where they are not the standard's.
 _STANDARD = {
     **{f"arc{name}": f"a{name}" for name in ("cos", "cosh", "sin", "sinh", "tan", "tan2", "tanh")},
-    **{"absolute": "abs", "fabs": "abs", "conjugate": "conj", "power": "pow", "rint": "round", "around": "round"},
+    **{"absolute": "abs", "conjugate": "conj", "power": "pow", "around": "round"},
     **{"invert": "bitwise_invert", "left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift"},
     **{"amax": "max", "amin": "min", "concatenate": "concat", "transpose": "permute_dims"},
 }

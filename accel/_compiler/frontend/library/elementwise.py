@@ -53,15 +53,17 @@ def on_arrays(cx: Converter, name: str, *operands: Any) -> Any:
     if name in ("real", "imag") and is_array(operands[0]):
         # NumPy gives a view.
         source = forms.loaded(cx, operands[0])
-        return cx.sharing.share(
-            tensors.elementwise(cx, partial(apply, cx, name), source), cx.sharing.all_owners(source)
-        )
+        return cx.sharing.view_of(source, tensors.elementwise(cx, partial(apply, cx, name), source))
     grids = [tensors.grid(cx, operand) for operand in operands]
     return tensors.from_grid(cx, tensors.mapped(partial(apply, cx, name), *grids), *operands)
 
 
 def _unary(name: str) -> Callable[..., Any]:
     return lambda cx, x, /: on_arrays(cx, name, x)
+
+
+def _as_floats(name: str) -> Callable[..., Any]:
+    return lambda cx, x, /: on_arrays(cx, name, on_arrays(cx, "multiply", x, 1.0))
 
 
 def _binary(name: str) -> Callable[..., Any]:
@@ -94,5 +96,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: (_binary if name in _BINARY.split() else _unary)(name) for name in _NAMES},
     "astype": astype,
     "clip": _clip,
+    "fabs": _as_floats("abs"),
+    "rint": _as_floats("round"),
     "where": lambda cx, condition, x1, x2, /: on_arrays(cx, "where", condition, x1, x2),
 }

@@ -109,8 +109,10 @@ def _running(name: str) -> Callable[..., Any]:
     return lambda cx, x, /, axis=None, dtype=None: _along(cx, partial(of_line, cx, dtype), x, axis)
 
 
-def _in_order(cx: Converter, numbers: list[Any]) -> Numbers:
-    """By exchanges of neighbours, which is stable. NaN goes last."""
+def _in_order(cx: Converter, descending: Any, numbers: list[Any]) -> Numbers:
+    """By exchanges of neighbours, which is stable. NaN counts as the largest."""
+    if views.constant_integer(descending, "descending"):
+        return _in_order(cx, False, numbers[::-1])[::-1]
     for end in reversed(range(len(numbers))):
         for k in range(end):
             a, b = numbers[k : k + 2]
@@ -136,5 +138,5 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "std": _spread(is_root=True),
     **dict.fromkeys(("cumulative_sum", "cumsum"), _running("add")),
     **dict.fromkeys(("cumulative_prod", "cumprod"), _running("mul")),
-    "sort": lambda cx, x, /, axis=-1: _along(cx, partial(_in_order, cx), x, axis),
+    "sort": lambda cx, x, /, axis=-1, *, descending=False: _along(cx, partial(_in_order, cx, descending), x, axis),
 }

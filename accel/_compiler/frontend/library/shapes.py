@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -49,11 +50,12 @@ def _eye(cx: Converter, n_rows: Any, n_cols: Any = None, /, k: Any = 0, dtype: A
 
 
 def _arange(cx: Converter, start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
-    bounds = _extents(cx, (0, start, step) if stop is None else (start, stop, step))
-    with tensors.as_refusals():
-        span = range(*bounds)
-    views.require_small((len(span[: views.MOST_ELEMENTS + 1]),), "this one")
-    return _made(cx, tensors.grid_of(span, (len(span),)), dtype)
+    given = (0, start, step) if stop is None else (start, stop, step)
+    start, stop, step = (each if type(each) is float else views.small_extent(cx, each, "A bound") for each in given)
+    if not (step and math.isfinite(count := (stop - start) / step)):
+        raise Refusal("The bounds of this range must be finite, and its step not zero.")
+    views.require_small(shape := (max(math.ceil(count), 0),), "this one")
+    return _made(cx, tensors.grid_of([start + k * step for k in range(*shape)], shape), dtype)
 
 
 def _copy(cx: Converter, x: Any, /, dtype: Any = None) -> Any:
@@ -85,7 +87,7 @@ def _moved(cx: Converter, move: Callable[..., Any], x: Any, *constants: Any, is_
     with tensors.as_refusals():
         grid = move(grid, *constants)
     result = tensors.from_grid(cx, grid, x)
-    return cx.sharing.share(result, cx.sharing.all_owners(source)) if is_view and is_array(x) else result
+    return cx.sharing.view_of(source, result) if is_view and is_array(x) else result
 
 
 def permute_dims(cx: Converter, x: Any, /, axes: Any = None) -> Any:
