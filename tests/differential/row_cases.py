@@ -36,7 +36,7 @@ _VIEWS = {
 # In the twin this is a copy. Where rows of different strides overlap, NumPy's own assignment reads what it has written.
 _READ_FIRST = "<read first>"
 # The refusals by which accel says that a local array would have to be shared.
-_ALLOWED = ("may share its elements", "may be a view")
+_ALLOWED = ("may share its elements", "may be a view", "has yielded")
 _HELPERS = """
 @accel.function
 def same(a):

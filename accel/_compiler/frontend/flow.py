@@ -430,7 +430,7 @@ class Carried:
 
     def check_kept(self, yielded: frozenset[object], changed: Sequence[frozenset[object]]) -> None:
         """A name that keeps a yielded array may still share it with the generator, or with a later trip."""
-        known = self._frame.known
+        known, yielded = self._frame.known, yielded.difference(*self._owners.values())
         for name, owners in self._held.items():
             if owners & yielded and not all(map((owners | yielded).isdisjoint, changed)):
                 known.conflicts[self.loop, name] = Unusable(
