@@ -93,6 +93,8 @@ class Graphs:
         self._backend, self._dtype = curves.backend, curves.dtype
         self._rings, self._firsts = _rings(curves, pairs)
         self._lines, self._most_rows = int(self._firsts[-1]), int(curves.lengths[pairs[:, 1]].max()) - 1
+        # From each row, `find_nodes` may go back through all the lines of its pair.
+        self._most_lines = int(np.diff(self._firsts).max())
         self._limits, self._found = (self._empty((padded(len(pairs)),), dtype) for dtype in (self._dtype, xp.int32))
         self._make_nodes(_NODE_UNIT)
         # If either polygon is convex, the boundaries decide.
@@ -130,7 +132,7 @@ class Graphs:
                 self._rings._replace(lines=_from(self._rings.lines, some.start)),
                 Nodes(*(_from(table, some.start) for table in self._nodes)),
             )
-            for some in _runs_of_lines(self._rings, self._lines, 2 * self._most_rows)
+            for some in _runs_of_lines(self._rings, self._lines, (self._most_lines + 1) * self._most_rows)
         ]
         # By the size of a block: how often it has come up, and the launches for it.
         self._uses: Counter[int] = Counter()
@@ -140,10 +142,8 @@ class Graphs:
         """Gives the size of a block, which is 0 if every pair has a line that no path can cross."""
         device = self._backend.device
         parts = min(self._most_rows, -(-_BUSY_THREADS // self._lines) if device.supports("gpu") else 1)
-        if device.max_loop_trips:
-            # From each row, a thread may go back through all the lines of its pair.
-            most_each = items_a_thread(device, (int(np.diff(self._firsts).max()) + 2) * trips(self._rings.space, 6))
-            parts = max(parts, -(-self._most_rows // most_each))
+        most_each = items_a_thread(device, (self._most_lines + 2) * trips(self._rings.space, 6))
+        parts = max(parts, -(-self._most_rows // most_each))
         while True:
             nodes, rows_each = self._nodes, -(-self._most_rows // parts)
             nodes.counts[...] = 0

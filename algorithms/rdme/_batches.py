@@ -109,13 +109,14 @@ class Requests:
         out = xp.empty((members, len(where)), dtype=accel.int64, device=backend)
         seen = xp.zeros((members, sites), dtype=accel.bool, device=backend)
         queue = xp.empty((members, within_reach), dtype=accel.int64, device=backend)
-        batch, sides = self._batch(where, self._what), self._array(axes)
-        # A search visits a site three times, and looks at its six faces, each with some 64-bit divisions.
-        trips = 10 * within_reach + contents.places
-        most = min(items_a_thread(backend.device, trips), items_a_launch(backend.device, 64 * trips * members))
-        for some in runs(len(where), most):
-            particles = batch._replace(sites=batch.sites[some], ids=batch.ids[some])
-            _operations.correct_overflows.over(members)(contents, particles, sides, radius, seen, queue, out[:, some])
+        progress = xp.zeros((members, 6), dtype=accel.int64, device=backend)
+        batch = self._batch(where, self._what)
+        search = _operations.Search(self._array(axes), radius, seen, queue, progress)
+        # A visit looks at a site's particles and at its six faces, each with some 64-bit divisions.
+        trips = 10 + 2 * contents.places
+        visits = min(items_a_thread(backend.device, trips), items_a_launch(backend.device, 64 * trips * members))
+        while progress.to_numpy()[:, 0].min() < len(where):
+            _operations.correct_overflows.over(members)(contents, batch, search, visits, out)
         return out.to_numpy()
 
     def _search_together(self, radius: int) -> NDArray[np.int64]:

@@ -142,44 +142,65 @@ def add_copies(contents: Contents, species: int, copies: Array) -> None:
         _append(contents, member, site, species)
 
 
-@accel.kernel
-def correct_overflows(
-    contents: Contents, batch: Batch, axes: Array, radius: int, seen: Array, queue: Array, out: Array
-) -> None:
-    """A thread for each member searches breadth first, as each particle depends on those before it.
+class Search(NamedTuple):
+    """A breadth-first search for each member. `seen` starts false and ends so, and `progress` starts at 0.
 
-    A row of `axes` is a length, a stride, and whether there are walls. `seen` starts false and ends so.
+    A row of `axes` is a length, a stride, and whether there are walls.
     """
-    row = accel.global_id(0)
+
+    axes: Array
+    radius: int
+    seen: Array
+    queue: Array
+    progress: Array
+
+
+@accel.function
+def _queue_neighbours(contents: Contents, search: Search, row: int, site: Any, end: Any) -> Any:
+    """Those of the same type that are new. Gives the queue's new end."""
+    for face in range(6):
+        length, stride, walls = search.axes[face >> 1]
+        place = site // stride % length
+        beside = place + 2 * (face & 1) - 1
+        other = site + (beside % length - place) * stride
+        reachable = not walls or 0 <= beside < length
+        if reachable and not search.seen[row, other] and contents.types[other] == contents.types[site]:
+            search.queue[row, end], search.seen[row, other] = other, True
+            end += 1
+    return end
+
+
+@accel.kernel
+def correct_overflows(contents: Contents, batch: Batch, search: Search, visits: int, out: Array) -> None:
+    """A thread for each member, as each particle depends on those before it. It stops after so many visits to sites."""
+    row, seen, queue = accel.global_id(0), search.seen, search.queue
     member = batch.first_member + row
-    for i in range(len(batch.sites)):
-        home, species = accel.int64(batch.sites[i]), batch.ids[i]
-        queue[row, 0], seen[row, home] = home, True
-        level_start, end, hops, best = 0, 1, 0, accel.int64(-1)
-        while level_start < end:
-            level_end = end
-            for k in range(level_start, level_end):
-                site = queue[row, k]
-                if (best < 0 or site < best) and _fits(contents, member, site, species):
-                    best = site
-            if best >= 0 or hops == radius:
-                break
-            for k in range(level_start, level_end):
-                for face in range(6):
-                    length, stride, walls = axes[face >> 1]
-                    place = queue[row, k] // stride % length
-                    beside = place + 2 * (face & 1) - 1
-                    other = queue[row, k] + (beside % length - place) * stride
-                    reachable = not walls or 0 <= beside < length
-                    if reachable and not seen[row, other] and contents.types[other] == contents.types[home]:
-                        queue[row, end], seen[row, other] = other, True
-                        end += 1
-            level_start, hops = level_end, hops + 1
-        for k in range(end):
-            seen[row, queue[row, k]] = False
-        out[row, i] = best
-        if best >= 0:
-            _append(contents, member, best, species)
+    i, head, level_end, end, hops, best = search.progress[row]
+    for _ in range(visits):
+        if i == len(batch.sites):
+            break
+        if hops < 0:
+            # This particle is settled, and its marks are taken back.
+            end -= 1
+            seen[row, queue[row, end]] = False
+            if not end:
+                i, hops = i + 1, 0
+            continue
+        if not end:
+            queue[row, 0], seen[row, batch.sites[i]] = batch.sites[i], True
+            head, level_end, end, best = 0, 1, 1, -1
+        site, head = queue[row, head], head + 1
+        if (best < 0 or site < best) and _fits(contents, member, site, batch.ids[i]):
+            best = site
+        if best < 0 and hops < search.radius:
+            end = _queue_neighbours(contents, search, row, site, end)
+        if head == level_end and best < 0 and head < end:
+            level_end, hops = end, hops + 1
+        elif head == level_end:
+            out[row, i], hops = best, -1
+            if best >= 0:
+                _append(contents, member, best, batch.ids[i])
+    search.progress[row] = i, head, level_end, end, hops, best
 
 
 @accel.function

@@ -90,7 +90,7 @@ def tall_tables(watchdog):
 
 def rings_and_distance(watchdog, kind):
     p, q = (oracles.simple_polygon(np.random.default_rng(n), n) for n in (9, 8))
-    with watchdog(operations=2**8, max_loop_trips=100), launching(nearest_edges=3, fill_columns=9):
+    with watchdog(operations=2**8, max_loop_trips=100), launching(nearest_edges=3, find_nodes=8, fill_columns=9):
         return p, q, frechet.distance(p, q, kind, dtype="float32", tolerance=1e-4)
 
 
@@ -112,7 +112,7 @@ def test_frechet_takes_some_rows_pairs_and_lines_at_a_time(watchdog, work):
 
 
 def edits(watchdog):
-    with watchdog(trips=20), launching(edit=4, correct_overflows=2):
+    with watchdog(trips=20), launching(edit=4, correct_overflows=20):
         check_edits(random_case(3, (2, 2, 1), 5, 4), 1, 0)
 
 
