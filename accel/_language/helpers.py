@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._base.errors import CompileError
+from .texts import lines_of
 
 # Less a margin, for file systems whose clocks are coarse.
 STARTED = time.time() - 2
@@ -30,6 +31,9 @@ class Definition:
         file = python.__code__.co_filename
         linecache.checkcache(file)
         self.lines = linecache.getlines(file, python.__globals__)
+        if file.startswith("<"):
+            # Many texts go by such a name, and the cache has at most one of them.
+            self.lines = lines_of(python.__code__) or self.lines
         # A factory can run long after its module was read, so even now the text may not be the one that Python ran.
         seen = _versions.setdefault(file, [])
         if self.lines not in seen:

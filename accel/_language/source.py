@@ -8,7 +8,6 @@ import inspect
 import os
 import sys
 import threading
-import types
 import typing
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -20,6 +19,7 @@ from .._base.locations import Location, error_at
 from .._base.marker import ArrayMarker
 from .helpers import Definition
 from .intrinsics import CONST_MARK, Const
+from .texts import code_in
 
 
 class Annotation(NamedTuple):
@@ -153,17 +153,6 @@ def _functions_in(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
     return found
 
 
-@functools.lru_cache(maxsize=8)
-def _code_in(text: str) -> list[types.CodeType]:
-    try:
-        found = [compile(text, "<source>", "exec", dont_inherit=True)]
-    except SyntaxError:
-        return []
-    for code in found:
-        found += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
-    return found
-
-
 def _unedited_lines(definition: Definition) -> list[str]:
     """The version of an edited file that Python compiled this function from."""
     code = definition.python.__code__
@@ -171,7 +160,7 @@ def _unedited_lines(definition: Definition) -> list[str]:
     if "@pytest_ar" in code.co_names:
         return definition.lines
     for lines in definition.versions:
-        if code in _code_in("".join(lines)):
+        if code in code_in("".join(lines)):
             return lines
     raise CompileError(
         f"{code.co_filename}:{code.co_firstlineno}: the file has been edited since it was imported, and the source "
@@ -198,9 +187,8 @@ def _parse(definition: Definition) -> Source:
             cure = "Write it with a plain def."
         else:
             cure = (
-                "accel compiles from source text, and Python keeps none for code that comes from exec, python -c, "
-                "standard input or a magic such as %%time. Put the function in a .py file and import it, or define it "
-                "in a plain IPython or Jupyter cell."
+                "accel compiles from source text, and Python has kept none, as for a program that is piped in or "
+                "was compiled earlier. Put the function in a .py file and import it."
             )
         place = f"{code.co_filename}:{code.co_firstlineno}"
         message = f"{place}: the source of '{code.co_name}' cannot be read. {cure}"

@@ -168,7 +168,7 @@ CELLS = [
     f"import asyncio\nawait asyncio.sleep(0)\n{FACTORY}\nfill = make()\n{LAUNCH}",
     KERNEL.replace("= 1", "= 5"),
     f"%%time\n{LAUNCH}",
-    f"%%time\n{KERNEL}\n{SHOW_ERROR}",
+    f"%%time\n{KERNEL.replace('= 1', '= 6')}\n{LAUNCH}",
     f"@accel.kernel\ndef fill(out):\n    out[0] = [1]\n{SHOW_ERROR}",
 ]
 
@@ -188,26 +188,33 @@ def test_ipython_cells_and_their_redefinitions(tmp_path):
         "[2 3]",
         "[1 1]",
         "[5 5]",
+        "[6 6]",
     ]
     assert ":3, in kernel 'fill'\n    out[0] = [1]\nA kernel has no lists" in done.stdout
-    assert "a magic such as %%time" in done.stdout
 
 
-def test_exec_names_a_way_out():
-    names = {}
-    exec(KERNEL, names)
+def test_each_exec_has_its_own_text():
+    for value in (1, 2):
+        exec(text := KERNEL.replace("= 1", f"= {value}"), names := {})
+        assert f"= {value}" in text and result(names["fill"]) == [value] * 3
+
+
+def test_code_without_its_text_names_a_way_out():
+    exec(compile(KERNEL.replace("= 1", "= 77"), "<made>", "exec"), names := {})
     with pytest.raises(accel.CompileError, match=r"'fill' cannot be read.* Put the function in a \.py file"):
         result(names["fill"])
 
 
-def test_python_dash_c_works_or_names_a_way_out():
-    done = python(KERNEL + LAUNCH)
-    if sys.version_info >= (3, 13):
-        assert done.stdout == "[1 1]\n"
-    else:
-        assert "Put the function in a .py file" in done.stderr.splitlines()[-1]
+def test_python_dash_c():
+    assert [python(KERNEL.replace("= 1", f"= {n}") + LAUNCH).stdout for n in (1, 2)] == ["[1 1]\n", "[2 2]\n"]
 
 
-def test_a_lambda_is_told_to_be_a_def():
-    with pytest.raises(accel.CompileError, match="Write it with a plain def"):
-        result(accel.kernel(lambda out: None))
+def test_the_plain_repl(tmp_path):
+    pty, _ = pytest.importorskip("pty"), pytest.importorskip("readline")
+    terminal, other_end = pty.openpty()
+    environment = os.environ | {"HOME": str(tmp_path), "PYTHON_BASIC_REPL": "1", "TERM": "dumb"}
+    with subprocess.Popen([sys.executable, "-q"], stdin=other_end, stdout=other_end, env=environment, cwd=tmp_path):
+        typed = f"{KERNEL}\n\n{LAUNCH}; np = __import__('numpy'); np.save('out.npy', out.to_numpy())\nexit()\n"
+        os.write(terminal, typed.encode())
+    os.close(terminal), os.close(other_end)
+    assert np.load(tmp_path / "out.npy").tolist() == [1, 1]

@@ -123,6 +123,7 @@ LOCALS = {
     "a choice of rows": "F[p, 0] = (x[p], v[p])[p % 2]",
     "lists": "x[p] = np.concatenate((x[p, :2], [1.0])) + np.clip(v[p], a_min=[0, 0, 1], a_max=5) + v[p].dot([1, 2, 3])",
     "formulas of extents": "d = x.shape[1]\nq[p] = xp.ones(d + 1) + xp.arange(1.0, 3, 0.5)\nx[p, : d - 1] = 0",
+    "a comprehension over a row": "x[p] = accel.vec([k * v[p, k] for k in range(len(v[p]))])",
     "code for each extent": "if x.shape[1] == 2:\n    x[p] = x[p] @ xp.ones((2, 2))\nelse:\n    x[p] = x[p] @ F[p]",
     "each call has its own length": "x[p, 0] = between(wide[p], p + 1, p + 3) - between(wide[p], p + 2, p + 9)",
     "and its own extent": "x[p, 0] = counted(x.shape[1] + 1) - counted(x.shape[1] + 5)",

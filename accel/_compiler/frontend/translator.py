@@ -55,6 +55,7 @@ from .values import (
     is_number,
     is_record,
     parts,
+    rebuild,
 )
 
 _CALLS: dict[Any, Callable[..., Any]] = {
@@ -169,6 +170,8 @@ class Translator(Context):
             return tuple(memory.read(self, [views.select(self, value, position) for position in range(length)]))
         if isinstance(length, int):
             return tuple(indexing.subscript(self, value, position) for position in range(length))
+        if isinstance(value, Range):
+            value = rebuild(value, [views.compiled_in(self, bound) for bound in (value.start, value.stop, value.step)])
         if isinstance(value, Range) and is_constant(value):
             span = range(value.start, value.stop, value.step)
             if span[MOST_OPERATIONS:]:
