@@ -46,6 +46,7 @@ BENCHMARKS = (
     Benchmark("cpu", "benchmarks.cpu:beside_peers", "cpu", ("numba",)),
     Benchmark("cpu-checks", "benchmarks.checks:run", "cpu"),
     Benchmark("threads", "benchmarks.cpu:threads", "cpu", ("cc",), rehearsed=True),
+    Benchmark("cpu-compiling", "benchmarks.compiling:on_cpu", "cpu"),
     Benchmark("cpu-small-arrays", "benchmarks.small_arrays:on_cpu", "cpu", ("warp",)),
     Benchmark("cpu-cells", "benchmarks.cells:on_cpu", "cpu", ("warp",)),
     Benchmark("cpu-rdme", "benchmarks.rdme:on_cpu", "cpu", ("ecell4_base",)),

@@ -89,9 +89,14 @@ def _entry_point(program: Program) -> str:
         "void*" if kind != "number" else f"{t.kind.replace('b', 'u')}{8 * t.itemsize}" for t, kind in program.arguments
     ]
     fields = "".join(f" {type_} a{place};" for place, type_ in enumerate(types))
-    listed = "".join(f"launch.a{place}, " for place in range(len(types)))
+    listed = "".join(f"launch->a{place}, " for place in range(len(types)))
+    # Within the loop over groups, a compiler would hoist each of a long kernel's addresses, and spill them all.
+    inlining = "noinline" if _toolchain.is_long(program.source) else "always_inline"
     return f"""
 typedef struct {{ i64 groups[3];{fields} }} Launch;
+static inline __attribute__(({inlining})) void accel_group(const Launch* launch, i64 x, i64 y, i64 z, u8* scratch) {{
+    {program.name}({listed}x, y, z, scratch);
+}}
 #ifdef _WIN32
 __declspec(dllexport)
 #endif
@@ -100,7 +105,7 @@ void accel_run(const void* packed, i64 first, i64 stop, u8* scratch) {{
     i64 x = first % launch.groups[0], y = first / launch.groups[0] % launch.groups[1];
     i64 z = first / launch.groups[0] / launch.groups[1];
     for (; first < stop; first++) {{
-        {program.name}({listed}x, y, z, scratch);
+        accel_group(&launch, x, y, z, scratch);
         if (++x == launch.groups[0]) x = 0, y++;
         if (y == launch.groups[1]) y = 0, z++;
     }}

@@ -28,6 +28,10 @@ _OPTIONS = ("-std=gnu11", "-O3", "-w", "-shared", "-fno-strict-aliasing", "-fope
 _OPTIONS_FOR_FLOATS = ("-fno-math-errno", "-fno-trapping-math")
 # Clang does this unasked: it loads several vectors before it stores any, so that no load waits on a store.
 _GCC_TUNING: tuple[str, ...] = ("-funroll-loops", "--param=max-unroll-times=4", "-fschedule-insns", "-fsched-pressure")
+# The time of these passes grows with the square of the code. The first passes each load of an unrolled stencil on to
+# the next lane.
+_GCC_WHEN_LONG = ("-fno-predictive-commoning", "-fno-thread-jumps")
+_MANY_LINES = 600
 if sys.platform == "win32":
     # GCC's bug 54412: there it spills AVX registers with aligned moves, to a stack that it has not aligned.
     _GCC_TUNING += ("-Wa,-muse-unaligned-vector-move",)
@@ -113,9 +117,14 @@ def _cannot_write(cause: str) -> SetupError:
     return SetupError(f"Compiled code cannot be written to a temporary file ({cause}). {cure}.")
 
 
+def is_long(source: str) -> bool:
+    return source.count("\n") > _MANY_LINES
+
+
 def build(source: str, options: tuple[str, ...] = ()) -> bytes:
     """The contents of a shared library."""
     command, version, tuning = compiler()
+    tuning += _GCC_WHEN_LONG if tuning and is_long(source) else ()
     options = (*portable_options(sys.platform), *tuning, *_target_options(), *options)
 
     def run() -> bytes:

@@ -17,7 +17,7 @@ def _require(condition: bool, problem: str) -> None:
         raise InvalidIR(f"accel produced invalid IR ({problem}); please report this, with the kernel")
 
 
-def _verify_op(op: ir.Op, visible: set[object]) -> None:
+def _verify_op(op: ir.Op, visible: dict[object, None]) -> None:
     entry = OPERATIONS.get(op.name)
     if not (entry and isinstance(op.attribute, entry.attribute) and entry.signature(op)):
         _require(False, f"{op.name}{[str(arg.dtype) for arg in op.args]} -> {op.dtype} at line {op.where.line}")
@@ -27,8 +27,10 @@ def _verify_op(op: ir.Op, visible: set[object]) -> None:
         _require(op.attribute.memory in visible, "an unknown memory is accessed")
 
 
-def _verify_body(body: ir.Body, outer: set[object]) -> None:
-    visible = set(outer)
+def _verify_body(body: ir.Body, visible: dict[object, None], *own: object) -> None:
+    """`visible` is a stack, since a copy for each body would take quadratic time."""
+    depth = len(visible)
+    visible.update(dict.fromkeys(own))
     for node in body:
         for value in ir.operands(node):
             _require(not isinstance(value, ir.Op) or value in visible, "a value is used outside its scope")
@@ -36,9 +38,9 @@ def _verify_body(body: ir.Body, outer: set[object]) -> None:
             case ir.Op():
                 _require(node not in visible, "an operation stands twice")
                 _verify_op(node, visible)
-                visible.add(node)
+                visible[node] = None
             case ir.Declare(variable):
-                visible.add(variable)
+                visible[variable] = None
             case ir.Assign(variable, value):
                 _require(variable in visible, "a variable is assigned outside its scope")
                 _require(variable.dtype == value.dtype, "a variable is given a value of another type")
@@ -49,12 +51,14 @@ def _verify_body(body: ir.Body, outer: set[object]) -> None:
                 _verify_body(then, visible)
                 _verify_body(otherwise, visible)
             case ir.Block(label, inner):
-                _verify_body(inner, visible | {label})
+                _verify_body(inner, visible, label)
             case ir.Loop(label, following, inner, counter):
                 if counter:
                     _verify_op(counter, visible)
-                _verify_body(inner, visible | {label, following, counter})
+                _verify_body(inner, visible, label, following, counter)
+    while len(visible) > depth:
+        visible.popitem()
 
 
 def verify(kernel: ir.Kernel) -> None:
-    _verify_body(kernel.body, {kernel.label, *kernel.memories})
+    _verify_body(kernel.body, {}, kernel.label, *kernel.memories)
