@@ -1,7 +1,8 @@
-"""Life on a large torus: accel on each backend, beside hand-written CUDA."""
+"""Life on a large torus: accel on each backend, beside hand-written CUDA; and non-totalistic rules."""
 
 from __future__ import annotations
 
+import itertools
 from functools import partial
 from statistics import median
 
@@ -19,6 +20,12 @@ DEPTH = 8
 # The baseline is given the best of these.
 STRIPS = (256, 376, 565, 745, 1130)
 BY_HAND, UNIT = "life.cu", "updates/s"
+# With each rule, bgolly's population after ten generations of the 131x67 soup of seed 4.
+NON_TOTALISTIC = {
+    "B2-a/S12": ("B2-a/S12", 822),
+    "B3/S2-i34q": ("B3/S2-i34q", 1759),
+    "a rule of 41 letters": ("B1c2ak3ceqy4aikqtz5jnr6ci7e/S01e2ein3aknr4cjnqwz5aeky6akn7c8", 3718),
+}
 
 
 def check_against_the_rule(name: str) -> None:
@@ -61,6 +68,27 @@ def through_xla(bench: Bench) -> None:
     check(ours.population == other.population, "jax:xla and jax give different populations")
     step, count = partial(ours.step, generations), side**2 * generations
     bench.time(f"Life, {side}²", "jax:xla", step, ours.backend.synchronize, unit=UNIT, count=count, runs=3, warm=True)
+
+
+def check_non_totalistic(name: str, rule: str, population: int) -> None:
+    """A small board against Golly, and then the kernel of large boards against that of small ones."""
+    small = life.Simulation.random(131, 67, seed=4, rule=rule, backend=name)
+    large = life.Simulation(np.tile(small.cells, (32, 128)), rule=rule, backend=name)
+    small.step(10), large.step(10)
+    check(small.population == population, f"{name} gives {rule} the population {small.population}, not {population}")
+    check_close(large.cells, np.tile(small.cells, (32, 128)), f"{rule} on {name}")
+
+
+def non_totalistic(bench: Bench) -> None:
+    # A whole number of passes for both kinds of rule.
+    side, generations, rules = bench.size(65536, 2048), 84, {"B3/S23": ("B3/S23", None), **NON_TOTALISTIC}
+    for name, (who, (rule, population)) in itertools.product(bench.backends, rules.items()):
+        if population:
+            check_non_totalistic(name, rule, population)
+        simulation = life.Simulation.random(side, side, rule=rule, backend=name)
+        step, sync = partial(simulation.step, generations), simulation.backend.synchronize
+        options = {"baseline": "B3/S23", "targets": [Share(0.08, 0.25)]}
+        bench.time(f"{side}² on {name}", who, step, sync, unit=UNIT, count=side**2 * generations, **options)
 
 
 def run(bench: Bench) -> None:

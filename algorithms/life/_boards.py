@@ -24,6 +24,8 @@ Cells = NDArray[np.uint8]
 LONGEST_SIDE = 2**30
 # The deepest pipeline that fits in a thread's registers with room to spare.
 DEPTH = 7
+# With four times the gates, so few generations already hide the time of memory, and the loop stays about as long.
+NON_TOTALISTIC_DEPTH = 3
 _STRIPS_PER_UNIT = 16
 _TALLEST_BAND = 128
 # Fewer generations do not pay for copying a tile, and more make its halo too large.
@@ -53,7 +55,8 @@ class Boards:
         self.size, self.backend = Size.of(width, height, torus), backend
         require_room(backend, f"A board of {width}x{height} cells", [4 * count * self.size.words] * 2)
         self.generation = 0
-        self._law = _evolve.Law(circuit(rule), torus)
+        self._law = _evolve.Law(circuit(rule), rule.is_totalistic, torus)
+        self._depth = DEPTH if rule.is_totalistic else NON_TOTALISTIC_DEPTH
         # Only `banded` needs a margin, and on a GPU it could take an allocator up to the next power of two.
         margin, size = 0 if backend.device.supports("subgroups") else MARGIN, count * self.size.words
         padded = [xp.zeros(size + 2 * margin, dtype=xp.uint32, device=backend) for _ in range(2)]
@@ -151,7 +154,7 @@ class Boards:
                     self.run_tiled(min(remaining // 2 * 2, _TILED_GENERATIONS[-1]))
             elif self.size.words <= _evolve.resident_words(device.shared_memory):
                 self.run_resident(min(remaining, self._most_resident_generations()))
-            elif remaining >= DEPTH and device.supports("subgroups"):
+            elif remaining >= self._depth and device.supports("subgroups"):
                 self.run_streaming()
             else:
                 self.run_single()
@@ -174,7 +177,7 @@ class Boards:
     def _most_resident_generations(self) -> int:
         device, threads = self.backend.device, self._resident_threads()
         turns = -(-self.size.height * self.size.quads // threads)
-        operations = len(self._front) * turns * threads * _OPERATIONS_A_QUAD
+        operations = len(self._front) * turns * threads * _OPERATIONS_A_QUAD * (1 if self._law.totalistic else 2)
         # Renewing the ghosts takes about three trips a generation for each of a thread's rows.
         return min(_RESIDENT_GENERATIONS, items_a_launch(device, operations), items_a_thread(device, 4 * turns + 4))
 
@@ -216,7 +219,8 @@ class Boards:
         launch(self._front, self._back, self.size, self._law, generations, band, blocks)
         self._swap(generations)
 
-    def run_streaming(self, depth: int = DEPTH, strip: int | None = None) -> None:
+    def run_streaming(self, depth: int | None = None, strip: int | None = None) -> None:
+        depth = depth or self._depth
         self._need_ghosts(depth)
         count, height, across = len(self._front), self.size.height, -(-self.size.quads // _evolve.OWNERS)
         # Enough strips to fill the device twice, and no more: each costs 2 * depth rows to fill its pipeline.

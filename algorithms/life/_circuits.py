@@ -1,13 +1,15 @@
 """A rule as a circuit of three-input gates.
 
 The nine cells round and including a cell add up to `ones + 2 * carry + 2 * twos + 4 * fours`. A circuit takes those
-four bits and the cell itself, in that order. Each gate appends one signal, and the last signal is the next cell.
+four bits and the cell itself, in that order. That of a non-totalistic rule takes the nine cells instead. Each gate
+appends one signal, and the last signal is the next cell.
 """
 
 from __future__ import annotations
 
 import functools
 
+from . import _isotropic
 from ._rules import CONWAY, Rule
 
 # Each gate is a truth table and the signals that it reads.
@@ -31,7 +33,9 @@ CONWAY_REST: Circuit = ((0xBC, 3, 4, 6), (0x92, 1, 2, 5), (0xE4, 2, 6, 8), (0x42
 
 @functools.cache
 def circuit(rule: Rule) -> Circuit:
-    """Three gates for Conway's rule, and at most seven for any other."""
+    """Three gates for Conway's rule, at most seven for any other that is totalistic, and about 30 for the rest."""
+    if not rule.is_totalistic:
+        return _isotropic.circuit(rule)
     if rule == CONWAY:
         return CONWAY_GATES
     gates: list[tuple[int, int, int, int]] = []

@@ -92,10 +92,10 @@ def _play(run: Run, simulation: Simulation, generations: int | None, every: int,
 
 
 def command(
-    file: Annotated[str | None, typer.Argument(help="RLE, plaintext, Life 1.05 or 1.06, perhaps gzipped.")] = None,
+    file: Annotated[str | None, typer.Argument(help="RLE, macrocell, plaintext, or Life 1.05 or 1.06.")] = None,
     size: Annotated[str | None, typer.Option(metavar="WxH", help="Default: the file's, or unbounded.")] = None,
     generations: Annotated[int | None, typer.Option(min=0, help="Default: 100; with --watch, until Ctrl-C.")] = None,
-    rule: Annotated[str | None, typer.Option(help="Such as B36/S23. Default: the file's, or B3/S23.")] = None,
+    rule: Annotated[str | None, typer.Option(help="As B36/S23 or B2-a/S12. Default: the file's, or Life.")] = None,
     edge: Annotated[Edge | None, typer.Option(help="Default: the rule's suffix, or torus if there is a size.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write RLE, a .png picture or an animated .gif.")] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Show the board in the terminal.")] = False,

@@ -19,6 +19,7 @@ MARGIN = 32
 
 class Law(NamedTuple):
     circuit: Const[Circuit]
+    totalistic: Const[bool]
     torus: Const[bool]
 
 
@@ -30,21 +31,31 @@ class Row(NamedTuple):
     high: Any
 
 
+class PlainRow(NamedTuple):
+    """What stands for a Row if the rule is not totalistic: a quad, and each cell's left and right neighbour."""
+
+    left: Any
+    cells: Any
+    right: Any
+
+
 @accel.function
 def _gates(table: int, a: Any, b: Any, c: Any) -> Any:
     return accel.vec(accel.gate(table, *words) for words in zip(a, b, c, strict=True))
 
 
 @accel.function
-def _summed(cells: Any, before: Any, after: Any) -> Any:
+def _summed(law: Law, cells: Any, before: Any, after: Any) -> Any:
     """`before` is the last word of the quad on the left, and `after` the first word of the one on the right."""
     left = (accel.funnel_shift_left(before, cells[3], 1), *cells[:3])
     right = (*cells[1:], accel.funnel_shift_right(cells[0], after, 1))
-    return summed_row(left, cells, right)
+    return summed_row(law, left, cells, right)
 
 
 @accel.function
-def summed_row(left: Any, cells: Any, right: Any) -> Any:
+def summed_row(law: Law, left: Any, cells: Any, right: Any) -> Any:
+    if not law.totalistic:
+        return PlainRow(accel.vec(left), cells, accel.vec(right))
     return Row(cells, _gates(_XOR, left, cells, right), _gates(_MAJORITY, left, cells, right))
 
 
@@ -56,16 +67,18 @@ def _signals(circuit: Circuit, *signals: Any) -> Any:
 
 
 @accel.function
-def _next_cells(circuit: Circuit, up: Any, middle: Any, down: Any) -> Any:
+def _next_cells(law: Law, up: Any, middle: Any, down: Any) -> Any:
+    if not law.totalistic:
+        return _signals(law.circuit, *up, *middle, *down)[-1]
     lows, highs = (up.low, middle.low, down.low), (up.high, middle.high, down.high)
     sums = _gates(_XOR, *lows), _gates(_MAJORITY, *lows), _gates(_XOR, *highs), _gates(_MAJORITY, *highs)
-    return _signals(circuit, *sums, middle.cells)[-1]
+    return _signals(law.circuit, *sums, middle.cells)[-1]
 
 
 @accel.function
-def next_two_rows(circuit: Circuit, up: Any, first: Any, second: Any, down: Any) -> Any:
-    if circuit != CONWAY_GATES:
-        return _next_cells(circuit, up, first, second), _next_cells(circuit, first, second, down)
+def next_two_rows(law: Law, up: Any, first: Any, second: Any, down: Any) -> Any:
+    if not law.totalistic or law.circuit != CONWAY_GATES:
+        return _next_cells(law, up, first, second), _next_cells(law, first, second, down)
     common = _signals(CONWAY_SHARED, first.low, first.high, second.low, second.high)[4:]
     pairs = (up, first), (down, second)
     return [_signals(CONWAY_REST, *common, third.low, third.high, own.cells)[-1] for third, own in pairs]
@@ -87,8 +100,8 @@ def _next_quad(board: Array, position: int, size: Size, law: Law) -> Any:
             cells = cells if inside else cells & 0
             before = before if inside and quad > 0 else 0
             after = after if inside and right > 0 else 0
-        rows = (*rows, _summed(cells, before, after))
-    cells = _next_cells(law.circuit, *rows)
+        rows = (*rows, _summed(law, cells, before, after))
+    cells = _next_cells(law, *rows)
     return cells if law.torus else cells & columns(quad, 0, size.width)
 
 
@@ -127,7 +140,7 @@ def _summed_word(boards: Array, origin: int, y: int, word: int, size: Size, law:
     left, right = far_right << 1 | before >> 31, far_left >> 1 | after << 31
     words = accel.vec(left if word & 3 == 0 else before, own, right if word & 3 == 3 else after)
     left, own, right = words & accel.uint32(-(law.torus or 0 <= y < size.height))
-    return summed_row((left,), (own,), (right,))
+    return summed_row(law, (left,), (own,), (right,))
 
 
 @accel.kernel(unchecked=True)
@@ -144,7 +157,7 @@ def banded(source: Array, target: Array, size: Size, law: Law, band: int) -> Non
     earlier = [_summed_word(source, origin, top + k, word, size, law) for k in (-1, 0)]
     for y in range(top, top + band, 2):
         later = [_summed_word(source, origin, y + k, word, size, law) for k in (1, 2)]
-        for row, (cells,) in enumerate(next_two_rows(law.circuit, *earlier, *later), y):
+        for row, (cells,) in enumerate(next_two_rows(law, *earlier, *later), y):
             target[origin + row * pitch + word] = cells & inside
         earlier = later
 
@@ -214,7 +227,8 @@ def streaming(source: Array, target: Array, size: Size, law: Law, strip: int, de
     # The rows that this thread writes: none, unless it owns a quad.
     owned = accel.uint32(bottom - top if lane > 0 and quad < size.quads else 0)
     nothing = accel.vec((accel.uint32(0),) * 4)
-    history = ((Row(nothing, nothing, nothing),) * 2,) * depth
+    blank = Row(nothing, nothing, nothing) if law.totalistic else PlainRow(nothing, nothing, nothing)
+    history = ((blank,) * 2,) * depth
     fetched, y = _fetch(source[board], (top - depth) % size.height, size, places)
     for row in accel.unroll(range(top - depth, bottom + depth, 2), by=2):
         front = [_gates(_CHOOSE, low_half, far, near) for far, near in fetched]
@@ -224,8 +238,8 @@ def streaming(source: Array, target: Array, size: Size, law: Law, strip: int, de
         for stage, earlier in enumerate(history):
             if not law.torus:
                 front = [_unless_outside(front[k], inside, row - stage + k, size) for k in range(2)]
-            sums = [_summed(c, accel.shuffle(c[3], lane - 1), accel.shuffle(c[0], lane + 1)) for c in front]
-            front = next_two_rows(law.circuit, *earlier, *sums)
+            sums = [_summed(law, c, accel.shuffle(c[3], lane - 1), accel.shuffle(c[0], lane + 1)) for c in front]
+            front = next_two_rows(law, *earlier, *sums)
             latest = (*latest, sums)
         history = latest
         for finished, cells in enumerate(front, row - depth):

@@ -7,11 +7,12 @@ from collections.abc import Callable
 
 from .._files import FilePath, read_bytes, source_name
 from ._cell_lists import read_life_105, read_life_106, read_plaintext
+from ._macrocell import read_macrocell
 from ._patterns import Pattern
 from ._rle import content_start, read_rle
 from ._source import MAX_FILE_BYTES, Source
 
-_FORMATS = "RLE, plaintext, Life 1.05 or Life 1.06"
+_FORMATS = "RLE, macrocell, plaintext, Life 1.05 or Life 1.06"
 _LIFE_VERSIONS = {b"1.05": read_life_105, b"1.06": read_life_106}
 
 _LIFE_HEADER = re.compile(rb"#life[ \t]*([0-9]\.[0-9]{1,4})", re.IGNORECASE)
@@ -37,7 +38,9 @@ def _choose_reader(source: Source) -> Callable[[Source], Pattern]:
         raise source.error("the file is empty")
     start = first.start()
     if data.startswith(b"[M2]", start):
-        raise source.error("macrocell files are not supported; save the pattern as RLE", start)
+        return read_macrocell
+    if data.startswith(b"3D version", start):
+        raise source.error("three-dimensional patterns (RLE3) are not supported", start)
     if data.startswith(b"#MCell", start):
         raise source.error("MCell files are not supported; save the pattern as RLE", start)
     if header := _LIFE_HEADER.match(data, start):

@@ -27,6 +27,10 @@ _GENERATION = re.compile(rb"^[ \t]*#CXRLE.*?Gen[ \t]*=(?:[ \t]*(\d+)(?!\S))?", _
 _DEAD, _LIVE, _END_ROW, _UNKNOWN = range(10, 14)
 _DIGIT_CODES = bytes(range(10))
 
+# Golly takes these for live cells, and some collections mark a part with them. With a capital they are a state past 24.
+_MARKED = b"pqrstuvwxy"
+_HIGH_STATE = re.compile(rb"[p-y][A-X]")
+
 _LONG_COUNT = f"a count has more than the limit of {MAX_DIGITS} digits"
 
 
@@ -87,6 +91,10 @@ def _read_body(source: Source, start: int, history: bool) -> NDArray[np.int64]:
     end = source.data.find(b"!", start)
     if end < 0:
         end = len(source.data)
+    if marked := bytes(tag for tag in _MARKED if source.data.find(tag, start, end) >= 0):
+        if state := _HIGH_STATE.search(source.data, start, end):
+            raise source.error(f"{state[0].decode()!r} is a state that this rule does not have", state.start())
+        live += marked
     total = sum(source.data.count(tag, start, end) for tag in live)
     source.check_runs(total, MAX_RUNS)
     runs = np.empty((3, total), np.int64)
@@ -128,7 +136,7 @@ class _Chunk:
             offset = self._offset(unknown[0])
             found = self._source.character(offset)
             raise self._source.error(
-                f"unexpected {found} in RLE: expected b or . (dead), o or A (live), $ or !", offset
+                f"unexpected {found} in RLE: expected b or . (dead), o, A or p to y (live), $ or !", offset
             )
         digits = np.diff(places, prepend=-1) - 1
         self.refuse(np.flatnonzero(digits > MAX_DIGITS), _LONG_COUNT)

@@ -35,11 +35,11 @@ def most_rows(blocks: int, size: Size, generations: int) -> int:
 
 
 @accel.function
-def _summed_word(planes: Array, half: int, word: int, block: int) -> Any:
+def _summed_word(planes: Array, half: int, word: int, block: int, law: Law) -> Any:
     before, own, after = [planes[4 * half + k % 4, block + k // 4] for k in (word - 1, word, word + 1)]
     left = accel.funnel_shift_left(before, planes[4 * half + 3, block], 1) if word == 0 else before
     right = accel.funnel_shift_right(planes[4 * half, block], after, 1) if word == 3 else after
-    return summed_row((left,), (own,), (right,))
+    return summed_row(law, (left,), (own,), (right,))
 
 
 @accel.function
@@ -49,8 +49,8 @@ def _advance(old: Array, new: Array, inside: Array, start: int, stop: int, pitch
         block = run * WIDTH + accel.local_id(2)
         # Word by word, or the sums would not fit in a CPU's registers.
         for word in (0, 1, 2, 3):
-            rows = [_summed_word(old, half, word, block + down * pitch) for half, down in _FOUR_ROWS]
-            for half, (cells,) in enumerate(next_two_rows(law.circuit, *rows)):
+            rows = [_summed_word(old, half, word, block + down * pitch, law) for half, down in _FOUR_ROWS]
+            for half, (cells,) in enumerate(next_two_rows(law, *rows)):
                 plane = 4 * half + word
                 new[plane, block] = cells if law.torus else cells & inside[plane, block]
     accel.barrier()

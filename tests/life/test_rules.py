@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import accel
+from accel.algorithms.life._hensel import NAMES
 from accel.algorithms.life._rules import CONWAY, Rule, RuleString, is_history, parse_rule
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=200)
@@ -58,9 +59,16 @@ def test_suffixes_and_history(text, expected):
         ("B3/S23:S30", "sphere"),
         ("B39/S23", "digit 9"),
         ("239/3", "digit 9"),
-        ("B2-a/S12", "non-totalistic"),
-        ("B3/S2c3", "non-totalistic"),
-        ("b2ce3s23", "non-totalistic"),
+        ("B1a/S12", "no neighbourhood 1a; the letters of 1 are ce"),
+        ("B3/S5z", "no neighbourhood 5z"),
+        ("B3/S8c", "8 takes no letters"),
+        ("B2-/S12", "such as B3/S23"),
+        ("B2a-c/S12", "such as B3/S23"),
+        ("B2a/S12/C3", "Generations"),
+        ("B2o3m/S2H", "hexagonal"),
+        ("B2-a/S12History", "more than two states"),
+        ("MAPARYXfhZofugWaH7oaIDogBZofuhogOiAaIDogIAAgAAW", "MAP rules"),
+        ("W22", "one-dimensional"),
         ("345/2/4", "Generations"),
         ("/2/3", "Generations"),
         ("B2/S345/C4", "Generations"),
@@ -107,4 +115,4 @@ def test_any_text_is_a_rule_or_an_input_error(text):
     except accel.InputError as error:
         assert "rule" in str(error)
     else:
-        assert rule.birth | rule.survival <= set(range(9))
+        assert rule.birth | rule.survival <= {*range(9), *NAMES.values()}

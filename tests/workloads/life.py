@@ -16,3 +16,4 @@ def run():
         boards.run_streaming(depth=2, strip=4)
         boards.population()
         boards.shrunk(40, 4)
+    life.Simulation.random(150, 7, rule="B2-a/S12")._boards.run_streaming(depth=1, strip=4)
