@@ -1,4 +1,4 @@
-"""The Boolean product: on a GPU beside hand-written CUDA, and on one core beside M4RI."""
+"""The Boolean product: on a GPU beside hand-written CUDA, and on one core beside M4RI. And a closure."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ import ctypes.util
 import operator
 import os
 from functools import partial
+from unittest import mock
 
 import numpy as np
 
 import accel
-from accel.algorithms.reachability import BitMatrix, matmul
+from accel.algorithms.reachability import BitMatrix, _closure, matmul
 
 from . import _cuda
-from ._measure import Bench, Call, Share, check_close, for_backend
+from ._measure import Bench, Bound, Call, Share, check_close, for_backend
 
 BY_HAND = "bitmatmul.cu"
 # Products queued between two waits on a GPU.
@@ -110,3 +111,17 @@ def on_cpu(bench: Bench) -> None:
         multiply = partial(operator.matmul, on("cpu", left), on("cpu", right))
         check_rows(multiply().words.to_numpy(), left, right, "cpu")
         bench.time(title, "cpu", multiply, runs=3, warm=True, baseline="M4RI", targets=[Share(0.7)])
+
+
+def closure(bench: Bench) -> None:
+    """A path whose nodes are numbered at random. The baseline is repeated squaring, which dense graphs get."""
+    nodes = bench.size(20000, 500)
+    order = np.random.default_rng(0).permutation(nodes)
+    path, place = BitMatrix.from_edges(np.c_[order[:-1], order[1:]], nodes, "cpu"), np.argsort(order)
+    work = f"the closure of a path of {nodes:,} nodes"
+    rows = BitMatrix.from_words(accel.asarray(path.closure().words[::97], copy=True), nodes)
+    check_close(rows.to_dense(), place[::97, None] < place, "the closure")
+    with mock.patch.object(_closure, "_suits_squaring", return_value=True):
+        BitMatrix.from_edges([(0, 1)], nodes // 8, "cpu").closure()
+        bench.time(work, "squaring", path.closure, unit="s", runs=1, warm=True)
+    bench.time(work, "cpu", path.closure, unit="s", runs=5, warm=True, baseline="squaring", targets=[Bound(3, 0.5)])

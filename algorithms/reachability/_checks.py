@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -14,8 +13,6 @@ import accel
 from accel import Array
 
 from .._checks import as_array
-from .._memory import require_room
-from . import _words
 
 # Rows and columns are counted in int32, with room to round up to whole tiles.
 MOST_NODES = 2**30
@@ -83,12 +80,3 @@ def checked_pairs(pairs: Any, left: int, right: int, backend: accel.Backend) -> 
             f"pair {place} is {tuple(listed[place].tolist())}, but the stacks hold {left} and {right}"
         )
     return accel.asarray(np.maximum(listed.astype(np.int64), -1), accel.int32, backend)
-
-
-def check_closure(shape: Sequence[int], backend: accel.Backend) -> None:
-    if shape[-2] != shape[-1]:
-        raise accel.InputError(f"only a square matrix has a closure, and this one is {size_text(shape)}")
-    # The edges, the paths and their square; tensor cores also need both operands in tiles.
-    copies = 5 if backend.device.supports("bit_matmul") else 3
-    size = 4 * math.prod(shape[:-1]) * _words.row_words(shape[-1])
-    require_room(backend, f"The closure of a {size_text(shape)} matrix", [size] * copies)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 from pathlib import Path
 from typing import Annotated
 
@@ -10,48 +11,52 @@ import typer
 from .._files import named
 from .._options import BackendOption, JsonOption
 from .._run import Run
-from . import _market
-from ._checks import check_closure
-from ._matrix import BitMatrix, Closure
-
-# Rows are handed to the device in bands, between which Ctrl-C is answered.
-_BAND = 256
-# A sparse product is quick and the next may be dense, so pacing by the clock alone could choose a very long step.
-_MOST_TERMS_ON_A_CPU, _MOST_TERMS_ON_A_GPU = 2e12, 5e14
+from . import _formats
+from ._closure import check_closure, close
+from ._matrix import BitMatrix
+from ._network import both_ways
 
 
-def _close(run: Run, closure: Closure) -> None:
-    nodes = closure.paths.shape[0]
-    terms = _MOST_TERMS_ON_A_GPU if run.backend.device.supports("gpu") else _MOST_TERMS_ON_A_CPU
-    most = max(1, int(terms / (_BAND * max(nodes, 1) ** 2)))
-    while not (closure.finished or run.interrupted):
-        run.advance(lambda bands: closure.extend(bands * _BAND), min(most, -(-closure.rows_left // _BAND)))
+def _parse_columns(text: str | None) -> tuple[str, str] | None:
+    if text is None:
+        return None
+    columns = [column.strip() for column in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])]
+    if len(columns) != 2 or not all(columns) or columns[0].casefold() == columns[1].casefold():
+        raise typer.BadParameter(f"{text!r} is not two columns, such as from,to or 1,2", param_hint="--columns")
+    return columns[0], columns[1]
 
 
 def command(
-    file: Annotated[str, typer.Argument(help="A square matrix in Matrix Market format, perhaps gzipped.")],
-    out: Annotated[Path | None, typer.Option(help="Write the closure as Matrix Market; gzipped if .gz.")] = None,
+    file: Annotated[str, typer.Argument(help="An edge list, GraphML, GML or Matrix Market, perhaps compressed.")],
+    out: Annotated[Path | None, typer.Option(help="Write the closure: .csv, .tsv, .txt, .graphml, .gml, .mtx.")] = None,
     reflexive: Annotated[bool, typer.Option("--reflexive", help="Let every node reach itself.")] = False,
+    undirected: Annotated[bool, typer.Option("--undirected", help="Let every edge lead both ways.")] = False,
+    columns: Annotated[str | None, typer.Option(metavar="FROM,TO", help="An edge list's, by name or number.")] = None,
     backend: BackendOption = None,
     json: JsonOption = False,
 ) -> None:
     """Find which nodes of a directed graph reach which: its transitive closure."""
     run = Run(json)
     run.check_outputs(out=out)
-    reader = _market.Reader(file)
-    shape, device = reader.shape, run.choose(backend)
+    graph, device = _formats.read(file, _parse_columns(columns)), run.choose(backend)
+    if out:
+        _formats.check_output(out, graph.names)
     with named(file):
-        check_closure(shape, device)
-    listed = reader.edges()
+        check_closure(graph.shape, device, copies=1)
+    listed = both_ways(graph.edges()) if undirected else graph.edges()
     with run.transferring():
-        edges = BitMatrix.from_edges(listed, shape, device)
-        closure = Closure(edges, reflexive)
-    with run.interruptible(), run.progress("closure", None):
-        _close(run, closure)
+        paths = BitMatrix.from_edges(listed, graph.shape, device)
+        edges = paths.count()
+
+    def should_stop() -> bool:
+        # Ctrl-C must not find minutes of work queued.
+        device.synchronize()
+        return run.interrupted
+
+    with run.interruptible(), run.progress("closure", None), run.stopwatch.timing("device"):
+        finished = close(paths._stack, reflexive, listed, should_stop)
     with run.transferring():
-        facts = {"nodes": shape[0], "edges": edges.count(), "entries": closure.paths.count(), "reflexive": reflexive}
+        facts = {"nodes": graph.shape[0], "edges": edges, "entries": paths.count(), "reflexive": reflexive}
         if out:
-            kind = "reflexive transitive closure" if reflexive else "transitive closure"
-            comment = kind if closure.finished else f"part of a {kind}, interrupted; its own closure is the whole"
-            _market.write(out, closure.paths, comment)
-    run.finish(f"{facts['entries']} entries in the closure ({shape[0]} nodes, {facts['edges']} edges)", facts)
+            _formats.write(out, paths, graph.names, reflexive, finished)
+    run.finish(f"{facts['entries']} entries in the closure ({graph.shape[0]} nodes, {edges} edges)", facts)

@@ -5,26 +5,26 @@ from __future__ import annotations
 import contextlib
 import io
 import itertools
+import json
 import re
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import accel
 
-from .._files import FilePath, decoded, read_bytes, replacing_packed, source_name
+from .._files import FilePath, replacing_packed
 from ._checks import MOST_NODES, size_text
 from ._matrix import BitMatrix
+from ._network import entry_lines
 
-MOST_BYTES = 1 << 31
 _BANNER = "%%MatrixMarket matrix coordinate pattern general"
 _VALUES = {"pattern": 0, "integer": 1, "unsigned-integer": 1, "real": 1, "double": 1, "complex": 2}
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 _LONGEST_LINE = 1 << 16
 _LINES_AT_ONCE = 1 << 16
-_ENTRIES_AT_ONCE = 1 << 22
 
 Line = tuple[int, str]
 
@@ -36,9 +36,8 @@ def _shown(text: str) -> str:
 class Reader:
     """Reads the header at once, so that a caller can refuse a size before the entries are parsed."""
 
-    def __init__(self, path: FilePath) -> None:
-        self.name, data = source_name(path), decoded(read_bytes(path, MOST_BYTES)).encode()
-        self._text = io.TextIOWrapper(io.BytesIO(data), "utf-8")
+    def __init__(self, text: str, file: str) -> None:
+        self.name, self._text = file, io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
         lines = self._filled_lines()
         self._is_sparse, self._values, self._symmetry = self._banner(*next(lines, (None, "")))
         self._lines = (line for line in lines if line[1][0] != "%")
@@ -58,8 +57,9 @@ class Reader:
         words = line.lower().split()
         # Some collections write the banner with a single percent sign.
         if len(words) != 5 or words[0] not in ("%%matrixmarket", "%matrixmarket"):
-            problem = f"starts with {_shown(line)}" if line else "is empty"
-            raise self._error(f"this file {problem}, but a banner is needed, such as {_BANNER}", number)
+            raise self._error(
+                f"this file starts with {_shown(line)}, but a banner is needed, such as {_BANNER}", number
+            )
         for word, known in zip(words[1:], (["matrix"], ["coordinate", "array"], _VALUES, _SYMMETRIES), strict=True):
             if word not in known:
                 raise self._error(f"the banner has {_shown(word)} in place of {' or '.join(known)}", number)
@@ -121,20 +121,10 @@ class Reader:
         return np.concatenate(places if self._symmetry == "general" else places + [part[:, ::-1] for part in places])
 
 
-def _write_entries(stream: IO[bytes], matrix: BitMatrix) -> None:
-    rows, columns = matrix.shape
-    endings = np.array([b"%d\n" % (column + 1) for column in range(columns)], object)
-    at_once = max(1, _ENTRIES_AT_ONCE // max(columns, 1))
-    for top in range(0, rows, at_once):
-        dense = BitMatrix.from_words(matrix.words[top : top + at_once], columns).to_dense()
-        for row in np.flatnonzero(dense.any(axis=1)):
-            start = b"%d " % (top + row + 1)
-            stream.write(start + start.join(endings[dense[row]].tolist()))
-
-
-def write(path: FilePath, matrix: BitMatrix, comment: str) -> None:
-    """As a general pattern, in row order; gzipped if the name says so."""
-    rows, columns = matrix.shape
+def write(path: FilePath, matrix: BitMatrix, comment: str, names: list[str] | None) -> None:
+    """A square matrix as a general pattern, in row order; gzipped if the name says so. Comments give any names."""
+    nodes = matrix.shape[0]
+    named = "".join(f"% node {k} {json.dumps(name, ensure_ascii=False)}\n" for k, name in enumerate(names or (), 1))
     with replacing_packed(path, level=1) as stream:
-        stream.write(f"{_BANNER}\n% {comment}\n{rows} {columns} {matrix.count()}\n".encode())
-        _write_entries(stream, matrix)
+        stream.write(f"{_BANNER}\n% {comment}\n{named}{nodes} {nodes} {matrix.count()}\n".encode())
+        stream.writelines(entry_lines(matrix, [b"%d" % (node + 1) for node in range(nodes)], b" "))

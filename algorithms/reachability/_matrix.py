@@ -1,4 +1,4 @@
-"""`BitMatrix`, its product, and its transitive closure by repeated squaring."""
+"""`BitMatrix`, its product, and its transitive closure."""
 
 from __future__ import annotations
 
@@ -15,10 +15,8 @@ from accel import Array, xp
 
 from .._memory import require_room
 from . import _products, _words
-from ._checks import check_closure, checked_dense, checked_edges, checked_pairs, checked_shape, size_text
-
-# Enough to fill a GPU, and few enough that their sums are a small download.
-_COUNTING_THREADS = 1 << 15
+from ._checks import checked_dense, checked_edges, checked_pairs, checked_shape, size_text
+from ._closure import check_closure, close
 
 
 class BitMatrix:
@@ -142,14 +140,7 @@ class BitMatrix:
 
     def count(self) -> int:
         """The number of true entries."""
-        words = self._flat
-        threads = min(-(-len(words) // 64), _COUNTING_THREADS)
-        if not threads:
-            return 0
-        counts = xp.empty(threads, dtype=xp.int64, device=self.backend)
-        run = 0 if self.backend.device.supports("gpu") else -(-len(words) // threads)
-        _words.count_bits.over(threads)(words, run, counts)
-        return int(counts.to_numpy().sum())
+        return _words.count(self._words)
 
     def first_diagonal(self) -> Array:
         """The least i with entry [i, i] true, or -1, as an int32 array on the device: one number for each item."""
@@ -181,10 +172,10 @@ class BitMatrix:
 
     def closure(self, *, reflexive: bool = False) -> BitMatrix:
         """Entry [i, j] says whether a path of one step or more leads from i to j; if `reflexive`, of none or more."""
-        closure = Closure(self, reflexive)
-        while not closure.finished:
-            closure.extend(closure.rows_left)
-        return closure.paths
+        check_closure(self.shape, self.backend, copies=2)
+        paths = self.copy()
+        close(paths._stack, reflexive)
+        return paths
 
     def __len__(self) -> int:
         return len(self._words)
@@ -288,28 +279,3 @@ def matmul(
     else:
         out._words[...] = 0
     return out
-
-
-class Closure:
-    """`paths` grows in passes over its rows, until one adds nothing. Pass n finds all paths of up to 2**n steps."""
-
-    def __init__(self, edges: BitMatrix, reflexive: bool) -> None:
-        check_closure(edges.shape, edges.backend)
-        self.paths = edges.copy()
-        if reflexive:
-            _words.set_diagonal.over(self.paths._stack.shape[:2])(self.paths._stack)
-        self._entries, self._row = self.paths.count(), 0
-        self.finished = not self._entries
-
-    @property
-    def rows_left(self) -> int:
-        return self.paths.shape[-1] - self._row
-
-    def extend(self, rows: int) -> None:
-        """Go on with the pass for so many rows. A stack takes only whole passes."""
-        band = BitMatrix.from_words(self.paths.words[..., self._row : self._row + rows, :], self.paths.shape[-1])
-        band |= band @ self.paths
-        self._row += band.shape[-2]
-        if not self.rows_left:
-            before, self._entries, self._row = self._entries, self.paths.count(), 0
-            self.finished = self._entries == before

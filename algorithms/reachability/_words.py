@@ -12,7 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import accel
-from accel import Array
+from accel import Array, xp
+
+# Enough to fill a GPU, and few enough that their sums are a small download.
+_COUNTING_THREADS = 1 << 15
 
 
 def row_words(columns: int) -> int:
@@ -32,7 +35,7 @@ def unpack(words: NDArray[np.uint32], columns: int) -> NDArray[np.bool_]:
 
 def entries(words: NDArray[np.uint32]) -> NDArray[np.intp]:
     """Only the words that are not zero are unpacked."""
-    places = np.argwhere(words)
+    places = np.stack(np.unravel_index(np.flatnonzero(words != 0), words.shape), axis=1)
     which, bit = np.nonzero(unpack(words[tuple(places.T)][:, None], 32))
     places = places[which]
     places[:, -1] = 32 * places[:, -1] + bit
@@ -115,6 +118,17 @@ def count_bits(words: Array, run: int, counts: Array) -> None:
     for k in range(start, stop, step):
         total += accel.popcount(words[k])
     counts[i] = total
+
+
+def count(words: Array) -> int:
+    """The bits that are set in a contiguous array."""
+    threads = min(-(-words.size // 64), _COUNTING_THREADS)
+    if not threads:
+        return 0
+    counts = xp.empty(threads, dtype=xp.int64, device=words.backend)
+    run = 0 if words.backend.device.supports("gpu") else -(-words.size // threads)
+    count_bits.over(threads)(xp.reshape(words, (words.size,)), run, counts)
+    return int(counts.to_numpy().sum())
 
 
 @accel.kernel

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import accel
-from accel.algorithms.reachability import BitMatrix, _command, _market, _matrix
+from accel.algorithms.reachability import BitMatrix, _closure, _formats, _market, _network
 
 BANNER = "%%MatrixMarket matrix coordinate pattern general\n"
 PATH = BANNER + "% a path\n3 3 2\n1 2\n2 3\n"
@@ -19,8 +19,8 @@ PATH = BANNER + "% a path\n3 3 2\n1 2\n2 3\n"
 def read(tmp_path):
     def read(content):
         (path := tmp_path / "graph.mtx").write_bytes(content if isinstance(content, bytes) else content.encode())
-        reader = _market.Reader(path)
-        return BitMatrix.from_edges(reader.edges(), reader.shape, "numpy").to_dense()
+        graph = _formats.read(path)
+        return BitMatrix.from_edges(graph.edges(), graph.shape, "numpy").to_dense()
 
     return read
 
@@ -60,7 +60,9 @@ def test_files_as_they_are_really_saved(read, content):
     ("content", "line", "message"),
     [
         ("", None, "is empty"),
-        ("3 3 1\n1 2\n", 1, "a banner is needed"),
+        ("3 3 1\n1 2\n", 2, "needs its banner"),
+        ("3 3 1\n1 2 0.5\n", 1, "needs its banner"),
+        ("%%MatrixMarket matrix\n", 1, "a banner is needed"),
         (BANNER.replace("general", "lower"), 1, "'lower' in place of general or symmetric"),
         (BANNER.replace("coordinate", "array") + "1 1\n", 1, "cannot be a pattern"),
         (BANNER, None, "the file ends"),
@@ -110,10 +112,10 @@ def shuffled_chain(nodes):
 
 
 @pytest.mark.slow(on=("jax", "opencl"))
-def test_a_closure_in_bands_is_read_by_scipy(backend, closure, monkeypatch):
+def test_a_closure_in_pieces_is_read_by_scipy(backend, closure, monkeypatch):
     scipy = pytest.importorskip("scipy")
-    monkeypatch.setattr(_command, "_BAND", 16)
-    monkeypatch.setattr(_market, "_ENTRIES_AT_ONCE", 1000)
+    monkeypatch.setattr(_closure, "_MOST_WORDS", 64)
+    monkeypatch.setattr(_network, "_ENTRIES_AT_ONCE", 1000)
     text, expected = shuffled_chain(70)
     assert closure(text, "--out", "out.mtx.gz")[0] == 0
     with gzip.open("out.mtx.gz") as file:
@@ -127,15 +129,18 @@ def test_the_closure_of_a_large_graph(backend, closure):
     assert facts["entries"] == 20000 * 19999 // 2
 
 
-def test_ctrl_c_keeps_a_part_whose_closure_is_the_whole(closure, read, tmp_path, monkeypatch):
-    extend = _matrix.Closure.extend
+@pytest.mark.parametrize("method", ["_in_order", "_by_squaring"])
+def test_ctrl_c_keeps_a_part_whose_closure_is_the_whole(closure, read, tmp_path, monkeypatch, method):
+    pieces = getattr(_closure, method)
     text, expected = shuffled_chain(40)
     with monkeypatch.context() as patch:
-        patch.setattr(_matrix.Closure, "extend", lambda *args: (extend(*args), signal.raise_signal(signal.SIGINT)))
+        patch.setattr(_closure, "_suits_squaring", lambda *_: method == "_by_squaring")
+        patch.setattr(_closure, "_MOST_WORDS", 4)
+        patch.setattr(_closure, method, lambda *args: (signal.raise_signal(signal.SIGINT) for _ in pieces(*args)))
         status, output = closure(text, "--out", "out.mtx", "--json", "--backend", "numpy")
     saved = (tmp_path / "out.mtx").read_text()
     assert status == 130 and json.loads(output)["interrupted"] and "interrupted" in saved
-    assert read(saved).sum() == 39 + 38
+    assert read(saved).sum() == 39 + (38 if method == "_by_squaring" else 1)
     assert_array_equal(BitMatrix.from_dense(read(saved), "numpy").closure(), expected)
 
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import accel
-from accel.algorithms.reachability import BitMatrix
+from accel.algorithms.reachability import BitMatrix, _closure
 
 
 def random(shape, density=0.3, seed=0):
@@ -101,11 +101,40 @@ def test_the_closure_of_a_chain(backend):
 
 @pytest.mark.parametrize("nodes", [0, 1, 2, 33, 150])
 @pytest.mark.slow(on=("jax", "opencl"))
-def test_closures_agree_with_a_search(backend, nodes):
+@pytest.mark.parametrize("squaring", [False, True])
+def test_closures_agree_with_a_search(backend, nodes, squaring, monkeypatch):
+    monkeypatch.setattr(_closure, "_suits_squaring", lambda *_: squaring)
+    monkeypatch.setattr(_closure, "_BAND", 64)
+    monkeypatch.setattr(_closure, "_MOST_TERMS_ON_A_CPU", 1)
     graphs = np.stack([random((nodes, nodes), degree / max(nodes, 1), degree) for degree in range(3)])
     expected = np.stack([reachable(graph) for graph in graphs])
     assert_array_equal(BitMatrix.from_dense(graphs).closure().to_dense(), expected)
     assert_array_equal(BitMatrix.from_dense(graphs[1]).closure(reflexive=True), expected[1] | np.eye(nodes, dtype=bool))
+
+
+@pytest.mark.parametrize(("wide", "words"), [(16, 1 << 30), (2, 1 << 30), (3, 20)])
+def test_closures_of_cycles_joined_by_paths(quick_backend, monkeypatch, wide, words):
+    """Also with many levels that get a launch of their own, and with tasks that are cut into several launches."""
+    monkeypatch.setattr(_closure, "_WIDE_LEVEL", wide)
+    monkeypatch.setattr(_closure, "_MOST_WORDS", words)
+    monkeypatch.setattr(_closure, "_WORDS_A_DOWNLOAD", 50)
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        nodes = int(rng.integers(2, 90))
+        # Edges mostly lead forwards, and the few that lead a short way back close small cycles.
+        graph = np.triu(rng.random((nodes, nodes)) < rng.uniform(1, 6) / nodes)
+        graph |= np.triu(np.tril(rng.random((nodes, nodes)) < 0.1), -4) | np.eye(nodes, k=seed % 2, dtype=bool)
+        order = rng.permutation(nodes)
+        graph = graph[order][:, order]
+        assert_array_equal(BitMatrix.from_dense(graph).closure(), reachable(graph), err_msg=str(seed))
+
+
+def test_a_dense_graph_is_squared_and_a_long_path_is_not(quick_backend, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr(_closure, "_in_order")
+        assert BitMatrix.from_dense(np.triu(np.ones((400, 400)), 1)).closure().count() == 400 * 399 // 2
+    monkeypatch.delattr(_closure, "_by_squaring")
+    assert BitMatrix.from_edges([(i, i + 1) for i in range(2999)]).closure().count() == 3000 * 2999 // 2
 
 
 @pytest.mark.parametrize(
