@@ -63,11 +63,15 @@ class Baseline:
 
 
 def refute(formula: Clauses, backend: str) -> Solver:
-    """What `sat.solve` does, from the list of clauses on; the solver also knows where the time went."""
-    solver = Solver(backend)
+    """What `sat.solve` does without CaDiCaL, from the list of clauses on. The solver knows where the time went."""
+    solver = Solver(backend, device_only=True)
     status = solver.run(as_formula(formula), Goal.ANY).status
     check(status == "UNSAT", f"{backend} says {status}")
     return solver
+
+
+def first_model(formula: sat.Formula, backend: str) -> list[int] | None:
+    return Solver(backend, device_only=True).run(formula, Goal.FIRST).model
 
 
 def formulas_of(variables: int, count: int = 5) -> list[Clauses]:
@@ -123,8 +127,8 @@ def on_files(bench: Bench, folder: Path) -> None:
         # A CPU needs many seconds for it.
         if accel.get_backend(name).device.supports("gpu"):
             bench.time("`dubois20.cnf`", name, partial(refute, parity, name), runs=3)
-        solve = partial(sat.solve, table, first=True, backend=name)
-        model = set(solve().model or ())
+        solve = partial(first_model, table, name)
+        model = set(solve() or ())
         check(len(set(map(abs, model))) == len(model) and all(map(model.intersection, table)), f"{name} has no model")
         bench.time("Stamatiou's example", name, solve, runs=21, targets=for_backend(name, [Bound(10, 1)]))
 

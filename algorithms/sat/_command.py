@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import sys
+from fractions import Fraction
 from json import dumps
 from pathlib import Path
 from typing import Annotated
@@ -15,9 +16,10 @@ from .._files import write_text
 from .._options import BackendOption, JsonOption, MpiOption, require_finite
 from .._ranks import on_first
 from .._run import Costs, Run
-from . import _report
+from . import _counting, _report
 from ._engine import Goal
 from ._formula import Formula
+from ._question import Question
 from ._readers import read_and_repair
 from ._solver import Outcome, Solver
 
@@ -48,19 +50,27 @@ def _decide(solver: Solver, formula: Formula, first: bool, count: bool) -> Outco
     decided = solver.run(formula, Goal.FIRST if first else Goal.ANY)
     if not count:
         return dataclasses.replace(decided, count=None)
+    if decided.status == "UNSAT":
+        return dataclasses.replace(decided, count=0 if formula._question.weights is None else Fraction(0))
     if decided.status != "SAT":
         return decided
-    counted = solver.run(formula, Goal.COUNT)
-    return dataclasses.replace(decided, count=counted.count, reason=counted.reason)
+    value, reason = _counting.count(solver, formula, formula._question)
+    return dataclasses.replace(decided, count=value, reason=reason)
 
 
-def _print(outcome: Outcome, solver: Solver, costs: Costs, classic: bool, json: bool) -> None:
+def _json_count(count: int | Fraction | None) -> str:
+    """The keys for a count, since `dumps` could not write a long one."""
+    if isinstance(count, Fraction):
+        return f'"count": {_report.rounded(count):g}, "fraction": "{_report.digits(count)}"'
+    return f'"count": {"null" if count is None else _report.digits(count)}'
+
+
+def _print(outcome: Outcome, question: Question, solver: Solver, costs: Costs, classic: bool, json: bool) -> None:
     closing = f"c {solver.nodes} nodes{f', engine {solver.engine}' if solver.engine else ''}\nc {costs.line}"
     if json:
         facts = {"status": outcome.status, "model": outcome.model, "reason": outcome.reason, "nodes": solver.nodes}
         rest = dumps({**facts, "engine": solver.engine, **costs.facts})
-        # `dumps` could not write a long count.
-        print(f'{rest[:-1]}, "count": {"null" if outcome.count is None else _report.digits(outcome.count)}}}')
+        print(f"{rest[:-1]}, {_json_count(outcome.count)}}}")
         print(closing, file=sys.stderr)
     elif classic:
         print(closing, file=sys.stderr)
@@ -68,12 +78,12 @@ def _print(outcome: Outcome, solver: Solver, costs: Costs, classic: bool, json: 
         for label, key in _CLASSIC_TIMES.items():
             print(f"{label} = {costs.facts[key]:.3f}")
     else:
-        print(_report.competition(outcome), closing, sep="\n")
+        print(_report.competition(outcome, question), closing, sep="\n")
 
 
 def command(
     file: Annotated[str, typer.Argument(help="DIMACS CNF or a table, perhaps compressed; - is standard input.")],
-    count: Annotated[bool, typer.Option("--count", help="Also count the models, exactly.")] = False,
+    count: Annotated[bool, typer.Option("--count", help="Also count the models, as its comments ask.")] = False,
     first: Annotated[bool, typer.Option("--first", help="Give the first model: variable 1 first, true first.")] = False,
     timeout: Annotated[float | None, typer.Option(min=0, metavar="S", help="Give up after S seconds.")] = None,
     classic: Annotated[bool, typer.Option("--classic", help="Print as Stamatiou's solver; implies --first.")] = False,
@@ -92,8 +102,7 @@ def command(
     run = Run(json, mpi)
     run.check_outputs(out=out)
     formula, repairs = on_first(run.comm, lambda: _read(file, strict))
-    if count and formula is not None and formula._uncountable:
-        raise formula._uncountable
+    question = formula._question if count and formula is not None else Question()
     for repair in repairs:
         print(f"c warning: {repair}", file=sys.stderr)
 
@@ -110,9 +119,9 @@ def command(
 
     # The answer is printed first, so that a full disk does not lose it.
     try:
-        _print(outcome, solver, run.costs(outcome.reason == "interrupted"), classic, json)
+        _print(outcome, question, solver, run.costs(outcome.reason == "interrupted"), classic, json)
     finally:
         if out:
-            as_text = _report.classic if classic else _report.competition
-            on_first(run.comm, lambda: write_text(out, as_text(outcome) + "\n"))
+            text = _report.classic(outcome) if classic else _report.competition(outcome, question)
+            on_first(run.comm, lambda: write_text(out, text + "\n"))
     raise typer.Exit(_EXIT_CODES[outcome.status])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import accel
+
+from ._question import Question, counting_lines, from_comments
 
 MOST_VARIABLES = 1 << 24
 MOST_LITERALS = 1 << 28
@@ -25,24 +26,20 @@ def _as_integer(bits: NDArray[np.bool_]) -> int:
     return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
 
 
-# The model counting competition's lines, ApproxMC's sampling set, and miniC2D's weights.
-_OTHER_COUNT = re.compile(
-    rb"\n[ \t]*+c[ \t]*+(p[ \t]+(?:show|weight)\b|t[ \t]+[pwa]+mc\b|(?:ind|weights)(?=[ \t]+[-+.0-9]))", re.IGNORECASE
-)
-
-
 class Formula:
     """Clauses over the variables 1 to `variables`. Iterating gives each clause as a list of signed literals.
 
     `sat.read` makes these. To give clauses of your own, pass the functions a list of them.
     """
 
-    # Set if its source asks for another count than that of all models.
-    _uncountable: accel.InputError | None = None
+    # The comments that say which count is wanted, and their file. A fault in them matters only to a count.
+    _counting_lines: list[tuple[int, bytes, bytes]]
+    _file: str | None = None
 
     def __init__(self, codes: NDArray[np.uint32], starts: NDArray[Any], variables: int) -> None:
         # The code of a literal is twice its variable, plus 1 if it is negated.
         self._codes, self._starts, self._variables = codes, starts.astype(np.int32, copy=False), variables
+        self._counting_lines = []
 
     @property
     def variables(self) -> int:
@@ -58,6 +55,10 @@ class Formula:
 
     def __repr__(self) -> str:
         return f"<Formula of {self.variables} variables and {len(self)} clauses>"
+
+    @functools.cached_property
+    def _question(self) -> Question:
+        return from_comments(self._counting_lines, self.variables, self._file)
 
     @functools.cached_property
     def _longest(self) -> int:
@@ -143,16 +144,6 @@ def flatten(rows: Any, what: str) -> tuple[NDArray[Any], NDArray[Any]]:
     return items.astype(np.int64, copy=False), starts
 
 
-def other_count(text: bytes, file: str | None) -> accel.InputError | None:
-    """The refusal for the first comment that asks for a projected or weighted count. Each line follows a line break."""
-    if not (found := _OTHER_COUNT.search(text)):
-        return None
-    kind = "weighted" if re.search(rb"weight|wp?mc|amc", found[1].lower()) else "projected"
-    problem = f"`c {found[1].decode().strip()}` asks for a {kind} count, which is not supported"
-    cure = "to count all models, remove such lines"
-    return accel.InputError(f"{problem}; {cure}", file, text.count(b"\n", 0, found.end()) if file else None)
-
-
 def as_formula(given: Any) -> Formula:
     """From a list of clauses, or from a PySAT CNF, which is known by its attributes."""
     if isinstance(given, Formula):
@@ -172,5 +163,5 @@ def as_formula(given: Any) -> Formula:
     if variables > MOST_VARIABLES:
         raise accel.InputError(too_many_variables(variables))
     formula = Formula(codes, starts, variables)
-    formula._uncountable = other_count("\n".join(["", *getattr(given, "comments", ())]).encode(errors="replace"), None)
+    formula._counting_lines = counting_lines("\n".join(["", *getattr(given, "comments", ())]).encode(errors="replace"))
     return formula

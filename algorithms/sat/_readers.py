@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 import accel
 
 from .._files import FilePath, decoded, read_bytes, source_name
-from ._formula import MOST_LITERALS, MOST_VARIABLES, Formula, encode, other_count, too_many_variables
+from ._formula import MOST_LITERALS, MOST_VARIABLES, Formula, encode, too_many_variables
+from ._question import counting_lines
 
 # A literal takes at least two bytes.
 MOST_BYTES = 2 * MOST_LITERALS
@@ -28,7 +29,7 @@ _BLANKS = bytes.maketrans(b"\t\v\f\r", b"   \n")
 _KINDS = bytes(
     ord(" " if b in b" \n" else "0" if b in b"0123456789" else "-" if b in b"+-" else "?") for b in range(256)
 )
-_DIALECTS = {b"a": "quantifiers", b"e": "quantifiers", b"x": "XOR clauses", b"w": "weights of literals"}
+_DIALECTS = {b"a": "quantifiers", b"e": "quantifiers", b"x": "XOR clauses", b"w": "weights of literals on `w` lines"}
 # MaxSAT has had no header since 2022. Each line is `h` or a weight, and then one clause.
 _HARD_CLAUSE = re.compile(rb"\n *+h ")
 _NOT_SOFT_CLAUSE = re.compile(rb"\n *+(?:[^0-9\n]|[^\n]*? 0 +\S|[0-9](?![^\n]* 0 *+(?:\n|$)))")
@@ -45,7 +46,7 @@ class _Reader:
         self._name, self._strict = name, strict
         self.repairs: list[str] = []
         text = b"\n" + decoded(data).encode().replace(b"\r\n", b"\n").translate(_BLANKS)
-        self.uncountable = other_count(text, name)
+        self.counting_lines = counting_lines(text) if b"c" in text else []
         text = _COMMENT.sub(b"\n", text) if b"c" in text else text
         trailer = _TRAILER.search(text) if b"%" in text else None
         self._text = text[: trailer.start()] if trailer else text
@@ -79,6 +80,9 @@ class _Reader:
         if words[0] == b"p" and len(words) > 1 and words[1] != b"cnf":
             other = _shown(b"p " + words[1]) + ", which is MaxSAT" * (words[1] == b"wcnf")
             raise self._error(f"only `p cnf` files are read, and not {other}", line)
+        # The counting competition's header may end with the number of shown variables.
+        if self.counting_lines and len(words) == 5 and _COUNT.fullmatch(words[4].strip()):
+            words.pop()
         if len(words) != 4 or words[0] != b"p" or not all(map(_COUNT.fullmatch, words[2:])):
             raise self._error("the header must be `p cnf <variables> <clauses>`", line)
         header = _Header(int(words[2]), int(words[3]), line)
@@ -186,7 +190,7 @@ def _shown(token: bytes) -> str:
 def read_and_repair(path: FilePath, strict: bool) -> tuple[Formula, list[str]]:
     reader = _Reader(read_bytes(path, MOST_BYTES), source_name(path), strict)
     formula = reader.read()
-    formula._uncountable = reader.uncountable
+    formula._counting_lines, formula._file = reader.counting_lines, source_name(path)
     formula._core  # noqa: B018  Simplified now, so that time limits are spent on the search.
     return formula, reader.repairs
 

@@ -4,28 +4,54 @@ from __future__ import annotations
 
 import decimal
 import re
+from decimal import Decimal
+from fractions import Fraction
 
+from ._question import Question
 from ._solver import Outcome
 
 _VERDICTS = {"SAT": "SATISFIABLE", "UNSAT": "UNSATISFIABLE", "UNKNOWN": "UNKNOWN"}
 # With its "v ", a line has at most 78 columns.
 _LINE = re.compile(r"(.{1,76}) ")
+_EXACT = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX)
+# As many digits as tell two floats apart, with a far wider range.
+_ROUNDED = decimal.Context(prec=17, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
 
 
-def digits(count: int) -> str:
+def _as_decimal(count: int) -> Decimal:
     """`str` refuses more than 4300 digits, and unused variables easily give a count that many."""
-    exact = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX)
     doublings = max((count & -count).bit_length() - 1, 0)
-    return format(exact.multiply(count >> doublings, exact.power(2, doublings)), "f")
+    return _EXACT.multiply(count >> doublings, _EXACT.power(2, doublings))
 
 
-def competition(outcome: Outcome) -> str:
+def digits(count: int | Fraction) -> str:
+    """Exactly: an integer, or a Fraction as 1/4."""
+    parts = [count] if isinstance(count, int) else count.as_integer_ratio()
+    return "/".join(format(_as_decimal(part), "f") for part in parts)
+
+
+def rounded(count: int | Fraction) -> Decimal:
+    return _ROUNDED.divide(*map(_as_decimal, count.as_integer_ratio()))
+
+
+def _count_lines(count: int | Fraction, question: Question) -> list[str]:
+    """A formula that says which count it wants gets all the lines of the model counting competition."""
+    lines = []
+    if question.is_stated:
+        logarithm = f"{float(_ROUNDED.log10(rounded(count).copy_abs())):.15g}"
+        lines += [f"c s type {question.kind}", f"c s {'neg' * (count < 0)}log10-estimate {logarithm}"]
+    if isinstance(count, int):
+        return [*lines, f"c s exact arb int {digits(count)}"]
+    return [*lines, f"c o as a decimal {rounded(count):g}", f"c s exact arb frac {digits(count)}"]
+
+
+def competition(outcome: Outcome, question: Question) -> str:
     lines = [f"c no {'answer' if outcome.model is None else 'count'}: {outcome.reason}"] if outcome.reason else []
     lines.append(f"s {_VERDICTS[outcome.status]}")
     if outcome.model is not None:
         lines += ["v " + line for line in _LINE.findall(" ".join(map(str, [*outcome.model, "0 "])))]
     if outcome.count is not None:
-        lines.append(f"c s exact arb int {digits(outcome.count)}")
+        lines += _count_lines(outcome.count, question)
     return "\n".join(lines)
 
 

@@ -36,6 +36,8 @@ class Pool(NamedTuple):
     trees: Array  # 3 turns, 2 * width
     tally: Array
     capacity: int
+    # Empty, or an array in which satisfied nodes are listed. Its first row is not one, but starts with their number.
+    cubes: Any
 
 
 @accel.function
@@ -59,6 +61,16 @@ def _store_child(child: Array, false: Array, words: int, probes: Any, depth: Any
         child[word] = bits
     if thread == 0:
         child[-1] = depth
+
+
+@accel.function
+def _list_cube(cubes: Array, false: Array, words: int) -> None:
+    row = 1 + int32(accel.atomic_add(cubes, (0, 0), 1))
+    for word in range(words if 0 < row < len(cubes) else 0):
+        bits = uint32(0)
+        for bit in range(32):
+            bits |= uint32(false[32 * word + bit] == EVERY_PROBE) << bit
+        cubes[row, word] = bits
 
 
 @accel.function
@@ -90,6 +102,8 @@ def _visit(clauses: Clauses, pool: Pool, desk: Desk, tactics: Tactics, counting:
             accel.atomic_add(pool.tally, CLOSED_AT + min(depth, DEPTHS - 1), 1)
             if fate == SATISFIED:
                 accel.atomic_add(pool.tally, SATISFIED_WITH + free, 1)
+                if len(pool.cubes) > 0:
+                    _list_cube(pool.cubes[0], desk.false, words)
     return fate == SATISFIED and not counting and (entry == 0 or not tactics.in_order)
 
 

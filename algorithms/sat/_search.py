@@ -30,6 +30,7 @@ _NODES_A_SLOT = 32
 _LIGHT = 1 << 14
 # With more literals than this, a node must be cut short and given the largest group, or a launch takes seconds.
 _HUGE = 1 << 20
+_LISTED_WORDS = 1 << 21
 _FIRST_ROUNDS, _MOST_ROUNDS = 30, 256
 
 
@@ -65,12 +66,21 @@ def _pack(formula: Formula) -> NDArray[np.uint32]:
 
 
 class Search(CompleteEngine):
-    """A parcel is nodes, in order. `width` is the most nodes of a round, and `capacity` the most on the stack."""
+    """A parcel is nodes, in order. `width` is the most nodes of a round, and `capacity` the most on the stack.
+
+    With `listing`, a count also gathers its satisfied nodes in `cubes`, and overflows if they are too many.
+    """
 
     name = "search"
 
     def __init__(
-        self, formula: Formula, goal: Goal, meter: Meter, width: int | None = None, capacity: int | None = None
+        self,
+        formula: Formula,
+        goal: Goal,
+        meter: Meter,
+        width: int | None = None,
+        capacity: int | None = None,
+        listing: bool = False,
     ) -> None:
         super().__init__(formula, goal, meter)
         device, size = meter.backend.device, len(formula._codes)
@@ -98,6 +108,11 @@ class Search(CompleteEngine):
         require_room(meter.backend, "The search", [4 * size for size in sizes])
         self._children, *scratch = (xp.empty(shape, dtype=accel.uint32, device=meter.backend) for shape in shapes)
         self._scratch = tuple(scratch)
+        self.cubes: list[NDArray[np.uint32]] = []
+        shape = max(_LISTED_WORDS // words, 2), words
+        self._listed: tuple[accel.Array, ...] = ()
+        if listing:
+            self._listed = (xp.zeros(shape, dtype=accel.uint32, device=meter.backend),)
 
         packed = in_shared and formula._longest <= 3
         self._arrays = _pack(formula) if packed else formula._codes, formula._starts
@@ -137,7 +152,7 @@ class Search(CompleteEngine):
         self._seen[: len(tally)] = tally
         trees = xp.zeros((3, 2 * self._slots), dtype=accel.int32, device=backend)
         stack = xp.reshape(stack, (-1, self._words))
-        self._pool = _rounds.Pool(stack, self._children, trees, counters, self._capacity or len(stack))
+        self._pool = _rounds.Pool(stack, self._children, trees, counters, self._capacity or len(stack), self._listed)
 
     def split(self, parts: int, better_than: NDArray[np.bool_] | None) -> list[NDArray[np.uint32]]:
         download, stacked = self._meter.download, int(self._seen[_rounds.STACKED + self._phase % 2])
@@ -171,6 +186,9 @@ class Search(CompleteEngine):
         # Counters wrap on the device, but not within one spell.
         growth, self._seen = tally - self._seen, tally
         self._account(growth)
+        if self._listed and not self._gather_cubes(int(growth[_rounds.SATISFIED_WITH :].sum())):
+            self.overflowed = True
+            return
         if tally[_rounds.MODEL]:
             node = self._children[self._phase % 2, 2 * int(~tally[_rounds.MODEL])]
             self.model, self.waiting = self._greatest(self._meter.download(node)), 0
@@ -187,6 +205,15 @@ class Search(CompleteEngine):
         self.share_closed += float(closed @ 0.5 ** np.arange(_rounds.DEPTHS))
         satisfied = growth[_rounds.SATISFIED_WITH :]
         self.count += sum(int(satisfied[free]) << int(free) for free in np.flatnonzero(satisfied))
+
+    def _gather_cubes(self, count: int) -> bool:
+        """Whether the new ones have found room."""
+        listed, first = self._listed[0], 1 + sum(map(len, self.cubes))
+        if first + count > len(listed):
+            return False
+        if count:
+            self.cubes.append(self._meter.download(listed[: power_of_two(first + count)])[first : first + count].copy())
+        return True
 
     def _pace(self, scale: float, nodes: int) -> None:
         """Choose the next spell, given that it may last `scale` times as long as the last, which saw `nodes`."""

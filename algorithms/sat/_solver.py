@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import itertools
 import math
 import numbers
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, Literal
 
 import numpy as np
@@ -16,9 +20,12 @@ import accel
 
 from .._checks import choice
 from .._ranks import choose_backend, on_first
+from . import _cadical
+from ._cadical import Cadical
 from ._engine import CompleteEngine, Engine, Goal, Meter
 from ._enumeration import Enumeration, quick_work
-from ._formula import Formula, as_formula
+from ._formula import Formula
+from ._question import Question
 from ._search import Search
 from ._team import Reason, Report, Team
 from ._walkers import Walkers
@@ -28,28 +35,20 @@ ENGINES = ("auto", "search", "enumerate", "walk")
 _SPELL_SECONDS = 0.05
 _WALK_ALONE_SECONDS = 10.0
 _MOST_TO_ENUMERATE = 40
+# With more literals than this, the search's first spell may be long, so CaDiCaL starts at once.
+_LARGE = 1 << 14
 
 Status = Literal["SAT", "UNSAT", "UNKNOWN"]
-
-
-@dataclass(frozen=True)
-class Result:
-    """`status` is "SAT", "UNSAT" or "UNKNOWN". If it is "SAT", `model` has a signed literal for each variable."""
-
-    status: Status
-    model: list[int] | None = None
-
-
-class _TimeLimitError(accel.AccelError, TimeoutError):
-    pass
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: Status
     model: list[int] | None = None
-    count: int | None = None
+    count: int | Fraction | None = None
     reason: Reason | None = None
+    # If the models were listed: arrays of the search's satisfied nodes.
+    cubes: tuple[NDArray[np.uint32], ...] = ()
 
 
 def _suits_enumeration(formula: Formula, goal: Goal, device: accel.protocol.Device) -> bool:
@@ -70,7 +69,8 @@ def _suits_enumeration(formula: Formula, goal: Goal, device: accel.protocol.Devi
 class Solver:
     """Holds the settings and the limits of one or more runs, and adds up what they cost.
 
-    `watch` is told the share of the search space that is closed, and interrupts the run by returning true.
+    `watch` is told the share of the search space that is closed, and interrupts the run by returning true. With
+    `device_only`, CaDiCaL is left out.
     """
 
     def __init__(
@@ -82,6 +82,7 @@ class Solver:
         capacity: int | None = None,
         watch: Callable[[float], bool] = lambda share: False,
         comm: Any = None,
+        device_only: bool = False,
     ) -> None:
         engine = choice(engine, "the engine", ENGINES)
         if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
@@ -89,23 +90,46 @@ class Solver:
         self.meter, self._team = Meter(choose_backend(backend, comm)), Team(comm)
         self._choice, self._work_items, self._capacity, self._watch = engine, work_items, capacity, watch
         self._deadline = math.inf if timeout is None else time.perf_counter() + timeout
+        self.is_told_its_engine = engine != "auto"
+        self._asks_cadical = not (device_only or self.is_told_its_engine or self._team.rank)
         self.nodes = 0
         # The one that gave the last answer, if any was needed.
         self.engine: str | None = None
 
-    def run(self, formula: Formula, goal: Goal) -> Outcome:
+    def prepare(self, formula: Formula, goal: Goal, question: Question | None = None) -> None:
+        """Refuse what cannot be done. All ranks must ask."""
         if self._choice == "walk" and goal is not Goal.ANY:
             raise accel.InputError("local search can neither count nor find the first model; choose another engine")
-        if goal is Goal.COUNT and formula._uncountable:
-            raise formula._uncountable
-        self._team.require_same(formula)
+        self._team.require_same(formula, question)
+
+    def reason_to_stop(self) -> Reason | None:
+        """For long work on the host. All ranks must ask."""
+        if self._watch(0):
+            return "interrupted"
+        return "time limit" if any(self._team.meet(time.perf_counter() >= self._deadline)) else None
+
+    def run(self, formula: Formula, goal: Goal, listing: bool = False) -> Outcome:
+        """A count is that of all models. With `listing` they are also given, as cubes, unless the pool is too small."""
+        self.prepare(formula, goal)
         if formula._has_empty_clause:
             return Outcome("UNSAT", count=0)
-        if not len(formula._core.formula):
+        if not len(core := formula._core.formula):
             return _answer(formula, goal, np.zeros(0, np.bool_), 1)
-        return self._work(formula, goal, self._start(formula._core.formula, goal))
+        with contextlib.closing(Cadical(core, goal)) as cadical:
+            engine = self._start(core, goal, listing)
+            if isinstance(engine, Search) and len(core._codes) > _LARGE:
+                self._start_cadical(cadical)
+            outcome = self._work(formula, goal, engine, cadical)
+        if listing and outcome.count and isinstance(engine, Search):
+            cubes = itertools.chain.from_iterable(self._team.meet(engine.cubes))
+            return dataclasses.replace(outcome, cubes=tuple(cubes))
+        return outcome
 
-    def _start(self, formula: Formula, goal: Goal) -> Engine:
+    def _start_cadical(self, cadical: Cadical) -> None:
+        if self._asks_cadical and _cadical.is_installed():
+            cadical.start()
+
+    def _start(self, formula: Formula, goal: Goal, listing: bool) -> Engine:
         if self._choice == "walk":
             return Walkers(formula, self.meter, self._team.rank)
         enumerates = self._choice == "enumerate" or (
@@ -113,10 +137,10 @@ class Solver:
             and on_first(self._team.comm, lambda: _suits_enumeration(formula, goal, self.meter.backend.device))
         )
         engine: CompleteEngine
-        if enumerates:
+        if enumerates and not listing:
             engine = Enumeration(formula, goal, self.meter)
         else:
-            engine = Search(formula, goal, self.meter, self._work_items, self._capacity)
+            engine = Search(formula, goal, self.meter, self._work_items, self._capacity, listing)
         if self._team.rank == 0:
             engine.restart()
         return engine
@@ -148,7 +172,7 @@ class Solver:
                     owed -= self._spell(walkers, owed)
                 yield walkers
 
-    def _shift(self, main: Engine, spells: Iterator[Engine], seconds: float) -> Report:
+    def _shift(self, main: Engine, spells: Iterator[Engine], cadical: Cadical, seconds: float) -> Report:
         """Work until the next meeting of the ranks: for one spell, and then until so many seconds have passed."""
         end = time.perf_counter() + seconds
         engine: Engine = main
@@ -162,15 +186,22 @@ class Solver:
                 engine, reason = worker, "pool full" if worker.overflowed else None
             if time.perf_counter() >= end:
                 break
-        return Report(engine.name, engine.model, reason, main.waiting, main.count, main.nodes, main.share_closed)
+        report = Report(engine.name, engine.model, reason, main.waiting, main.count, main.nodes, main.share_closed)
+        if engine.model is None and cadical.wait():
+            return report._replace(engine=cadical.name, model=cadical.model, is_final=True)
+        return report
 
-    def _work(self, formula: Formula, goal: Goal, main: Engine) -> Outcome:
+    def _work(self, formula: Formula, goal: Goal, main: Engine, cadical: Cadical) -> Outcome:
         with_walkers = self._choice == "auto" and goal is Goal.ANY and isinstance(main, Search)
         spells = self._spells(main, formula._core.formula if with_walkers else None)
         best, nodes_before, seconds, self.engine = None, self.nodes, 0.0, main.name
+        began = math.inf
         while True:
-            reports = self._team.meet(self._shift(main, spells, seconds))
+            reports = self._team.meet(self._shift(main, spells, cadical, seconds))
             self.nodes = nodes_before + sum(report.nodes for report in reports)
+            if reports[0].is_final:
+                self.engine = reports[0].engine
+                return _answer(formula, goal, reports[0].model, 0)
             improved = False
             for report in reports:
                 if report.model is not None and (best is None or report.model.tobytes() > best.tobytes()):
@@ -181,6 +212,10 @@ class Solver:
                 return Outcome("UNKNOWN", reason="interrupted")
             if reason := next((report.reason for report in reports if report.reason), None):
                 return Outcome("UNKNOWN", reason=reason)
+            # As with the walkers, a search that ends within its first spells never pays for the start.
+            began = min(began, time.perf_counter())
+            if time.perf_counter() - began >= _SPELL_SECONDS:
+                self._start_cadical(cadical)
             if isinstance(main, CompleteEngine):
                 self._team.share(main, reports, best if improved else None)
             # Ranks meet often while one of them is idle.
@@ -196,39 +231,5 @@ def _answer(formula: Formula, goal: Goal, found: NDArray[np.bool_] | None, count
     values = np.ones(formula.variables, np.bool_)
     values[used - 1] = found
     if not formula._is_satisfied_by(values):
-        raise accel.AccelError("the device gave a model that leaves a clause false; try another backend")
+        raise accel.AccelError("a model was found that leaves a clause false; try another backend or engine")
     return Outcome("SAT", (np.where(values, 1, -1) * np.arange(1, len(values) + 1)).tolist())
-
-
-def solve(
-    formula: Any,
-    *,
-    first: bool = False,
-    timeout: float | None = None,
-    engine: str = "auto",
-    backend: Any = None,
-    comm: Any = None,
-) -> Result:
-    """Decide a formula. With `first`, the model is the greatest as a string of bits that starts with variable 1.
-
-    A formula is a list of clauses of signed literals, a PySAT `CNF`, or what `read` returns. After `timeout` seconds
-    the status is "UNKNOWN". `engine` is "auto", "search", "enumerate", or "walk", which can only find models. With
-    `comm`, an mpi4py communicator, the ranks share the search: all give the same formula, and all get the result.
-    """
-    outcome = Solver(backend, engine, timeout, comm=comm).run(as_formula(formula), Goal.FIRST if first else Goal.ANY)
-    return Result(outcome.status, outcome.model)
-
-
-def count(
-    formula: Any, *, timeout: float | None = None, engine: str = "auto", backend: Any = None, comm: Any = None
-) -> int:
-    """The exact number of models, over all the variables. Raises TimeoutError or MemoryError if it cannot finish.
-
-    The arguments are those of `solve`.
-    """
-    outcome = Solver(backend, engine, timeout, comm=comm).run(as_formula(formula), Goal.COUNT)
-    if outcome.reason == "time limit":
-        raise _TimeLimitError(f"the models were not all counted within {timeout} seconds")
-    if outcome.count is None:
-        raise accel.OutOfMemoryError("the open nodes of the search do not fit in the device's memory")
-    return outcome.count

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +12,17 @@ import accel
 
 from ._engine import CompleteEngine
 from ._formula import Formula
+from ._question import Question
 
 # Why there is no answer.
 Reason = Literal["time limit", "interrupted", "pool full", "local search gave up"]
 
 _TAG = 31100
+_Told = TypeVar("_Told")
 
 
 class Report(NamedTuple):
-    """What a rank tells the others. The last three are its totals so far."""
+    """What a rank tells the others. `models`, `nodes` and `share_closed` are its totals so far."""
 
     engine: str
     model: NDArray[np.bool_] | None
@@ -29,6 +31,8 @@ class Report(NamedTuple):
     models: int
     nodes: int
     share_closed: float
+    # The model, or that there is none, answers for the whole formula, whatever work is left.
+    is_final: bool = False
 
 
 class Team:
@@ -38,13 +42,13 @@ class Team:
         self.comm = comm
         self.rank: int = 0 if comm is None else comm.rank
 
-    def require_same(self, formula: Formula) -> None:
+    def require_same(self, formula: Formula, question: Question | None) -> None:
         if self.comm is not None:
             digest = formula.variables, zlib.crc32(formula._codes.data), zlib.crc32(formula._starts.data)
-            if len(set(self.comm.allgather(digest))) > 1:
+            if any(other != (digest, question) for other in self.comm.allgather((digest, question))):
                 raise accel.InputError("the ranks were given different formulas; each needs the whole of the same one")
 
-    def meet(self, report: Report) -> list[Report]:
+    def meet(self, report: _Told) -> list[_Told]:
         return [report] if self.comm is None else list(self.comm.allgather(report))
 
     def share(self, engine: CompleteEngine, reports: list[Report], better_than: NDArray[np.bool_] | None) -> None:

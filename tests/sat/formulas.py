@@ -1,7 +1,10 @@
 """Formulas with known answers, and a count by brute force."""
 
+import collections
 import itertools
+import math
 import types
+from fractions import Fraction
 
 import numpy as np
 
@@ -68,3 +71,27 @@ def pigeons(holes):
 
 def dimacs(clauses, n):
     return "".join([f"p cnf {n} {len(clauses)}\n", *(f"{' '.join(map(str, clause))} 0\n" for clause in clauses)])
+
+
+def brute_count(clauses, n, show=None, weights=None):
+    """`weights` has both literals of a variable, or neither."""
+    show, weights = sorted(range(1, n + 1) if show is None else show), weights or {}
+    seen = np.unique(all_models(clauses, n) & sum(1 << n - v for v in show)).tolist()
+    weighted = [v for v in show if v in weights]
+    alike = collections.Counter(tuple(v if model >> n - v & 1 else -v for v in weighted) for model in seen)
+    return sum(times * math.prod(map(weights.get, literals)) for literals, times in alike.items())
+
+
+def random_question(draws):
+    """Clauses in up to three blocks, perhaps with units; the number of variables; the shown ones; and the weights."""
+    n, clauses = draws.randint(1, 18), []
+    cuts = sorted([0, n, *draws.choices(range(n + 1), k=draws.randint(0, 2))])
+    names = draws.sample(range(1, n + 1), n)
+    for block in (names[start:end] for start, end in itertools.pairwise(cuts) if start < end):
+        for _ in range(draws.randint(0, 3 * len(block))):
+            length = draws.choices((1, 2, 3, 4, 6), (1, 6, 24, 8, 2))[0] + (len(block) < 4)
+            clauses.append([draws.choice(block) * draws.choice((1, -1)) for _ in range(length)])
+    show = draws.sample(names, draws.randint(0, n)) if draws.random() < 0.5 else None
+    values = [Fraction(k, d) for k in (-3, 0, 1, 1, 2, 3, 5, 7) for d in (1, 2, 10)]
+    weights = {sign * v: draws.choice(values) for v in draws.sample(names, draws.randint(0, n)) for sign in (1, -1)}
+    return clauses, n, show, weights if draws.random() < 0.5 else None

@@ -164,7 +164,7 @@ def check_large_formulas():
     # Too many variables for shared memory: a chain of equal values, which takes more passes than a launch allows.
     chain = [clause for v in range(31, 700) for clause in ([v, -v - 1], [-v, v + 1])]
     clauses = ksat(30, 100, 3, 1) + chain
-    assert sat.count(clauses) == 261 * 2
+    assert sat.count(clauses) == sat.count(clauses, engine="search") == 261 * 2
     assert bits(sat.solve([*clauses, [-700]], first=True).model) == SMALL[1][2] + "0" * 670
     assert sat.solve([*clauses, [31], [-700]]).status == "UNSAT"
     # Too many clauses, and one that is very long.

@@ -70,12 +70,12 @@ def test_a_count_of_many_digits(run):
 def test_a_model_is_given_even_if_its_count_runs_out_of_time(run, monkeypatch):
     work = Solver._work
 
-    def counting_too_late(solver, formula, goal, engine):
+    def counting_too_late(solver, formula, goal, *engines):
         solver._deadline = 0 if goal is Goal.COUNT else math.inf
-        return work(solver, formula, goal, engine)
+        return work(solver, formula, goal, *engines)
 
     monkeypatch.setattr(Solver, "_work", counting_too_late)
-    text = dimacs(clauses := ksat(200, 400, 3, 1), 200)
+    text = dimacs(clauses := ksat(200, 700, 3, 1), 200)
     result = run(text, "--count", "--timeout", 1, "--json")
     facts = json.loads(result.stdout)
     assert (facts["status"], facts["count"], facts["reason"], result.exit_code) == ("SAT", None, "time limit", 10)

@@ -119,35 +119,6 @@ def test_unpacking_has_a_limit(read, module):
         read(module.compress(PLAIN + b" " * 1000))
 
 
-@pytest.mark.parametrize(
-    ("data", "line", "kind"),
-    [
-        (b"c t pmc\np cnf 4 1\nc p show 1 2 0\n1 2 0\n", 1, "projected"),
-        (b"p cnf 4 1\nc ind 1 2 0\n1 2 0\n", 2, "projected"),
-        (b"c t wmc\np cnf 1 1\nc p weight 1 0.25 0\nc p weight -1 0.75 0\n1 0\n", 1, "weighted"),
-        (PLAIN + b"c p show 1 0", 4, "projected"),
-        (PLAIN + b"%\n0\n c\tind 2 0\n", 6, "projected"),
-        (b"p cnf 3 2\r1 -2 0\rc  p  weight 2 0.5 0\r2 3 0\r", 3, "weighted"),
-        ((b"c t pwmc\r\n" + PLAIN).decode().encode("utf-16"), 1, "weighted"),
-        (b"c weights 0.1 0.9 1 1 1 1\n" + PLAIN, 1, "weighted"),
-    ],
-    ids=range(8),
-)
-def test_a_projected_or_weighted_formula_is_decided_but_not_counted(run_accel, tmp_path, data, line, kind):
-    (tmp_path / "f.cnf").write_bytes(data)
-    message, out, _ = run_accel("sat", "f.cnf", "--count", "--backend", "numpy")
-    assert f"f.cnf, line {line}: " in message and f"a {kind} count" in message and not out
-    with pytest.raises(accel.InputError, match=f"a {kind} count"):
-        sat.count(sat.read("f.cnf"), backend="numpy")
-    assert run_accel("sat", "f.cnf", "--backend", "numpy")[0] == 10
-
-
-def test_the_comments_of_a_pysat_formula_count_too():
-    formula = pytest.importorskip("pysat.formula").CNF(from_string="p cnf 4 1\nc ind 1 2 0\n1 2 0\n")
-    with pytest.raises(accel.InputError, match="a projected count"):
-        sat.count(formula, backend="numpy")
-
-
 def test_other_comments_leave_the_count_plain(tmp_path):
     (tmp_path / "f.cnf").write_bytes(b"c t mc\nc independent\nc ind. set\nc t = 5\nc see c p show\n" + PLAIN)
     assert sat.count(sat.read(tmp_path / "f.cnf"), backend="numpy") == 4

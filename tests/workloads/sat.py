@@ -21,5 +21,7 @@ def run():
     # Several threads on every device, so that they could race; and few nodes a round, so that the stack is used.
     with mock.patch.object(_search, "_shape_of_work", lambda device: (32, 2, 3)):
         Solver(accel.get_backend(), "search").run(as_formula(THREE), Goal.COUNT)
+        with mock.patch.object(_search, "_LISTED_WORDS", 1024):
+            Solver(accel.get_backend(), "search").run(as_formula(THREE), Goal.COUNT, listing=True)
         with mock.patch.object(_search, "_fits_in_shared", lambda formula, device: False):
             sat.solve(LONGER, engine="search", first=True)
