@@ -5,19 +5,21 @@ import functools
 import importlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from accel.algorithms import cells, rdme, sat
 from accel.algorithms.cells import _paraview
 from accel.algorithms.frechet import _readers as curves
-from accel.algorithms.life import _patterns, _readers, _rules
+from accel.algorithms.life import _macrocell, _patterns, _readers, _rules
 from accel.algorithms.rdme import _journal, _lm_reader
-from accel.algorithms.reachability import _market
+from accel.algorithms.reachability import _formats
 
 from . import edits, text, trees
 
 _SEEDS = Path(__file__).parent / "seeds"
+_REPAIRS = "; (taking|reading|keeping|dropping|using) "
 _MODEL_WARNINGS = "leaves out units|so starts with none|the lattice is used|fits in no site|can never fire"
 
 
@@ -49,10 +51,13 @@ class Target:
 
 
 def read_pattern(path, ignore_rule=False):
-    pattern = _readers.read(path, ignore_rule)
+    # A sound macrocell file of a few lines can hold more runs than the memory that is allowed here.
+    with mock.patch.object(_macrocell, "MAX_RUNS", 1 << 16):
+        pattern = _readers.read(path, ignore_rule)
     x, y, length = pattern.x, pattern.y, pattern.length
     assert (length > 0).all()
     assert ((y[1:] > y[:-1]) | ((y[1:] == y[:-1]) & (x[1:] >= (x + length)[:-1]))).all(), "runs overlap"
+    assert not pattern.rule or _rules.parse_rule(str(pattern.rule.rule)).rule == pattern.rule.rule
     size = _patterns.choose_size(pattern, pattern.rule or _rules.parse_rule("Life"), None, None)
     if size[0] * size[1] < 1 << 20:
         assert sum(int(block.sum()) for *_, block in _patterns.place(pattern, *size)) == pattern.population
@@ -61,6 +66,13 @@ def read_pattern(path, ignore_rule=False):
 def read_formula(path, strict=False):
     formula = sat.read(path, strict=strict)
     assert all(0 < abs(literal) <= formula.variables for clause in formula for literal in clause)
+
+
+def read_question(path):
+    formula = sat.read(path)
+    shown, weights, _ = formula._question
+    assert all(0 < variable <= formula.variables for variable in shown or ())
+    assert all(0 < abs(literal) <= formula.variables and -literal in weights for literal in weights or ())
 
 
 def read_curves(path):
@@ -74,10 +86,11 @@ def read_cells(path, **options):
     assert np.isfinite(simulation.positions).all() and (simulation.diameters > 0).all()
 
 
-def read_matrix(path):
-    reader = _market.Reader(path)
-    edges = reader.edges()
-    assert ((edges >= 0) & (edges < reader.shape)).all()
+def read_graph(path, columns=None):
+    graph = _formats.read(path, columns)
+    edges = graph.edges()
+    assert ((edges >= 0) & (edges < graph.shape)).all()
+    assert graph.names is None or len({name.encode() for name in graph.names}) == graph.shape[0]
 
 
 def read_model(path):
@@ -107,11 +120,9 @@ def read_series(path):
 
 TARGETS = {
     "life": Target(["life/*"], [read_pattern, functools.partial(read_pattern, ignore_rule=True)]),
-    "dimacs": Target(
-        ["dimacs/*"],
-        [read_formula, functools.partial(read_formula, strict=True)],
-        "; (taking|reading|keeping|dropping|using) ",
-    ),
+    "macrocell": Target(["macrocell/*"], [read_pattern, functools.partial(read_pattern, ignore_rule=True)]),
+    "dimacs": Target(["dimacs/*"], [read_formula, functools.partial(read_formula, strict=True)], _REPAIRS),
+    "counting": Target(["counting/*", "dimacs/projected.cnf"], [read_question], _REPAIRS),
     "csv": Target(
         ["csv/*"],
         [read_curves, functools.partial(read_cells, dtype="float32"), read_cells],
@@ -133,6 +144,10 @@ TARGETS = {
     "runs": Target(["runs/*"], [read_model, resume_run], _MODEL_WARNINGS),
     "checkpoints": Target(["checkpoints/*"], [read_cells]),
     "journal": Target(["journal/*"], [read_journal]),
-    "market": Target(["market/*"], [read_matrix]),
+    "market": Target(["market/*"], [read_graph]),
+    "edges": Target(
+        ["edges/*"], [functools.partial(read_graph, columns=each) for each in (None, ("2", "1"), ("boss", "name"))]
+    ),
+    "networks": Target(["networks/*"], [read_graph], needs=["networkx"], structured=True),
     "series": Target(["series/*"], [read_series], structured=True),
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limits need Linux")
-for module in ("h5py", "libsbml", "shapely", "svgelements"):
+for module in ("h5py", "libsbml", "networkx", "shapely", "svgelements"):
     pytest.importorskip(module)
 
 from . import text  # noqa: E402
