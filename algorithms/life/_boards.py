@@ -26,7 +26,8 @@ LONGEST_SIDE = 2**30
 DEPTH = 7
 # With four times the gates, so few generations already hide the time of memory, and the loop stays about as long.
 NON_TOTALISTIC_DEPTH = 3
-_STRIPS_PER_UNIT = 16
+# A compute unit holds 8 strips of a totalistic rule at once, and 12 or 16 of any other. A last wave should be full.
+_STRIPS_PER_UNIT, _NON_TOTALISTIC_STRIPS_PER_UNIT = 16, 48
 _TALLEST_BAND = 128
 # Fewer generations do not pay for copying a tile, and more make its halo too large.
 _TILED_GENERATIONS = range(6, 2 * DEPTH + 1, 2)
@@ -223,8 +224,9 @@ class Boards:
         depth = depth or self._depth
         self._need_ghosts(depth)
         count, height, across = len(self._front), self.size.height, -(-self.size.quads // _evolve.OWNERS)
-        # Enough strips to fill the device twice, and no more: each costs 2 * depth rows to fill its pipeline.
-        bands = max(1, self.backend.device.compute_units * _STRIPS_PER_UNIT // (count * across))
+        # Enough strips to fill the device a few times, and no more: each costs 2 * depth rows to fill its pipeline.
+        strips = _STRIPS_PER_UNIT if self._law.totalistic else _NON_TOTALISTIC_STRIPS_PER_UNIT
+        bands = max(1, self.backend.device.compute_units * strips // (count * across))
         strip = strip or min(-(-height // bands), items_a_thread(self.backend.device))
         launch = _evolve.streaming.over(groups=(count, -(-height // strip), across), group=(1, 1, 32))
         launch(self._front, self._back, self.size, self._law, strip, depth)

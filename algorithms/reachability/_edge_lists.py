@@ -18,45 +18,23 @@ import accel
 
 from .._csv import unguarded
 from ._network import Network
+from ._node_names import doubt, is_number, known_ends, words_of
 
 _LONGEST_LINE = 1 << 16
 _SAMPLE_ROWS = 200
 # In order of preference. A blank stands for any run of white space.
 _DELIMITERS = "\t;, "
-_END_WORDS = "source:target source:destination src:dst src:dest src:tgt src:target from:to origin:destination start:end"
-_END_WORDS += " parent:child tail:head u:v 1:2 a:b sender:receiver sender:recipient citing:cited quelle:ziel von:nach"
-_ENDS = [pair.split(":") for pair in _END_WORDS.split()]
-_NODE_WORDS = {"node", "id", "vertex", "numeric", "name", "protein", "gene", "interactor"}
 
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
 # NetworkX ends a line with the edge's attributes.
 _ATTRIBUTES = re.compile(r"""[\s,;]\{(?:['"0-9].*)?\}\s*$""")
 # The first comments of SNAP's files and of KONECT's.
 _UNDIRECTED = re.compile(r"#\s*undirected graph\b|%\s*sym\s", re.IGNORECASE)
+# Headings in unknown words are the ends if there are just two, or a third for the weight.
+_PLAIN_HEADERS = [False, False], [False, False, True]
 _CHOOSE = "give the two columns by name, or by number if there is no header, as in --columns 1,2"
 
 Row = tuple[int, list[str]]
-
-
-def _is_number(text: str) -> bool:
-    return bool(_NUMBER.fullmatch(text))
-
-
-def _words(heading: str) -> frozenset[str]:
-    return frozenset(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:100]).lower()))
-
-
-def _known_ends(fields: list[str]) -> tuple[int, int] | None:
-    """The columns whose headings differ only as `source id` and `target id` do. The plainest such pair wins."""
-    words, found = [_words(field) for field in fields[:100]], []
-    for (first, second), (column, own) in itertools.product(_ENDS, enumerate(words)):
-        rest = own - {first}
-        # Nodes are often called a and b, or n1 and n2.
-        is_telling = len(first) > 1 or (first == "u" and not rest) or (rest and rest <= _NODE_WORDS)
-        if first in own and is_telling and rest | {second} in words:
-            found.append((len(rest), column, words.index(rest | {second})))
-    return min(found)[1:] if found else None
 
 
 class _Reader:
@@ -111,7 +89,7 @@ class _Reader:
     def _named_ends(self, fields: list[str]) -> tuple[int, int] | None:
         """The two columns, if this row is a header that the user's choice or the usual words name."""
         if self._columns is None or all(map(_WHOLE.fullmatch, self._columns)):
-            return _known_ends(fields)
+            return known_ends(fields)
         headings = [field.casefold() for field in fields]
         if not all(column.casefold() in headings for column in self._columns):
             return None
@@ -136,10 +114,10 @@ class _Reader:
             raise self._error(f"no header has the columns {self._columns[0]!r} and {self._columns[1]!r}", line)
         # Words above a column of numbers are headings too.
         below = [[fields[k] for _, fields in sample[1:] if k < len(fields)] for k in range(len(first))]
-        is_header = not any(map(_is_number, first)) and any(texts and all(map(_is_number, texts)) for texts in below)
+        is_header = not any(map(is_number, first)) and any(texts and all(map(is_number, texts)) for texts in below)
         if is_header and len(first) == width > 1:
             self._header = first
-            if not chosen and not (width == 2 or (width == 3 and "weight" in _words(first[2]))):
+            if not chosen and ["weight" in words_of(heading) for heading in first] not in _PLAIN_HEADERS:
                 raise self._error(f"which of {', '.join(map(repr, first[:20]))} are an edge's ends? {_CHOOSE}", line)
         return bool(self._header), chosen or (0, 1)
 
@@ -147,7 +125,8 @@ class _Reader:
         """With no header and no choice, what follows the two names must not be able to be a name too."""
         rows = [fields for _, fields in sample]
         for line, fields in sample:
-            if len(fields) > 2 and (self._has_attributes or (fields[2] and not _is_number(fields[2]))):
+            is_text = [bool(field) and not is_number(field) for field in fields[:3]]
+            if len(fields) > 2 and (self._has_attributes or (is_text[2] and any(is_text[:2]))):
                 hint = "a name with a blank needs quotes, or commas between the names; or " * (self._delimiter == " ")
                 raise self._error(f"which two of these {len(fields)} fields are the edge? {hint}{_CHOOSE}", line)
         if len(rows) == len(rows[0]) > 2 and {field for fields in rows for field in fields} <= {"0", "1", "0.0", "1.0"}:
@@ -180,8 +159,9 @@ class _Reader:
             if self._undirected or (kind < width and fields[kind].lower() in ("undirected", "mutual")):
                 ends.extend(pair[::-1])
         # The root of a hierarchy has a row with no parent, and is named in other rows.
-        if lines := [line for name, line in lone.items() if name not in numbers]:
-            raise self._error("this row lacks an end of its edge; if it is a total or a note, remove it", lines[0])
+        may_have_roots = self._columns or (header and "parent" in words_of(header[source]))
+        if lines := [line for name, line in lone.items() if name not in numbers or not may_have_roots]:
+            raise self._error("this row lacks an end of its edge; fill it in, or remove the row", lines[0])
         edges = np.frombuffer(ends, np.int32).reshape(-1, 2)
         if is_plain:
             self._check_first_row(*sample[0], edges)
@@ -205,7 +185,7 @@ class _Reader:
         if len(fields) == 3 and fields[0] == fields[1] and fields[2] == str(len(rest)) and len(rest):
             raise self._error(f"if this row has a matrix's sizes, Matrix Market needs its banner; or {_CHOOSE}", line)
         is_table = self._delimiter != " " and not self._has_attributes
-        if is_table and len(rest) and not any(map(_is_number, fields)) and not np.isin(edges[0], rest).any():
+        if is_table and len(rest) and not any(map(is_number, fields)) and not np.isin(edges[0], rest).any():
             problem = f"{fields[0][:40]!r} and {fields[1][:40]!r} may be headings or nodes, as no other row has them"
             raise self._error(f"{problem}; {_CHOOSE}", line)
 
@@ -213,11 +193,9 @@ class _Reader:
         """Nodes are in the order of their numbers if all have one, and else as they first appear."""
         names = [unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ") for text in texts]
         names = list(map(unguarded, names)) if self._header else names
-        distinct, spellings = list(dict.fromkeys(names)), dict[str, str]()
-        for name in distinct if not self._columns else ():
-            key = re.sub(r"(?<=\d)\.0+$", "", " ".join(name.casefold().split()) if self._header else name)
-            if (first := spellings.setdefault(key, name)) != name:
-                raise self._error(f"the node {name!r} is also spelt {first!r}; if they are two nodes, give --columns")
+        distinct = list(dict.fromkeys(names))
+        if problem := not self._columns and doubt(distinct, is_typed=bool(self._header)):
+            raise self._error(f"{problem}, give --columns")
         if all(map(_WHOLE.fullmatch, distinct)):
             distinct.sort(key=int)
         number = {name: k for k, name in enumerate(distinct)}

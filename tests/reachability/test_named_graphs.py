@@ -110,6 +110,11 @@ def test_names_come_from_labels_where_ids_are_made_up(read):
         ("from,to,weight\nAnn,Bob,2\nTotal,,2\n", 3, "lacks an end"),
         ("from,to\nAnn,Bob\nbob,Cy\n", None, "'bob' is also spelt 'Bob'"),
         ("1,2.0\n2,3.0\n", None, "also spelt"),
+        ("from,to\nAnn,Bob.\nBob,Cy\n", None, "also spelt"),
+        ("from,to\nAnn,Bob\nBob,NA\n", None, "missing value"),
+        ("from,to\n1,2\n2,3\nabout 3,4\n", None, "'about 3' is no number"),
+        ("from,to\n,2\n2,3\n", 2, "lacks an end"),
+        ("target,weight\nBob,1.5\n", 1, "are an edge's ends"),
         ('from,to\nAnn,"Bob\n', 2, "quotes"),
         ("1 2\n\0", 2, "not text"),
         ("digraph G {\n a -> b\n}\n", None, "DOT is not supported"),
@@ -124,7 +129,7 @@ def test_names_come_from_labels_where_ids_are_made_up(read):
         (GRAPHML('<graph><node id="a"><graph><edge source="b" target="c"/></graph></node></graph>'), None, "nested"),
         ('<!DOCTYPE g [<!ENTITY a "b">]>' + GRAPHML("<graph/>"), None, "entities"),
     ],
-    ids=range(26),
+    ids=range(31),
 )
 def test_what_is_doubtful_or_unsupported_is_refused(read, content, line, message):
     with pytest.raises(accel.InputError, match=message) as caught:
