@@ -6,11 +6,11 @@ import pytest
 
 import accel
 from accel.algorithms import sat
-from accel.algorithms.sat import _enumeration, _search, _solver
+from accel.algorithms.sat import _counting, _enumeration, _search, _solver
 from accel.algorithms.sat._engine import Goal
 from accel.algorithms.sat._formula import as_formula
 from accel.algorithms.sat._solver import Solver
-from tests.sat.formulas import all_models, bits, is_model, ksat, pigeons
+from tests.sat.formulas import all_models, bits, brute_count, is_model, ksat, pigeons
 
 comm = accel.distributed.world()
 
@@ -37,6 +37,13 @@ for kind in (_search.Search, _enumeration.Enumeration):
 assert shared(_search.Search, ksat(60, 300, 3, 1), Goal.ANY).status == "UNSAT"
 
 assert sat.count(ksat(20, 60, 3, 1), comm=comm) == 41
+# The ranks list the models between them.
+with (
+    mock.patch.multiple(_counting, _TABLE=2, _HOST_DECIDES=2, _SPARSE=0),
+    mock.patch.object(_solver, "_SPELL_SECONDS", 0),
+):
+    question = {"show": range(1, 13), "weights": {1: 2, -1: 3}}
+    assert sat.count(ksat(18, 50, 3, 1), comm=comm, **question) == brute_count(ksat(18, 50, 3, 1), 18, **question)
 assert sat.solve([[1], []], comm=comm).status == "UNSAT"
 # One rank's limit stops all.
 assert sat.solve(pigeons(15), timeout=None if comm.rank else 0, comm=comm).status == "UNKNOWN"
