@@ -42,6 +42,9 @@ class _Reader:
         self._data, self._file, self._columns = text.encode(), file, columns
         self._undirected = self._has_attributes = False
         self._header: list[str] | None = None
+        self._numbered_columns = None
+        if columns and all(map(_WHOLE.fullmatch, columns)):
+            self._numbered_columns = int(columns[0]) - 1, int(columns[1]) - 1
         self._delimiter = max(_DELIMITERS, key=self._fit)
 
     def _error(self, message: str, line: int | None = None) -> accel.InputError:
@@ -88,7 +91,7 @@ class _Reader:
 
     def _named_ends(self, fields: list[str]) -> tuple[int, int] | None:
         """The two columns, if this row is a header that the user's choice or the usual words name."""
-        if self._columns is None or all(map(_WHOLE.fullmatch, self._columns)):
+        if self._columns is None or self._numbered_columns:
             return known_ends(fields)
         headings = [field.casefold() for field in fields]
         if not all(column.casefold() in headings for column in self._columns):
@@ -98,10 +101,7 @@ class _Reader:
 
     def _head(self, sample: list[Row]) -> tuple[int, tuple[int, int]]:
         """How many rows come before the edges, and the two columns. A header is noted."""
-        chosen = None
-        if self._columns and all(map(_WHOLE.fullmatch, self._columns)):
-            chosen = int(self._columns[0]) - 1, int(self._columns[1]) - 1
-        width = max(len(fields) for _, fields in sample)
+        chosen, width = self._numbered_columns, max(len(fields) for _, fields in sample)
         filled = [sum(map(bool, fields)) for _, fields in sample]
         for k, (line, fields) in enumerate(sample[:20] if not self._has_attributes else ()):
             # Rows above a header are titles, if a gap or their number of fields sets them apart.
@@ -132,10 +132,10 @@ class _Reader:
         if len(rows) == len(rows[0]) > 2 and {field for fields in rows for field in fields} <= {"0", "1", "0.0", "1.0"}:
             raise self._error(f"this seems to be an adjacency matrix, which is not supported; or {_CHOOSE}")
 
-    def read(self) -> Network:
+    def read(self, may_have_header: bool = True) -> Network:
         if not (sample := list(itertools.islice(self._rows(self._delimiter), _SAMPLE_ROWS))):
             raise self._error("this file is empty, or holds only comments")
-        skipped, (source, target) = self._head(sample)
+        skipped, (source, target) = self._head(sample) if may_have_header else (0, self._numbered_columns or (0, 1))
         header, is_plain = self._header, not (self._header or self._columns)
         # From now on the reader may know of a header, which changes what is a comment.
         rows = (row for row in self._rows(self._delimiter) if not skipped or row[0] > sample[skipped - 1][0])
@@ -148,7 +148,8 @@ class _Reader:
         # Gephi says of each edge whether it is directed.
         kind = next((k for k, heading in enumerate(header or ()) if heading.lower() == "type"), width)
         numbers, ends, lone = dict[str, int](), array.array("i"), dict[str, int]()
-        for line, fields in rows:
+        # Files that were joined end to end repeat their header.
+        for line, fields in (row for row in rows if row[1] != header):
             if len(fields) != width:
                 fields = self._fitted(fields, width, max(source, target), line)
             if not (fields[source] and fields[target]):
@@ -158,13 +159,20 @@ class _Reader:
             ends.extend(pair)
             if self._undirected or (kind < width and fields[kind].lower() in ("undirected", "mutual")):
                 ends.extend(pair[::-1])
+        if header and (header[source] in numbers or header[target] in numbers):
+            if self._numbered_columns:
+                self._header = None
+                return self.read(may_have_header=False)
+            if not self._columns:
+                problem = "this row may be a header or an edge, as other rows name a node like one of its fields"
+                raise self._error(f"{problem}; {_CHOOSE}", sample[skipped - 1][0])
         # The root of a hierarchy has a row with no parent, and is named in other rows.
         may_have_roots = self._columns or (header and "parent" in words_of(header[source]))
         if lines := [line for name, line in lone.items() if name not in numbers or not may_have_roots]:
             raise self._error("this row lacks an end of its edge; fill it in, or remove the row", lines[0])
         edges = np.frombuffer(ends, np.int32).reshape(-1, 2)
         if is_plain:
-            self._check_first_row(*sample[0], edges)
+            self._check_first_row(*sample[0], edges, list(numbers))
         return self._numbered(list(numbers), edges)
 
     def _fitted(self, fields: list[str], width: int, last_needed: int, line: int) -> list[str]:
@@ -179,13 +187,15 @@ class _Reader:
         where = "the header" if self._header else "the first row"
         raise self._error(f"the row has {len(fields)} fields, but {where} has {width}{problem}", line)
 
-    def _check_first_row(self, line: int, fields: list[str], edges: Any) -> None:
+    def _check_first_row(self, line: int, fields: list[str], edges: Any, names: list[str]) -> None:
         """It must not be a header in unknown words, or the sizes of a matrix."""
         rest = edges[1 + self._undirected :]
         if len(fields) == 3 and fields[0] == fields[1] and fields[2] == str(len(rest)) and len(rest):
             raise self._error(f"if this row has a matrix's sizes, Matrix Market needs its banner; or {_CHOOSE}", line)
         is_table = self._delimiter != " " and not self._has_attributes
-        if is_table and len(rest) and not any(map(is_number, fields)) and not np.isin(edges[0], rest).any():
+        # pandas heads columns that have no names with 0 and 1.
+        is_unlike = not any(map(is_number, names[2:] if fields == ["0", "1"] else fields))
+        if is_table and len(rest) and is_unlike and not np.isin(edges[0], rest).any():
             problem = f"{fields[0][:40]!r} and {fields[1][:40]!r} may be headings or nodes, as no other row has them"
             raise self._error(f"{problem}; {_CHOOSE}", line)
 

@@ -39,11 +39,12 @@ def read(tmp_path):
         'Links, as of May\n\n"node_1","node_2",\n"Ann", "Bob",\n Bob ,Zoë\n',
         ",source,target,note\n0,Ann,Bob,{}\n1,Bob,Zoë\n",
         "child,parent\nAnn,\nBob,Ann\nZoë,Bob\n",
+        "from,to\nAnn,Bob\nfrom,to\nBob,Zoë\n",
         "who,whom,weight\nAnn,Bob,1\nBob,Zoë,0\n",
         "SOURCE_SUBREDDIT\tTARGET_SUBREDDIT\tPOST_ID\nAnn\tBob\t1u4nrps\nBob\tZoë\t1u4qkd\n",
         gzip.compress("Ann Bob\rBob Zoë\r".encode(), mtime=0),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_edge_lists_as_they_are_really_saved(read, content):
     assert read(content) == CHAIN
@@ -64,6 +65,7 @@ def test_a_list_may_say_that_it_is_undirected(read, content):
 def test_columns_can_be_chosen(read):
     assert read("id,Name,Boss\n1,Bob,Ann\n2,Zoë,Bob\n", "boss,name") == CHAIN
     assert read("Ann knows Bob\nBob knows Zoë\n", "1,3") == read("target,source\nAnn,Bob\nBob,Zoë\n", "1,2") == CHAIN
+    assert read("start end\nend a\n", "1,2") == {("start", "end"), ("end", "a")}
     assert read("from,to\nAnn,ann\n", "from,to") == {("Ann", "ann")}
 
 
@@ -113,6 +115,8 @@ def test_names_come_from_labels_where_ids_are_made_up(read):
         ("from,to\nAnn,Bob.\nBob,Cy\n", None, "also spelt"),
         ("from,to\nAnn,Bob\nBob,NA\n", None, "missing value"),
         ("from,to\n1,2\n2,3\nabout 3,4\n", None, "'about 3' is no number"),
+        ("start end\nend a\n", 1, "a header or an edge"),
+        ("0,1\nAnn,Bob\n", 1, "may be headings or nodes"),
         ("from,to\n,2\n2,3\n", 2, "lacks an end"),
         ("target,weight\nBob,1.5\n", 1, "are an edge's ends"),
         ('from,to\nAnn,"Bob\n', 2, "quotes"),
@@ -129,7 +133,7 @@ def test_names_come_from_labels_where_ids_are_made_up(read):
         (GRAPHML('<graph><node id="a"><graph><edge source="b" target="c"/></graph></node></graph>'), None, "nested"),
         ('<!DOCTYPE g [<!ENTITY a "b">]>' + GRAPHML("<graph/>"), None, "entities"),
     ],
-    ids=range(31),
+    ids=range(33),
 )
 def test_what_is_doubtful_or_unsupported_is_refused(read, content, line, message):
     with pytest.raises(accel.InputError, match=message) as caught:
