@@ -21,7 +21,8 @@ from ._network import Network
 from ._node_names import doubt, is_number, known_ends, words_of
 
 _LONGEST_LINE = 1 << 16
-_SAMPLE_ROWS = 200
+# The separator is chosen by so many rows, from among so many lines.
+_SAMPLE_ROWS, _SAMPLE_LINES = 200, 10_000
 # In order of preference. A blank stands for any run of white space.
 _DELIMITERS = "\t;, "
 
@@ -54,6 +55,9 @@ class _Reader:
         """A comment becomes an empty line, so that the lines keep their numbers."""
         started = quoted = False
         for number, line in enumerate(io.TextIOWrapper(io.BytesIO(self._data), "utf-8"), 1):
+            if line == "\n":
+                yield line
+                continue
             if len(line) > _LONGEST_LINE or "\0" in line:
                 problem = "is not text" if "\0" in line else f"is past the limit of {_LONGEST_LINE:,} characters"
                 raise self._error(f"the line {problem}", number)
@@ -68,11 +72,12 @@ class _Reader:
             quoted ^= bool(self._header) and line.count('"') % 2 == 1
             yield " ".join(line.partition(" #")[0].split()) if delimiter == " " else line
 
-    def _rows(self, delimiter: str) -> Iterator[Row]:
-        reader, line = csv.reader(self._lines(delimiter), delimiter=delimiter, skipinitialspace=True, strict=True), 1
+    def _rows(self, delimiter: str, most_lines: int | None = None) -> Iterator[Row]:
+        lines = itertools.islice(self._lines(delimiter), most_lines)
+        reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 1
         try:
             for fields in reader:
-                if any(fields := [field.strip() for field in fields]):
+                if fields and any(fields := [field.strip() for field in fields]):
                     yield line, fields
                 line = reader.line_num + 1
         except csv.Error as error:
@@ -82,7 +87,7 @@ class _Reader:
         """Whether it cuts most rows, and whether it then shows a header. A title may have a separator of its own."""
         rows: list[list[str]] = []
         with contextlib.suppress(accel.InputError):  # It is reported if this delimiter is chosen.
-            rows += (fields for _, fields in itertools.islice(self._rows(delimiter), _SAMPLE_ROWS))
+            rows += (fields for _, fields in itertools.islice(self._rows(delimiter, _SAMPLE_LINES), _SAMPLE_ROWS))
         cut = [fields for fields in rows if len(fields) > 1]
         # In `1 2 0,5` the comma is a decimal mark.
         if delimiter == "," and cut and all(re.fullmatch(r"\d+ +\d+ +\S+", fields[0]) for fields in cut):

@@ -119,6 +119,7 @@ REFUSED = {
     "repeated ids": (checkpoint(["fill", "ids", 1]), "ids do not rise"),
     "other packing": (checkpoint(["link", "", "a"]), "neither stored nor deflated"),
     "newer zip": (checkpoint(["poke", ZIP_DIRECTORY + 6, "ff"]), "damaged.*zip file version"),
+    "many empty lines": (("edges", "0," + "\n" * 100_000), "line 1: this row lacks an end"),
     "cut journal": (journal(["cut", 65, 0]), "journal is damaged"),
     "distant page": (journal(["poke", 71, "ff"]), "journal is damaged"),
 }
