@@ -33,7 +33,7 @@ nav:
       - Life: [life.md, life-files.md]
       - Cells: [cells.md, cells-biology.md, cells-files.md]
       - Reaction-diffusion: [rdme.md, rdme-files.md, rdme-method.md]
-      - Bit matrices: reachability.md
+      - Bit matrices: [reachability.md, reachability-files.md]
       - Fréchet distances: [frechet.md, frechet-files.md]
       - SAT: [sat.md, sat-files.md]
   - API reference:

@@ -26,6 +26,7 @@ def _on_gpu(name: str, function: str, *needs: str) -> Benchmark:
 BENCHMARKS = (
     _on_gpu("examples", "examples:run", "cupy"),
     _on_gpu("life", "life:run"),
+    _on_gpu("life-rules", "life:non_totalistic"),
     _on_gpu("simulations", "simulations:run"),
     _on_gpu("small-arrays", "small_arrays:run"),
     _on_gpu("cells", "cells:run"),
@@ -51,6 +52,7 @@ BENCHMARKS = (
     Benchmark("cpu-cells", "benchmarks.cells:on_cpu", "cpu", ("warp",)),
     Benchmark("cpu-rdme", "benchmarks.rdme:on_cpu", "cpu", ("ecell4_base",)),
     Benchmark("cpu-bit-matrices", "benchmarks.reachability:on_cpu", "cpu", ("m4ri",)),
+    Benchmark("cpu-closure", "benchmarks.reachability:closure", "cpu"),
     Benchmark("cpu-frechet", "benchmarks.frechet:on_cpu", "cpu", ("numba",), rehearsed=True),
     Benchmark("cpu-sat", "benchmarks.sat:on_cpu", "cpu", ("pysat",), rehearsed=True),
     Benchmark("sat-reading", "benchmarks.sat:reading", "cpu"),

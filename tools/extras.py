@@ -9,7 +9,7 @@ import platform
 import shutil
 import sys
 
-FOR_FILES = "geometry", "hdf5", "images", "plots", "sbml"
+FOR_FILES = "geometry", "graphs", "hdf5", "images", "plots", "sbml"
 
 
 def cuda_version() -> int:
