@@ -1,4 +1,4 @@
-"""The mechanics of spherical cells, with growth, division and substances, all on the device."""
+"""The mechanics of spherical cells, with growth, division, death and substances, all on the device."""
 
 from ._cells import Cells
 from ._grid import Grid

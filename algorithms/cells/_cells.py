@@ -14,6 +14,7 @@ from accel import Array
 
 SMALLEST_VOLUME = 5.2359877e-7
 # The upper half of a random stream's id says what it is for: a user's kernel by its place, or one of these.
+DEATH = 1 << 29
 _DIVISION = 1 << 30
 COINCIDENCE = 1 << 31
 
@@ -29,13 +30,15 @@ def named(values: Mapping[str, Any]) -> Any:
 
 
 class Requests(NamedTuple):
-    """The divisions that were asked for in this step: a flag each, and q, phi and theta by row.
+    """What was asked for in this step: a flag for each division, its q, phi and theta by row, and removals by row.
 
     Flags are by id where ids have no gaps. A scan of them then numbers the daughters in order of their mothers.
+    One more flag, the last, says that some cell is removed, so that the host learns of both from one read.
     """
 
     flags: Array
     details: Array
+    removed: Array
     by_id: accel.Const[bool]
 
     @accel.function
@@ -107,10 +110,15 @@ class Cells:
         self.mass[i] *= (new / old) ** 3
 
     @accel.function
+    def _words(self, purpose: Any, id: Any) -> Any:
+        """The first block of a random stream."""
+        key = accel.uint32(self._seed), accel.uint32(self._seed >> 32)
+        return accel.philox((accel.uint32(0), self._clock[0], accel.uint32(id), accel.uint32(purpose)), key)
+
+    @accel.function
     def _draws(self, purpose: Any, id: Any) -> Any:
         """The first three float32 uniforms of a stream, which serve both precisions. One block is far less code."""
-        key = accel.uint32(self._seed), accel.uint32(self._seed >> 32)
-        words = accel.philox((accel.uint32(0), self._clock[0], accel.uint32(id), accel.uint32(purpose)), key)
+        words = self._words(purpose, id)
         return accel.vec(self._spheres.dtype.type(words[k] >> 8 | 1) * 2.0**-24 for k in range(3))
 
     @accel.function
@@ -127,6 +135,13 @@ class Cells:
             self._requests.details[4 * i] = 0.9 + 0.2 * ratio if q is None else q
             self._requests.details[4 * i + 1] = math.acos(2 * height - 1) if phi is None else phi
             self._requests.details[4 * i + 2] = math.tau * turn if theta is None else theta
+
+    @accel.function
+    def remove(self, i: int) -> None:
+        """Take cell `i` away once this step's kernels have run. It does not divide, and its id is not used again."""
+        if i < self.size:
+            self._requests.removed[i] = 1
+            accel.atomic_store(self._requests.flags, len(self._requests.flags) - 1, 1)
 
     @accel.function
     def _inherited(self) -> Any:

@@ -18,13 +18,14 @@ from numpy.typing import NDArray
 import accel
 
 from .._files import FilePath, named, suffix
+from . import _checks
 from ._columns import Columns
 from ._mechanics import sphere_force
 from ._settings import Settings
 
 Restored = TypeVar("Restored")
 
-VERSION = 1
+VERSION = 2
 _MARK = "accel_cells"
 # Without any cells, nothing else bounds the width of a field.
 _WIDEST_EMPTY = 1 << 12
@@ -56,10 +57,17 @@ def state(simulation: Columns) -> dict[str, Any]:
         "growth": stepper.growth,
         "secretion": stepper.secretions,
         "chemotaxis": stepper.climbs,
+        "uptake": stepper.uptakes,
+        "death": [rule._asdict() for rule in stepper.deaths],
+        "next_id": population.next_id,
     }
     names = [*COLUMNS, "ids", *["tractor"] * ("tractor" in population.columns)]
     arrays = {_MARK: np.frombuffer(json.dumps(facts).encode(), np.uint8)}
     arrays |= {name: getattr(simulation, name) for name in names}
+    if population.has_gaps:
+        # Random draws go by the ids that kernels see, and the first cells' labels tell what daughters are called.
+        labels = simulation._labels
+        arrays |= {"kernel_ids": population.living(), "labels": np.empty(0, np.int64) if labels is None else labels}
     arrays |= {f"field_{name}": values for name, values in simulation.fields.items()}
     arrays |= {f"substance_{name}": values for name, values in simulation.substances.items()}
     return arrays
@@ -67,8 +75,12 @@ def state(simulation: Columns) -> dict[str, Any]:
 
 def checked_facts(stored: Any) -> dict[str, Any]:
     facts: dict[str, Any] = json.loads(stored[_MARK].tobytes())
-    if facts["version"] != VERSION:
-        raise accel.InputError(f"the checkpoint has format version {facts['version']}, and this accel reads {VERSION}")
+    if facts["version"] not in (1, VERSION):
+        raise accel.InputError(
+            f"the checkpoint has format version {facts['version']}, and this accel reads 1 to {VERSION}"
+        )
+    if facts["version"] == 1:
+        facts |= {"uptake": [], "death": [], "next_id": len(stored["ids"])}
     is_sound = {
         "model": isinstance(facts["model"], str | None),
         "substances": isinstance(facts["substances"], dict),
@@ -80,6 +92,24 @@ def checked_facts(stored: Any) -> dict[str, Any]:
     # A Simulation would take more than settings, such as a backend.
     Settings(**facts["settings"])
     return facts
+
+
+def _rising(values: Any, name: str, count: int) -> NDArray[np.int64]:
+    ids = _checks.column(values, name, (count,), np.int64)
+    if (ids[1:] <= ids[:-1]).any():
+        raise accel.InputError("the checkpoint is damaged: its ids do not rise")
+    return ids
+
+
+def restore_ids(simulation: Columns, stored: Any, facts: dict[str, Any]) -> None:
+    count = len(simulation)
+    simulation._labels = ids = _rising(stored["ids"], "id", count)
+    if (next_id := _checks.whole(facts["next_id"], "next_id", count, _checks.MAX_IDS)) > count:
+        own = _rising(stored["kernel_ids"], "id", count)
+        simulation._labels = _rising(stored["labels"], "id", len(stored["labels"]))
+        if ((own < 0) | (own >= next_id)).any() or (simulation._labelled(own) != ids).any():
+            raise accel.InputError("the checkpoint is damaged: its lists of ids disagree")
+        simulation._population.renumber(own, next_id)
 
 
 def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any]:

@@ -18,9 +18,11 @@ from .._checks import whole as whole
 
 # Four floats a cell are indexed by an int32.
 MAX_CELLS = 500_000_000
+# Ids are int32, and the two highest values report faults.
+MAX_IDS = 2**31 - 2
 
 # What each column must be, besides finite.
-_POSITIVE, _NOT_NEGATIVE = ("diameter", "mass", "density", "radius", "volume"), ("adherence",)
+_POSITIVE, _NOT_NEGATIVE = ("diameter", "mass", "density", "radius", "volume", "area"), ("adherence",)
 
 
 def new_name(name: Any, what: str, taken: Collection[str]) -> str:
@@ -47,6 +49,12 @@ def population(size: int) -> int:
     if size > MAX_CELLS:
         raise accel.InputError(f"{size:,} is more than the limit of {MAX_CELLS:,} cells")
     return size
+
+
+def ids_used(count: int) -> int:
+    if count > MAX_IDS:
+        raise accel.InputError(f"more cells have lived in this run than the limit of {MAX_IDS:,}")
+    return count
 
 
 def torus_fits(period: float, cutoff: float) -> None:

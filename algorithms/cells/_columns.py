@@ -59,7 +59,7 @@ class Columns:
         self._model: str | None = None
 
     def _checked(self, values: Any, name: str, shape: tuple[int, ...] = (), dtype: Any = None) -> NDArray[Any]:
-        ids = None if self._labels is None else self.ids
+        ids = self.ids if self._labels is not None or self._population.has_gaps else None
         return _checks.column(values, name, (len(self), *shape), self.dtype if dtype is None else dtype, ids)
 
     def __len__(self) -> int:
@@ -87,10 +87,15 @@ class Columns:
 
     @property
     def ids(self) -> NDArray[np.int64]:
-        """0, 1, 2 and so on, unless a file gave others. Daughters count on from the highest."""
+        """0, 1, 2 and so on, unless a file gave others. Daughters count on from the highest that any cell has had."""
+        return self._labelled(self._population.living())
+
+    def _labelled(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
+        """From the ids that kernels see to those that files have."""
         if self._labels is None or not len(self._labels):
-            return np.arange(len(self), dtype=np.int64)
-        return np.concatenate([self._labels, self._labels[-1] + 1 + np.arange(len(self) - len(self._labels))])
+            return ids
+        known = np.minimum(ids, len(self._labels) - 1)
+        return np.asarray(self._labels[known] + (ids - known))
 
     @property
     def type_names(self) -> tuple[str, ...]:

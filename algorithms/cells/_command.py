@@ -28,6 +28,7 @@ class Model(enum.StrEnum):
     division = "division"
     soma = "soma"
     tumour = "tumour"
+    spheroid = "spheroid"
 
 
 class Bounds(enum.StrEnum):
@@ -122,7 +123,7 @@ def command(
     json: JsonOption = False,
     mpi: MpiOption = False,
 ) -> None:
-    """Move spherical cells by their forces on one another, from a file or in one of BioDynaMo's models."""
+    """Move spherical cells by their forces on one another, from a file or in a standard model."""
     if (file is None) == (model is None):
         raise typer.BadParameter("give either a file of cells or a model, such as --model tumour")
     if model and columns:

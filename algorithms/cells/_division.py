@@ -55,3 +55,17 @@ def split(cells: Cells, requests: Requests, ranks: Array) -> None:
     cells.mass[i], cells.mass[j] = mass * kept, mass * given
     if cells.tractor is not None:
         accel.store(cells.tractor, (j, 0), accel.vec(0, 0, 0))
+
+
+@accel.kernel
+def list_mothers(ids: Array, first: int, count: int, mothers: Array) -> None:
+    """The `count` daughters from the row `first` on hold their mothers' ids. Spare entries sort last."""
+    k = accel.global_id(0)
+    mothers[k] = ids[first + k] if k < count else 2**31 - 1
+
+
+@accel.kernel
+def number_daughters(order: Array, first: int, count: int, next_id: int, ids: Array) -> None:
+    k = accel.global_id(0)
+    if k < count:
+        ids[first + order[k]] = next_id + k

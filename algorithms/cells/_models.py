@@ -1,4 +1,4 @@
-"""BioDynaMo's standard models."""
+"""The standard models: four of BioDynaMo's, and a spheroid."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from . import _checks, _tumour
 from ._simulation import DEFAULT_SEED, Simulation
+from ._spheroid import spheroid
 
 # How long each model runs.
-STEPS = {"growth": 111, "division": 5, "soma": 6000, "tumour": 500}
+STEPS = {"growth": 111, "division": 5, "soma": 6000, "tumour": 500, "spheroid": 800}
 
 
 def _lattice(side: int) -> NDArray[Any]:
@@ -53,8 +54,12 @@ def _tissue_with_tumour(options: dict[str, Any]) -> Simulation:
 
 
 def model(name: str, **options: Any) -> Simulation:
-    """The model "growth", "division", "soma" or "tumour". `options` are Simulation's, and override the model's."""
+    """The model "growth", "division", "soma", "tumour" or "spheroid".
+
+    `options` are Simulation's, and override the model's.
+    """
     builders = {"growth": _growth, "division": _division, "soma": _soma, "tumour": _tissue_with_tumour}
+    builders["spheroid"] = spheroid
     simulation = builders[_checks.choice(name, "the model", builders)](options)
     simulation._model = name
     return simulation

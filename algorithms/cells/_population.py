@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import accel
-from accel import Array, xp
+from accel import Array, primitives, xp
 
 from .._memory import require_room
-from . import _checks, _grid
+from . import _checks, _death, _grid
 from ._cells import Cells, named
 from ._settings import Settings
 
@@ -27,14 +27,16 @@ _LEAST_CAPACITY = 256
 class Population:
     """Each column exists twice. A step sorts `columns` into `sorted`, and the mechanics write them back.
 
-    Ids run from 0 to `total`, and `size` of the cells are here. The tractor takes no room until it is used.
+    There are `total` cells, of which `size` are here. Their ids are below `next_id`, with a gap for each that was
+    removed. The tractor takes no room until it is used.
     """
 
     comm: Any = None
 
     def __init__(self, size: int, settings: Settings, backend: accel.Backend) -> None:
         self.size, self.settings, self.backend = _checks.population(size), settings, backend
-        self.total = size
+        self.total = self.next_id = size
+        self._places = self.zeros(0, xp.int32)
         self._kinds: Kinds = {"type": (xp.int32, ()), "mass": (settings.dtype, ()), "adherence": (settings.dtype, ())}
         self.clock = self.zeros(1, xp.uint32)
         self._allocate(max(size, _LEAST_CAPACITY))
@@ -81,8 +83,60 @@ class Population:
     def _array(self, name: str) -> Array:
         return xp.reshape(self.spheres, (-1, 4)) if name == "sphere" else self.columns[name]
 
-    def _order(self) -> NDArray[Any]:
+    @property
+    def has_gaps(self) -> bool:
+        return self.total != self.next_id
+
+    def own_ids(self) -> NDArray[Any]:
+        """Of the rows here."""
         return self.ids.to_numpy()[: self.size]
+
+    def living(self) -> NDArray[np.int64]:
+        """The ids of all cells, in order."""
+        return np.sort(self._all_ids()).astype(np.int64) if self.has_gaps else np.arange(self.total, dtype=np.int64)
+
+    def _all_ids(self) -> NDArray[Any]:
+        return self.own_ids()
+
+    def _order(self) -> NDArray[Any]:
+        """Each row's place among all cells in id order."""
+        return np.searchsorted(self.living(), self.own_ids()) if self.has_gaps else self.own_ids()
+
+    def renumber(self, ids: NDArray[Any], next_id: int) -> None:
+        """Give all cells other ids, which rise as theirs do."""
+        if self.size:
+            self.ids[: self.size] = ids[self.own_ids()].astype(np.int32)
+        self.next_id = next_id
+
+    def tables(self) -> tuple[Array, ...]:
+        return self._array("sphere"), self.ids, *self.columns.values()
+
+    def row_flags(self) -> Array:
+        """An array for a kernel to mark the rows that `pack` is to take. It is one longer than the columns."""
+        if len(self._places) != self.capacity + 1:
+            self._places = self.zeros(self.capacity + 1, xp.int32)
+        return self._places
+
+    def pack(self) -> tuple[int, tuple[Array, ...]]:
+        """Copy the marked rows, in order, into the idle sorted columns. Gives their number, and those columns."""
+        near = self.sorter.neighbours
+        primitives.exclusive_scan(self._places, out=self._places)
+        packed = xp.reshape(near._points, (-1, 4))[: self.capacity], near.order, *self.sorted.values()
+        _death.pack.over(self.capacity)(self._places, self.tables(), packed)
+        return int(self._places[-1]), packed
+
+    def keep(self, size: int, packed: tuple[Array, ...]) -> None:
+        """Go on with only the rows that `pack` gave."""
+        for target, source in zip(self.tables(), packed, strict=True):
+            target[...] = source
+        self.size = size
+
+    def drop(self, removed: Array) -> int:
+        """Take out the rows that are flagged, and say how many those were. `total` is left to the caller."""
+        before, flags = self.size, self.row_flags()
+        _death.mark_survivors.over(len(flags))(removed, self.size, flags)
+        self.keep(*self.pack())
+        return before - self.size
 
     def read(self, name: str) -> NDArray[Any]:
         """A column, or "sphere", in id order."""

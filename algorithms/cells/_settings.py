@@ -110,7 +110,7 @@ class Medium(NamedTuple):
 
 
 class Response(NamedTuple):
-    """Cells of a type secrete a substance, or climb it, by an amount in each step."""
+    """Cells of a type secrete a substance, take it up or climb it, by an amount."""
 
     substance: str
     type: int

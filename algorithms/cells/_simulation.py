@@ -15,28 +15,22 @@ from .._checks import float_dtype
 from .._files import FilePath, named, replacing, replacing_packed, suffix
 from .._ranks import choose_backend, on_first
 from . import _checkpoint, _checks, _paraview, _plot, _tables
-from ._columns import Columns, volume
-from ._division import EVERY_TYPE, Growth
+from ._biology import Biology
+from ._columns import volume
+from ._division import EVERY_TYPE
 from ._mechanics import ALL_WELL, GRID_FAULT, sphere_force
 from ._population import Population
 from ._proliferation import proliferate
-from ._settings import Medium, Response, Settings
+from ._settings import Settings
 from ._slab import Slab, SlabStepper
-from ._stepper import Stepper, UserKernel
+from ._stepper import Stepper
 
 DEFAULT_SEED = 4357
 # Random streams count steps in 32 bits.
 MAX_STEPS = 2**32 - 1
 
-# A field of one of these names would be taken for the cells' own column in a file.
-_RESERVED = "id x y z diameter radius volume mass density adherence type shape tractor sphere".split()  # noqa: SIM905
 
-
-def _type(type: int | None) -> int:
-    return EVERY_TYPE if type is None else _checks.whole(type, "type", 0, 2**31 - 1)
-
-
-class Simulation(Columns):
+class Simulation(Biology):
     """Spherical cells that push and pull one another, and stay on the device between steps.
 
     Each column reads as a NumPy copy in id order. To change one, assign to it: `simulation.tractor = values`.
@@ -46,7 +40,7 @@ class Simulation(Columns):
     - `mass`: by default, each cell's volume.
     - `adherence`: the force that must be exceeded before forces move a cell.
     - `tractor`: N by 3: the velocity that each cell gives itself in the first step.
-    - `types`: whole numbers, by which growth, secretion and chemotaxis choose their cells.
+    - `types`: whole numbers, by which the rules of growth, death and substances choose their cells.
     - `dt`: the time step.
     - `max_displacement`: the most that forces move a cell in one step.
     - `bounds`: "open", "closed" or "torus".
@@ -157,64 +151,20 @@ class Simulation(Columns):
         if cell == GRID_FAULT:
             faults.append(_checks.first_fault("position", self.positions))
             cell = 0
-        cell, problem = next(filter(None, faults), (cell, "its force or its position is no longer finite"))
-        return accel.InputError(f"cell {self.ids[cell]}, by step {self.steps}: {problem}")
+        problem = "its force or its position is no longer finite"
+        if fault := next(filter(None, faults), None):
+            cell, problem = self._population.living()[fault[0]], fault[1]
+        return accel.InputError(f"cell {self._labelled(np.array([cell]))[0]}, by step {self.steps}: {problem}")
 
-    def add_field(self, name: str, values: ArrayLike = 0.0, *, dtype: Any = None) -> None:
-        """Give each cell a number, or a row of them, which daughters inherit. Kernels see `cells.fields.NAME[i]`."""
-        _checks.new_name(name, "field", [*_RESERVED, *self._population.fields])
-        given = _checks.array(values, name)
-        kind = np.dtype((self.dtype if given.dtype.kind == "f" else given.dtype) if dtype is None else dtype)
-        if given.ndim > 2 or 0 in given.shape[1:] or kind.kind not in "biuf":
-            raise accel.InputError(f"a field has a number for each cell, or a row of numbers, and {name} does not")
-        checked = self._checked(given, name, given.shape[1:], kind)
-        self._add_column(name, kind, given.shape[1:])
-        self._population.write(name, checked)
-
-    def add_kernel(self, kernel: Any, *arguments: Any, divides: bool = True) -> None:
-        """Run `kernel(cells, *arguments)` in every step. Steps are quicker if no kernel `divides` cells."""
-        if not hasattr(kernel, "over"):
-            raise accel.InputError("add_kernel takes an @accel.kernel whose first parameter is the cells")
-        self._add_column("tractor", self.dtype, (3,))
-        self._stepper.kernels.append(UserKernel(kernel, arguments, divides))
+    def remove(self, ids: ArrayLike) -> None:
+        """Take away the cells that have these `ids`. The others keep theirs."""
+        given, present = _checks.array(ids, "ids").ravel(), self.ids
+        if given.dtype.kind == "b":
+            raise accel.InputError("remove takes ids; for a mask, give simulation.ids[mask]")
+        for absent in given[~np.isin(given, present)][:1]:
+            raise accel.InputError(f"no cell has the id {absent}")
+        self._stepper.remove(self._population.living()[np.isin(present, given)])
         self._stepper.forget()
-
-    def add_growth(self, *, threshold: float = 40, rate: float = 300, type: int | None = None) -> None:
-        """Cells gain `rate` in volume per unit of time, and divide once their diameter is above `threshold`."""
-        rule = Growth(_type(type), _checks.number(threshold, "threshold", above=0), _checks.number(rate, "rate"))
-        self._stepper.growth.append(rule)
-        self._stepper.forget()
-
-    def add_substance(
-        self,
-        name: str,
-        *,
-        diffusion: float = 0,
-        decay: float = 0,
-        resolution: int = 10,
-        edges: str = "no-flux",
-        edge_value: float = 0,
-    ) -> None:
-        """A substance on `resolution` cubed voxels that fill the bounds. It starts at zero."""
-        _checks.new_name(name, "substance", self._stepper.volumes)
-        if self._population.settings.bounds == "open":
-            raise accel.InputError("a substance needs bounds='closed' or bounds='torus'")
-        self._stepper.add_volume(name, Medium.checked(diffusion, decay, resolution, edges, edge_value))
-        self._stepper.forget()
-
-    def _respond(self, rules: list[Response], substance: str, type: int | None, amount: float) -> None:
-        if substance not in self._stepper.volumes:
-            raise accel.InputError(f"there is no substance {substance!r}; call add_substance first")
-        rules.append(Response(substance, _type(type), amount))
-        self._stepper.forget()
-
-    def add_secretion(self, substance: str, quantity: float = 1, *, type: int | None = None) -> None:
-        """Cells add `quantity` to their voxel in each step. A negative one takes the substance up."""
-        self._respond(self._stepper.secretions, substance, type, _checks.number(quantity, "quantity"))
-
-    def add_chemotaxis(self, substance: str, speed: float, *, type: int | None = None) -> None:
-        """Cells move `speed` up the substance's gradient in each step, or down it if that is negative."""
-        self._respond(self._stepper.climbs, substance, type, _checks.number(speed, "speed"))
 
 
 def _read(path: FilePath, options: dict[str, Any]) -> Simulation:
@@ -234,9 +184,7 @@ def _restore(stored: Any, options: dict[str, Any]) -> Simulation:
         raise accel.InputError(f"the checkpoint was made with the force law {facts['force']!r}; pass it as force=")
     columns = {name: stored[name] for name in _checkpoint.COLUMNS}
     simulation = Simulation(**columns, tractor=stored.get("tractor"), **facts["settings"], **options)
-    simulation._labels = _checks.column(stored["ids"], "id", (len(simulation),), np.int64)
-    if (simulation._labels[1:] <= simulation._labels[:-1]).any():
-        raise accel.InputError("the checkpoint is damaged: its ids do not rise")
+    _checkpoint.restore_ids(simulation, stored, facts)
     simulation._type_names, simulation._model = tuple(facts["type_names"]), facts["model"]
     simulation._awaited = list(facts["kernels"])
     simulation._population.clock[...] = simulation._stepper.steps = _checks.whole(facts["steps"], "steps", 0, MAX_STEPS)
@@ -251,9 +199,11 @@ def _restore(stored: Any, options: dict[str, Any]) -> Simulation:
         simulation.substances[name] = values
     for kind, threshold, rate in facts["growth"]:
         simulation.add_growth(threshold=threshold, rate=rate, type=None if kind == EVERY_TYPE else kind)
-    for key, add in (("secretion", simulation.add_secretion), ("chemotaxis", simulation.add_chemotaxis)):
+    for key in ("secretion", "chemotaxis", "uptake"):
         for name, kind, amount in facts[key]:
-            add(name, amount, type=None if kind == EVERY_TYPE else kind)
+            getattr(simulation, f"add_{key}")(name, amount, type=None if kind == EVERY_TYPE else kind)
+    for rule in facts["death"]:
+        simulation.add_death(**rule)
     if facts["model"] == "tumour":
         simulation.add_kernel(proliferate)
     return simulation

@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import accel
-from accel import Array, primitives, xp
+from accel import Array
 
 from .._devices import power_of_two
 from . import _checks, _mechanics
 from ._population import Population
 from ._settings import Settings
-from ._sorting import copy_row
 from ._stepper import Stepper
 
 _STEPS_BETWEEN_CUTS = 64
@@ -31,14 +30,6 @@ _SHORTEST_TRANSFER = 64
 def mark(spheres: Array, size: int, axis: int, lo: float, hi: float, inside: bool, flags: Array) -> None:
     i = accel.global_id(0)
     flags[i] = i < size and (lo <= spheres[4 * i + axis] < hi) == inside
-
-
-@accel.kernel
-def pack(places: Array, sources: Any, targets: Any) -> None:
-    i = accel.global_id(0)
-    if places[i] != places[i + 1]:
-        for source, target in zip(sources, targets, strict=True):
-            copy_row(source, i, target, places[i])
 
 
 def _longest_axis(positions: NDArray[Any]) -> int:
@@ -60,8 +51,7 @@ class Slab(Population):
         own = np.array_split(order, comm.size)[comm.rank]
         super().__init__(len(own), settings, backend)
         self.ids[: self.size] = own.astype(np.int32)
-        self.comm, self.total = comm, total
-        self._places = self.zeros(0, xp.int32)
+        self.comm, self.total, self.next_id = comm, total, total
 
     def read(self, name: str) -> NDArray[Any]:
         parts = self.comm.allgather((self._order(), self._array(name).to_numpy()[: self.size]))
@@ -70,19 +60,14 @@ class Slab(Population):
             values[ids] = rows
         return values
 
-    def tables(self) -> tuple[Array, ...]:
-        return self._array("sphere"), self.ids, *self.columns.values()
+    def _all_ids(self) -> NDArray[Any]:
+        return np.concatenate(self.comm.allgather(self.own_ids()))
 
     def select(self, spheres: Array, axis: int, lo: float, hi: float, inside: bool) -> tuple[int, tuple[Array, ...]]:
         """Pack the rows whose `spheres` are inside an interval, or outside it, into the idle sorted columns."""
-        near = self.sorter.neighbours
-        if len(self._places) != self.capacity + 1:
-            self._places = self.zeros(self.capacity + 1, xp.int32)
-        mark.over(len(self._places))(spheres, self.size, axis, lo, hi, inside, self._places)
-        primitives.exclusive_scan(self._places, out=self._places)
-        packed = xp.reshape(near._points, (-1, 4))[: self.capacity], near.order, *self.sorted.values()
-        pack.over(self.capacity)(self._places, self.tables(), packed)
-        return int(self._places[-1]), packed
+        flags = self.row_flags()
+        mark.over(len(flags))(spheres, self.size, axis, lo, hi, inside, flags)
+        return self.pack()
 
     def append(self, tables: list[NDArray[Any]]) -> None:
         if count := len(tables[0]):
@@ -117,18 +102,21 @@ class SlabStepper(Stepper):
     def _diffuse(self) -> None:
         for volume in self.volumes.values():
             accel.distributed.all_reduce(volume.substance._added, comm=self._comm)
+        for cleared in self._cleared.values():
+            accel.distributed.all_reduce(cleared, comm=self._comm)
         super()._diffuse()
 
-    def _number(self, daughters: int) -> None:
-        """The daughters' rows hold their mothers' ids."""
+    def _count(self, daughters: int, removed: int, numbered: bool) -> None:
         slab = self.population
         rows = slab.ids[slab.size - daughters : slab.size]
         mothers = rows.to_numpy()
-        everyone = np.sort(np.concatenate(self._comm.allgather(mothers)))
-        total = _checks.population(slab.total + len(everyone))
+        parts, losses = zip(*self._comm.allgather((mothers, removed)), strict=True)
+        everyone = np.sort(np.concatenate(parts))
+        total = _checks.population(slab.total + len(everyone) - sum(losses))
+        next_id = _checks.ids_used(slab.next_id + len(everyone))
         if daughters:
-            rows[...] = (slab.total + np.searchsorted(everyone, mothers)).astype(np.int32)
-        slab.total = total
+            rows[...] = (slab.next_id + np.searchsorted(everyone, mothers)).astype(np.int32)
+        slab.total, slab.next_id = total, next_id
 
     def _cut(self) -> None:
         """Give each slab the same number of cells, going by a sample."""
@@ -181,6 +169,4 @@ class SlabStepper(Stepper):
         if slab.size:
             super()._move((0.0, cutoff))
             lo, hi = self._cuts[self._comm.rank : self._comm.rank + 2]
-            slab.size, packed = slab.select(slab.sorter.neighbours._points, self._axis, lo, hi, True)
-            for target, source in zip(slab.tables(), packed, strict=True):
-                target[...] = source
+            slab.keep(*slab.select(slab.sorter.neighbours._points, self._axis, lo, hi, True))

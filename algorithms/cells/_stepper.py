@@ -5,14 +5,17 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import accel
 from accel import Array, primitives, xp
 
+from .._devices import power_of_two
 from .._memory import require_room
-from . import _division, _mechanics, _substances
+from . import _checks, _death, _division, _mechanics, _substances
 from ._cells import Requests, named
-from ._division import Growth
+from ._death import Death
+from ._division import EVERY_TYPE, Growth
 from ._population import Population
 from ._settings import Medium, Response
 from ._substances import Diffusion, Substance
@@ -20,6 +23,7 @@ from ._substances import Diffusion, Substance
 # The steps after which a recording repays its making. On a CPU launches are cheap, and XLA compiles it all again.
 _UNRECORDED_ON_GPU, _UNRECORDED_ON_CPU = 2, 200
 _GROUP = 256
+_SHORTEST_SORT = 256
 
 
 class Volume(NamedTuple):
@@ -43,6 +47,8 @@ class Stepper:
         self.volumes: dict[str, Volume] = {}
         self.secretions: list[Response] = []
         self.climbs: list[Response] = []
+        self.uptakes: list[Response] = []
+        self.deaths: list[Death] = []
         self.growth: list[Growth] = []
         self.kernels: list[UserKernel] = []
         self.may_be_outside = True
@@ -50,7 +56,9 @@ class Stepper:
         self._bad = xp.full(1, _mechanics.ALL_WELL, dtype=xp.int32, device=population.backend)
         self._recording: Any = None
         self._changed_at = 0
-        self._flags = self._ranks = population.zeros(0, xp.int32)
+        self._flags = self._ranks = self._removed = population.zeros(0, xp.int32)
+        # For each substance that is taken up: how much of each voxel the cells clear in this step.
+        self._cleared: dict[str, Array] = {}
 
     def forget(self) -> None:
         self._recording, self._changed_at = None, self.steps
@@ -64,13 +72,27 @@ class Stepper:
         substance = Substance(values, added, settings.lo, medium.spacing(settings))
         self.volumes[name] = Volume(medium, rule, substance, scratch)
 
+    def add_uptake(self, rule: Response) -> None:
+        if rule.substance not in self._cleared:
+            values = self.volumes[rule.substance].scratch
+            require_room(self.population.backend, "A substance with uptake", [values.size * values.dtype.itemsize] * 4)
+            self._cleared[rule.substance] = xp.zeros_like(values)
+        self.uptakes.append(rule)
+
+    def remove(self, ids: NDArray[Any]) -> None:
+        population = self.population
+        removed = np.zeros(population.capacity, np.int32)
+        removed[: population.size] = np.isin(population.own_ids(), ids)
+        self._count(0, population.drop(accel.asarray(removed, backend=population.backend)), numbered=True)
+
     @property
-    def _divides(self) -> bool:
-        return bool(self.growth) or any(each.divides for each in self.kernels)
+    def _changes_size(self) -> bool:
+        removes = any(each.becomes is None for each in self.deaths)
+        return removes or bool(self.growth) or any(each.divides for each in self.kernels)
 
     def _can_replay(self) -> bool:
-        """With division, the host must learn the new size in every step."""
-        return not self._divides
+        """With division or removal, the host must learn the new size in every step."""
+        return not self._changes_size
 
     def advance(self, steps: int) -> None:
         if steps and self.may_be_outside:
@@ -97,11 +119,15 @@ class Stepper:
         population = self.population
         if population.total:
             self._behave()
+        # The last cell may just have been removed.
+        if population.total:
             self._move(population.settings.radius)
         self._diffuse()
         _mechanics.tick.over(1)(population.clock, population.sorter.neighbours._boxes.whole, self._bad)
 
     def _diffuse(self) -> None:
+        for name, cleared in self._cleared.items():
+            _substances.deplete.over(cleared.shape)(cleared, self.volumes[name].substance._values)
         for _, rule, substance, scratch in self.volumes.values():
             _substances.absorb.over(scratch.shape)(substance, scratch)
             _substances.diffuse.over(scratch.shape)(scratch, rule, substance._values)
@@ -111,10 +137,14 @@ class Stepper:
 
     def _behave(self) -> None:
         population, rows = self.population, self.population.capacity
-        requests = self._requests() if self._divides else None
+        requests = self._requests() if self._changes_size else None
         cells = population.record()
         for name, kind, quantity in self.secretions:
             _substances.secrete.over(rows)(cells, self.volumes[name].substance, kind, quantity)
+        for name, kind, rate in self.uptakes:
+            substance = self.volumes[name].substance
+            share = min(rate * population.settings.dt / substance._spacing**3, _substances.MOST)
+            _substances.take_up.over(rows)(cells, substance, kind, share, self._cleared[name])
         if self.climbs:
             rules = tuple((self.volumes[name].substance, kind, speed) for name, kind, speed in self.climbs)
             _substances.climb.over(rows)(cells, rules)
@@ -123,32 +153,72 @@ class Stepper:
                 substances=self._named_substances(), requests=requests if divides else None, purpose=purpose
             )
             kernel.over(rows)(own, *arguments)
+        for place, death in enumerate(self.deaths):
+            self._apply_death(place, death, requests)
         for rule in self.growth:
             _division.grow_or_divide.over(rows)(population.record(requests=requests), rule)
         if requests:
-            self._divide(requests)
+            self._grant(requests)
         if self.climbs or self.kernels or self.growth:
             self._confine()
 
+    def _apply_death(self, place: int, rule: Death, requests: Requests | None) -> None:
+        population = self.population
+        _death.die.over(population.capacity)(
+            population.record(requests=requests),
+            place,
+            EVERY_TYPE if rule.type is None else rule.type,
+            rule.chance(population.settings.dt),
+            None if rule.substance is None else self.volumes[rule.substance].substance,
+            rule.below or 0.0,
+            rule.becomes is None,
+            rule.becomes or 0,
+        )
+
     def _requests(self) -> Requests:
         population = self.population
-        if len(self._flags) != population.capacity:
-            self._flags, self._ranks = (population.zeros(population.capacity + more, xp.int32) for more in (0, 1))
+        if len(self._removed) != population.capacity:
+            arrays = (population.zeros(population.capacity + more, xp.int32) for more in range(3))
+            self._removed, self._flags, self._ranks = arrays
+        by_id = population.comm is None and not population.has_gaps
         # The sorted spheres are idle until the grid is built.
-        return Requests(self._flags, population.sorter.neighbours._points, by_id=population.comm is None)
+        return Requests(self._flags, population.sorter.neighbours._points, self._removed, by_id)
 
-    def _divide(self, requests: Requests) -> None:
-        population = self.population
+    def _scan(self, requests: Requests) -> tuple[int, bool]:
+        """The number of daughters, and whether any cell is removed."""
         primitives.exclusive_scan(requests.flags, out=self._ranks)
-        if daughters := int(self._ranks[-1, ...]):
-            population.reserve(population.size + daughters)
-            _division.split.over(len(requests.flags))(population.record(), requests, self._ranks)
-            requests.flags[...] = 0
-            population.size += daughters
-        self._number(daughters)
+        daughters, flags = self._ranks[-2:].to_numpy().tolist()
+        return daughters, flags > daughters
 
-    def _number(self, daughters: int) -> None:
-        self.population.total += daughters
+    def _grant(self, requests: Requests) -> None:
+        """Carry out the divisions and the removals."""
+        population, rows = self.population, len(requests.removed)
+        daughters, removes = self._scan(requests)
+        if daughters and removes:
+            _death.cancel_divisions.over(rows)(population.record(), requests)
+            daughters, _ = self._scan(requests)
+        if daughters:
+            population.reserve(population.size + daughters)
+            _division.split.over(rows)(population.record(), requests, self._ranks)
+            population.size += daughters
+        removed = population.drop(requests.removed) if removes else 0
+        if removes:
+            requests.removed[...] = 0
+        if daughters or removes:
+            requests.flags[...] = 0
+        self._count(daughters, removed, numbered=requests.by_id)
+
+    def _count(self, daughters: int, removed: int, numbered: bool) -> None:
+        """Bring the totals up to date. The daughters are the last rows, with their mothers' ids unless `numbered`."""
+        population = self.population
+        next_id = _checks.ids_used(population.next_id + daughters)
+        if daughters and not numbered:
+            first = population.size - daughters
+            mothers = population.zeros(power_of_two(max(daughters, _SHORTEST_SORT)), xp.int32)
+            _division.list_mothers.over(len(mothers))(population.ids, first, daughters, mothers)
+            _, order = primitives.sort_by_key(mothers)
+            _division.number_daughters.over(len(order))(order, first, daughters, population.next_id, population.ids)
+        population.total, population.next_id = population.total + daughters - removed, next_id
 
     def _confine(self) -> None:
         population = self.population

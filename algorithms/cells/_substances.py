@@ -1,8 +1,9 @@
-"""Substances: diffusion, decay, secretion and chemotaxis."""
+"""Substances: diffusion, decay, secretion, uptake and chemotaxis."""
 
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import accel
@@ -73,6 +74,22 @@ def secrete(cells: Cells, substance: Substance, type: int, quantity: float) -> N
     i = accel.global_id(0)
     if is_of(cells, i, type):
         substance.secrete(cells.position(i), quantity)
+
+
+@accel.kernel
+def take_up(cells: Cells, substance: Substance, type: int, share: float, cleared: Array) -> None:
+    """`share` is the part of a voxel that one cell clears in a step. As in `secrete`, the order cannot matter."""
+    i = accel.global_id(0)
+    if is_of(cells, i, type):
+        accel.atomic_add(cleared, substance._voxel(cells.position(i)), share)
+
+
+@accel.kernel
+def deplete(cleared: Array, values: Array) -> None:
+    """The exact solution over a step, so that no crowd of cells takes more than there is."""
+    voxel = accel.global_id()
+    values[voxel] *= math.exp(-cleared[voxel])
+    cleared[voxel] = 0
 
 
 @accel.kernel

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 import accel
 
 from .._checks import float_dtype
+from .._column_names import words
 from .._columns import Columns
 from .._csv import Table, csv_text, guarded
 from .._files import FilePath, decoded, read_bytes, source_name
@@ -24,7 +25,9 @@ PHYSICELL_VOLUME = 2494
 MAX_BYTES = 1 << 31
 
 _SIZES = "diameter", "radius", "volume"
-_ROLES = (*"xyz", *_SIZES, "mass", "density", "adherence", "type", "id", "shape", "time")
+_ROLES = (*"xyz", *_SIZES, "area", "mass", "density", "adherence", "type", "id", "shape", "time")
+# In a table without z, a column with one of these words may be the third coordinate under another name.
+_LIKE_Z = words("z depth slice plane layer height elevation")
 _ROWS_AT_ONCE = 1 << 16
 
 
@@ -40,10 +43,12 @@ class _Reader:
     def __init__(self, table: Table, dtype: str, chosen: str | None) -> None:
         self.table, self._dtype, self.columns = table, dtype, Columns(table)
         if table.header is None and not chosen:
-            if table.width != 4:
+            if table.width not in (2, 4):
                 what = f"its rows have {table.width} fields" if len(table) else "it has no rows"
-                raise table.error(f"a file needs a header with x, y and z, or else rows of x,y,z,typeID; but {what}")
-            chosen = "1,2,3,type=4"
+                raise table.error(
+                    f"a file needs a header with x and y, or rows of x,y or x,y,z,typeID; but {what}"
+                )
+            chosen = "1,2,3,type=4" if table.width == 4 else "1,2"
         axes = iter("xyz")
         for role, _, name in (entry.rpartition("=") for entry in (chosen.split(",") if chosen else ())):
             if (role := role.strip() or next(axes, "")) not in _ROLES:
@@ -54,7 +59,7 @@ class _Reader:
 
     def find(self, role: str) -> int | None:
         """A column without any value counts as absent. Plain words are allowed only where they cannot mislead."""
-        column = self.columns.find(role, int(role in (*_SIZES, "mass", "type")))
+        column = self.columns.find(role, int(role in (*_SIZES, "area", "mass", "type")))
         return column if column is not None and (self.table.texts(column) != "").any() else None
 
     def checked(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
@@ -73,34 +78,52 @@ class _Reader:
             raise self.table.error(f"the {name} {text!r} is not a whole number from {least:,} to {most:,}", row)
         return values.astype(np.int64)
 
-    def _size(self) -> tuple[str, int | None]:
+    def _axes(self) -> list[int]:
+        """The columns of x and y, and of z unless the cells lie in a plane."""
+        columns = self.columns
+        if len(axes := columns.axes(*"xyz")) < 2:
+            raise columns.error(f"the header has no column {'xy'[len(axes)]!r}; x and y are needed")
+        for k in columns.unused() if len(axes) == 2 and "z" not in columns.given else ():
+            if columns.names[k].words & _LIKE_Z and k not in columns.given.values():
+                problem = f"the header has no column 'z', but column {self.table.label(k)} may give it"
+                raise columns.error(problem, "--columns z=NAME, or z=none")
+        return axes
+
+    def _size(self, is_flat: bool) -> tuple[str, int | None]:
         """The column that gives the cells' sizes, and what it holds. The user's choice comes first."""
         columns = self.columns
-        for role in sorted(_SIZES, key=lambda role: role not in columns.given):
+        # Beside three coordinates, an area may be of the surface or of a section.
+        sizes = (*_SIZES, "area") if is_flat or "area" in columns.given else _SIZES
+        for role in sorted(sizes, key=lambda role: role not in columns.given):
             if (column := self.find(role)) is not None:
                 return role, column
-        for k in columns.unused() if columns.given.keys().isdisjoint(_SIZES) else ():
-            if min(map(columns.names[k].rank, _SIZES)) < 3 or columns.names[k].rank("size") < 2:
-                options = "--columns diameter=NAME (or radius=, volume=), or diameter=none"
+        for k in columns.unused() if columns.given.keys().isdisjoint(sizes) else ():
+            if min(map(columns.names[k].rank, sizes)) < 3 or columns.names[k].rank("size") < 2:
+                options = "--columns diameter=NAME (or radius=, volume=, area=), or diameter=none"
                 raise columns.error(f"column {self.table.label(k)} may give the cells' sizes", options)
         return "", None
 
     def spheres(self, is_physicell: bool) -> tuple[NDArray[Any], NDArray[Any]]:
         """The positions and the diameters, in the unit of x."""
-        table, axes = self.table, self.columns.axes(*"xyz")
-        if len(axes) < 3:
-            raise self.columns.error(f"the header has no column {'xyz'[len(axes)]!r}; x, y and z are needed")
-        role, column = self._size()
+        table, axes = self.table, self._axes()
+        role, column = self._size(is_flat=len(axes) == 2)
+        if column is not None and role == "area":
+            # A unit of area stands for the side of its square.
+            name = self.columns.names[column]
+            unit = name.unit or next((word for word in name.words if re.fullmatch("[nucmk]?m2", word)), "")
+            self.columns.names[column] = name._replace(unit=unit.removesuffix("2"))
         _, factors = self.columns.factors(axes if column is None else [*axes, column])
         with np.errstate(over="ignore"):
-            positions = self.checked("position", self.columns.points(axes) * factors[:3])
+            positions = self.checked("position", self.columns.points(axes) * factors[: len(axes)])
+            positions = np.pad(positions, ((0, 0), (0, 3 - len(axes))))
             diameters = np.full(len(table), _diameter(PHYSICELL_VOLUME) if is_physicell else 1.0)
             if column is not None:
                 texts = np.strings.lower(table.texts(column))
                 skipped = ((texts == "") | (texts == "s") | (texts == "skip")) & (is_physicell and role == "volume")
                 sizes = self.checked(role, np.where(skipped, 1, table.numbers(column, absent=skipped)))
-                sizes = _diameter(sizes) if role == "volume" else sizes * (1 + (role == "radius"))
-                diameters = np.where(skipped, diameters, sizes * factors[3])
+                sizes = np.sqrt(sizes / math.pi) if role == "area" else sizes
+                sizes = _diameter(sizes) if role == "volume" else sizes * (1 + (role != "diameter"))
+                diameters = np.where(skipped, diameters, sizes * factors[-1])
         return positions, self.checked("diameter", diameters)
 
     def masses(self, diameters: NDArray[Any]) -> NDArray[Any]:

@@ -85,7 +85,7 @@ def test_physicell_files():
         ("x,y,z,shape\n0,0,0,sphere\n1,1,1,cylinder", 3, "'cylinder', but only spheres"),
         ("x,y,z,type,volume\n0,0,0,a,-5", 2, "the volume is -5.0"),
         ("0,0,0,0\n0,0,0,0.5", 2, "the type '0.5' is not a whole number"),
-        ("x,y,diameter\n1,2,3", 1, "no column 'z'"),
+        ("x,z,diameter\n1,2,3", 1, "no column 'y'"),
         ("1,2,3,4,5", None, "its rows have 5 fields"),
         ("", None, "no rows"),
     ],
@@ -148,8 +148,8 @@ def test_bad_checkpoints(folder, monkeypatch):
     cells.Simulation.load("pair.csv").save("run.npz")
     (folder / "cut.npz").write_bytes((folder / "run.npz").read_bytes()[:-40])
     np.savez("other.npz", a=1)
-    monkeypatch.setattr(_checkpoint, "VERSION", 2)
-    for name, words in (("cut", "damaged or cut short"), ("other", "not a checkpoint"), ("run", "format version 1")):
+    monkeypatch.setattr(_checkpoint, "VERSION", 3)
+    for name, words in (("cut", "damaged or cut short"), ("other", "not a checkpoint"), ("run", "format version 2")):
         with pytest.raises(accel.InputError, match=f"{name}.npz: .*{words}"):
             cells.Simulation.load(f"{name}.npz")
     with pytest.raises(accel.InputError, match="leave out dt"):

@@ -24,11 +24,14 @@ def tissue(positions, comm, **options):
         simulation.add_substance("food", diffusion=50, resolution=4)
         simulation.add_secretion("food", 0.3, type=0)
         simulation.add_chemotaxis("food", 2, type=1)
+        simulation.add_uptake("food", 5000)
+        simulation.add_death(8, substance="food", below=0.5)
     return simulation
 
 
 def assert_agree(split, single):
     assert (len(split), split.steps) == (len(single), single.steps)
+    assert_array_equal(split.ids, single.ids)
     assert_array_equal(split.types, single.types)
     for name in ("positions", "diameters", "mass"):
         assert_allclose(getattr(split, name), getattr(single, name), rtol=0, atol=1e-9)
@@ -51,6 +54,7 @@ for positions, options in CASES:
     jumps = rng.normal(0, 3000, positions.shape) * (rng.random((len(positions), 1)) < 0.2)
     for each in (split, single):
         each.tractor = jumps
+        each.remove([3, 4])
         each.step(4)
     assert len(single) > len(positions)
     assert_agree(split, single)
@@ -69,6 +73,11 @@ split, single = (cells.Simulation(np.ones((5, 3)), tractor=0, comm=each) for eac
 for each in (split, single):
     each.step(2)
 assert_agree(split, single)
+
+dying = cells.Simulation(np.eye(3), tractor=0, comm=comm, backend=TORUS_BACKEND)
+dying.add_death(type=0)
+dying.step(2)
+assert dying.positions.shape == (0, 3)
 
 with pytest.raises(accel.InputError, match="does not exist"):
     split.save(folder / "absent" / "cells.csv")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from accel import primitives, xp
-from accel.algorithms.cells import _slab, _tumour
+from accel.algorithms.cells import _death, _slab, _tumour
 
 FOLDERS = ["algorithms/cells"]
 
@@ -15,10 +15,14 @@ def run():
     simulation.add_secretion("food")
     simulation.add_chemotaxis("food", 0.5)
     simulation.add_growth(threshold=7)
+    simulation.add_uptake("food", 100)
+    simulation.add_death(20, substance="food", below=1)
+    # With a gap in the ids, daughters are numbered by a sort.
+    simulation.remove([0])
     simulation.step()
 
     # What a rank does with its rows, without MPI.
     spheres, places = simulation._population.spheres, xp.zeros(11, dtype=xp.int32)
     _slab.mark.over(11)(spheres, 10, 0, 5.0, 15.0, True, places)
     primitives.exclusive_scan(places, out=places)
-    _slab.pack.over(10)(places, (spheres,), (xp.zeros_like(spheres),))
+    _death.pack.over(10)(places, (spheres,), (xp.zeros_like(spheres),))
