@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import os
 import warnings
 from pathlib import Path
@@ -19,9 +20,10 @@ from .._ranks import on_first
 from .._run import Run, plain_warnings
 from . import _lm_reader, _plot
 from ._checks import amount
+from ._formulas import steps_in
 from ._model import Model, Schedule
 from ._readers import read_model
-from ._recorder import Recorder, complete, origin_of, steps_in
+from ._recorder import Recorder, complete, origin_of
 from ._simulation import Simulation
 
 # Above both of these, the bias of simultaneous refusals shows.
@@ -29,6 +31,11 @@ _CROWDED_REFUSALS, _CROWDED_Q = 0.01, 0.05
 _MOST_LISTED = 12
 # Above this share, blocked reactions change the counts noticeably.
 _BLOCKED_SHARE = 0.01
+
+
+class Amounts(enum.StrEnum):
+    file = "file"
+    molecules = "molecules"
 
 
 def _lattice_option(text: str, **more: Any) -> Any:
@@ -101,6 +108,10 @@ def _report(run: Run, simulation: Simulation, recorder: Recorder, first_step: in
     particles = sum(map(sum, last.values()))
     listed = [f"{name} {np.mean(values):.{members > 1:d}f}" for name, values in last.items()][:_MOST_LISTED]
     listed += [f"and {len(last) - len(listed)} more species"] * (len(last) > len(listed))
+    outputs = simulation.outputs()
+    with np.errstate(all="ignore"):
+        listed += [f"{name} = {np.mean(values):.6g}" for name, values in outputs.items()][:_MOST_LISTED]
+    listed += [f"and {len(outputs) - _MOST_LISTED} more outputs"] * (len(outputs) > _MOST_LISTED)
     run.finish(
         f"{simulation.time:g} s, step {simulation.steps}: {', '.join(listed)}"
         + f" (the mean of {members} replicates)" * (members > 1)
@@ -114,6 +125,8 @@ def _report(run: Run, simulation: Simulation, recorder: Recorder, first_step: in
             "seed": simulation._seed,
             "replicates": members,
             "counts": last,
+            # JSON has neither NaN nor infinity.
+            "outputs": {name: np.ma.masked_invalid(values).tolist() for name, values in outputs.items()},
             "counters": counters,
             "refusals_per_particle_step": refusals,
             "site_updates_per_second": updates,
@@ -140,6 +153,12 @@ def command(
     diffusion: Annotated[
         list[str] | None, _lattice_option("SBML: in m²/s, for all or one.", metavar="[NAME=]D")
     ] = None,
+    amounts: Annotated[
+        Amounts | None, _lattice_option("SBML: take them as molecules, whatever their unit. Default: file.")
+    ] = None,
+    regions: Annotated[
+        str | None, _lattice_option("SBML: the compartments' shapes, in TOML. Default: layers.", metavar="FILE")
+    ] = None,
     slots: Annotated[int | None, _lattice_option("Particles a site. Default: 16.")] = None,
     capacity: Annotated[int | None, _lattice_option("The sizes in a site. Default: the slots.")] = None,
     boundary: Annotated[str | None, _lattice_option("periodic or reflecting; or three, with commas.")] = None,
@@ -150,7 +169,9 @@ def command(
     """Simulate reaction and diffusion of particles with sizes on a lattice."""
     sides = None if shape is None else parse_sides(shape, 3, "--shape", "a shape such as 32x32x64")
     lattice: dict[str, Any] = {"shape": sides, "spacing": spacing, "dt": dt, "slots": slots}
-    lattice.update(capacity=capacity, diffusion=_parse_diffusion(diffusion))
+    lattice.update(
+        capacity=capacity, diffusion=_parse_diffusion(diffusion), amounts=amounts and amounts.value, regions=regions
+    )
     lattice["boundary"] = [each.strip() for each in boundary.split(",")] if boundary and "," in boundary else boundary
     if resume and out is None:
         raise typer.BadParameter("this needs --out, the run to go on with", param_hint="--resume")
@@ -188,5 +209,5 @@ def command(
                 recorder.resume(going_on) if going_on else recorder.start()
             recorder.play(run, end, schedule.every or 1, schedule.lattice_every or 1)
         if plot:
-            on_first(run.comm, lambda: _plot.write(plot, list(simulation._model._ids), *recorder.history()))
+            on_first(run.comm, lambda: _plot.write(plot, simulation._model, *recorder.history()))
         _report(run, simulation, recorder, first_step)

@@ -15,8 +15,9 @@ from .._checks import whole
 from . import _placement
 from ._batches import Requests, integers
 from ._checks import LARGEST_SIZE
+from ._formulas import values_at
 from ._law_tables import Tables
-from ._model import Model, Names, Placement
+from ._model import Event, Model, Names, Placement
 from ._readings import Readings
 
 
@@ -137,6 +138,42 @@ class Edits(Readings):
     def _place(self, placement: Placement) -> None:
         self._require_valid()
         _placement.distribute(self._lattice, self._model, placement, self._seed, self._replicate, self.steps)
+        self._stepper.forget_density()
+
+    def _fire(self, event: Event) -> None:
+        """An event that fails changes nothing."""
+        try:
+            if event.counts:
+                self._set_counts(event)
+        except accel.InputError as error:
+            raise accel.InputError(f"the event {event.name}, at {event.time:g} s: {error.message}") from None
+        if event.propensities:
+            model = self._draft()
+            for number, propensity in event.propensities:
+                model._reactions[number] = model._with_rate(model._reactions[number], None, propensity)
+            self._adopt(model)
+
+    def _set_counts(self, event: Event) -> None:
+        """Only the difference is added or removed, so the other particles stay where they are."""
+        lattice, model, changes = self._lattice, self._model, []
+        counts, moment = lattice.counts(), (self._seed, self._replicate, self.steps)
+        for name, formula, _ in event.counts:
+            wanted = np.rint(values_at(formula, self.steps, model.dt, counts))
+            for wrong in wanted[~(wanted >= 0)][:1]:
+                raise accel.InputError(f"it would leave {wrong:g} particles of {name!r}")
+            changes.append(np.minimum(wanted, 2.0**62).astype(np.int64) - counts[:, model._id(name) - 1])
+        before = lattice.download().copy()
+        try:
+            # Removals come first, as they make room.
+            for (name, _, _), change in zip(event.counts, changes, strict=True):
+                if change.min() < 0:
+                    _placement.remove(lattice, model._id(name), np.maximum(-change, 0).tolist(), moment)
+            for (name, _, region), change in zip(event.counts, changes, strict=True):
+                if change.max() > 0:
+                    _placement.add(lattice, model, name, np.maximum(change, 0).tolist(), region, moment)
+        except accel.InputError:
+            lattice.upload(before, None)
+            raise
         self._stepper.forget_density()
 
     def _answer(self, rows: NDArray[Any], replicate: int | None) -> NDArray[Any]:

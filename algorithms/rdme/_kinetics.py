@@ -36,7 +36,10 @@ def _constant(value: Polynomial, otherwise: str) -> float:
     return value.get((), 0.0)
 
 
-def multiplied_out(sbml: Any, node: Any, value_of: Callable[[str], Polynomial]) -> Polynomial:
+def multiplied_out(
+    sbml: Any, node: Any, value_of: Callable[[str], Polynomial], formula_of: Callable[[Any], Any]
+) -> Polynomial:
+    """`formula_of` takes any node that is no arithmetic, and gives a float if that is a constant."""
     kind = node.getType()
     if kind == sbml.AST_NAME:
         return value_of(node.getName())
@@ -50,8 +53,10 @@ def multiplied_out(sbml: Any, node: Any, value_of: Callable[[str], Polynomial]) 
         sbml.AST_POWER,
         sbml.AST_FUNCTION_POWER,
     ):
+        if isinstance(value := formula_of(node), float):
+            return {(): value}
         raise NotMassAction(f"uses {node.getName() or sbml.formulaToL3String(node)}")
-    parts = [multiplied_out(sbml, node.getChild(k), value_of) for k in range(node.getNumChildren())]
+    parts = [multiplied_out(sbml, node.getChild(k), value_of, formula_of) for k in range(node.getNumChildren())]
     if kind == sbml.AST_PLUS:
         return _sum(parts)
     if kind == sbml.AST_MINUS:

@@ -16,15 +16,17 @@ from numpy.typing import NDArray
 
 import accel
 
+from .. import _worker
 from .._checks import whole
 from .._extras import require
 from .._files import FilePath, file_errors, named
 from .._ranks import on_first
-from . import _journal, _worker
+from . import _events, _journal
 from ._model import BOUNDARIES, DEFAULT_REGION, Model, Schedule
 from ._share import BAND_PLANES, Band
 
-VERSION = 1
+# Version 2 adds events and outputs. A run that has neither is still of version 1.
+VERSION = 2
 # Lattice Microbes opens only files that begin with this block, which HDF5 leaves to its user.
 USER_BLOCK = b"LMH5".ljust(512, b"\0")
 MAGICS = USER_BLOCK[:4], b"\x89HDF\r\n\x1a\n"
@@ -87,8 +89,8 @@ def read(path: FilePath, reader: Callable[..., _worker.Result], *arguments: Any)
 
 def _with_file(path: str, name: str, reader: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     with file_errors("read", name), open(path, "rb") as stream, faults_named(name), hdf5().File(stream, "r") as file:
-        if "accel" in file and (version := _number(file, "accel", "formatVersion")) != VERSION:
-            raise accel.InputError(f"its /accel has the format version {version}, and this accel reads {VERSION}")
+        if "accel" in file and (version := _number(file, "accel", "formatVersion")) not in (1, VERSION):
+            raise accel.InputError(f"its /accel has the format version {version}, and this accel reads 1 to {VERSION}")
         return reader(file, *arguments)
 
 
@@ -258,6 +260,8 @@ def _read_model(file: Any, changes: dict[str, Any], latest: bool) -> Model:
         model.diffusion(names[s], float(matrix[a, b, s]), region_names[a], region_names[b])
     _read_types(file, "Model/Diffusion/LatticeSites", model)
     _read_reactions(file, model, ours)
+    if "accel" in file and _number(file, "accel", "formatVersion") > 1:
+        _events.add_from_json(model, _array(file, "accel/formulas", None).tobytes())
     model._schedule = _read_schedule(file)
     return model
 

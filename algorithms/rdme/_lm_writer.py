@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 import accel
 
 from .._files import FilePath, replacing
-from . import _journal, _lm_reader
+from . import _events, _journal, _lm_reader
 from ._lm_reader import SELF_REACTION, USER_BLOCK, VERSION, Frame, faults_named, hdf5, run_name, whole_volume_constant
 from ._model import Model
 from ._share import BAND_PLANES
@@ -111,7 +111,11 @@ def _write_model(file: Any, frame: Frame, counts: NDArray[np.int64], origin: str
 
     ours = file.create_group("accel")
     ours.update(tables, reflecting=np.array(model._reflecting, np.uint8), counters=frame.counters)
-    ours.attrs.update(formatVersion=VERSION, key=np.uint64(frame.seed), origin=_text(origin))
+    if has_formulas := bool(model._events or model._outputs):
+        ours["formulas"] = np.frombuffer(_events.to_json(model), np.uint8)
+    if model._outputs:
+        parameters.create_dataset("OutputNames", data=list(model._outputs), dtype=hdf5().string_dtype())
+    ours.attrs.update(formatVersion=VERSION if has_formulas else 1, key=np.uint64(frame.seed), origin=_text(origin))
     ours.attrs.update(replicate=frame.replicate, replicates=frame.members, batched=int(frame.batched))
 
 
@@ -140,7 +144,12 @@ def _write_frame(file: Any, frame: Frame, samples: Sequence[Sample]) -> None:
     runs = [file.require_group(run_name(frame.replicate + member)) for member in range(frame.members)]
     times, counts = np.array([step * model.dt for step, _ in samples]), np.array([each for _, each in samples])
     count_type = np.int32 if model._sites * model._slots < 2**31 else np.int64
+    outputs = None
+    if samples and "Parameters/OutputNames" in file:
+        outputs = model._output_values(np.array([[step] for step, _ in samples]), counts)
     for member, run in enumerate(runs):
+        if outputs is not None:
+            _extend(run, "Outputs", outputs[:, member])
         if samples:
             _extend(run, "SpeciesCountTimes", times)
             _extend(run, "SpeciesCounts", counts[:, member].astype(count_type))

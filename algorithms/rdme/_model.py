@@ -16,6 +16,7 @@ import accel
 from .._checks import whole
 from . import _equations, _masks
 from ._checks import LARGEST_SIZE, amount, three, unknown
+from ._formulas import Formula, values_at
 from ._masks import Mask, Shape
 
 AVOGADRO = 6.02214076e23
@@ -43,6 +44,17 @@ class Placement(NamedTuple):
     number: int | None
     concentration: float | None
     region: Names
+
+
+class Event(NamedTuple):
+    """What changes at a time, in seconds. `name` is for messages."""
+
+    time: float
+    name: str
+    # A species, its new count from the counts before, and the regions where particles are added.
+    counts: list[tuple[str, Formula, Names]]
+    # A reaction's number, and its new propensity.
+    propensities: list[tuple[int, float]]
 
 
 class Schedule(NamedTuple):
@@ -103,6 +115,10 @@ class Model:
         # These come from files. The start is the slots that the placements then add to.
         self._name, self._schedule = "model", Schedule()
         self._start: NDArray[Any] | None = None
+        # Events are in order of time. The advice ends the message that particles do not fit.
+        self._events: list[Event] = []
+        self._outputs: dict[str, Formula] = {}
+        self._advice = ""
 
     @property
     def shape(self) -> Shape:
@@ -209,7 +225,8 @@ class Model:
     def _reaction_without_room(self) -> str | None:
         """What the first reaction lacks whose reactants or products would not fit even in an otherwise empty site."""
         painted = [k for k in self._regions.values() if (k == 0 if self._types is None else (self._types == k).any())]
-        for reaction in (each for each in self._reactions if each.propensity):
+        switched_on = {number for event in self._events for number, _ in event.propensities}
+        for reaction in (each for k, each in enumerate(self._reactions) if each.propensity or k in switched_on):
             regions = painted if reaction.regions is None else reaction.regions
             capacity = max((self._capacities[k] for k in regions), default=math.inf)
             for side, ids in (("reactants", Counter(reaction.reactants)), ("products", reaction.products)):
@@ -223,6 +240,13 @@ class Model:
                 if needs:
                     return f"{reaction.equation!r} can never fire: its {side} need {', and '.join(needs)}"
         return None
+
+    def _output_values(self, steps: Any, counts: NDArray[Any]) -> NDArray[np.float64]:
+        """Like `counts`, with the outputs in place of the species on the last axis."""
+        values = np.empty((*counts.shape[:-1], len(self._outputs)))
+        for k, formula in enumerate(self._outputs.values()):
+            values[..., k] = values_at(formula, steps, self._dt, counts)
+        return values
 
     def _weight(self, propensity: float) -> int:
         return math.floor(propensity * self._dt * CERTAIN + 0.5)

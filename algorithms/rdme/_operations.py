@@ -142,6 +142,22 @@ def add_copies(contents: Contents, species: int, copies: Array) -> None:
         _append(contents, member, site, species)
 
 
+@accel.kernel
+def count_copies(contents: Contents, species: int, out: Array) -> None:
+    member, site = accel.global_id()
+    copies = 0
+    for slot in range(contents.places):
+        copies += contents.ids[member, site, slot] == species
+    out[member, site] = copies
+
+
+@accel.kernel
+def remove_copies(contents: Contents, species: int, copies: Array) -> None:
+    member, site = accel.global_id()
+    for _ in range(copies[member, site]):
+        _delete(contents, member, site, species)
+
+
 class Search(NamedTuple):
     """A breadth-first search for each member. `seen` starts false and ends so, and `progress` starts at 0.
 

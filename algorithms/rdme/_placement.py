@@ -1,6 +1,8 @@
-"""Scatters particles over the sites that can take them."""
+"""Scatters particles over the sites that can take them, and takes some away at random."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,35 +13,66 @@ from accel import xp
 from . import _operations
 from ._lattice import Lattice
 from ._law import PLACEMENT
-from ._model import Model, Placement
+from ._model import Model, Names, Placement
 from ._share import Share
 
 _DRAWS_AT_ONCE = 1 << 22
+# The seed, the first replicate and the step.
+Moment = tuple[int, int, int]
+
+
+def _allowed(lattice: Lattice, model: Model, region: Names) -> NDArray[np.bool_]:
+    share, regions = lattice.share, model._region_set(region)
+    types = model._type_grid()[share.planes.start : share.planes.stop]
+    return np.ones(share.own_sites, bool) if regions is None else np.isin(types.ravel(), list(regions))
 
 
 def distribute(lattice: Lattice, model: Model, placement: Placement, seed: int, replicate: int, step: int) -> None:
-    species, regions = model._id(placement.species), model._region_set(placement.region)
-    share = lattice.share
-    types = model._type_grid()[share.planes.start : share.planes.stop]
-    allowed = np.ones(share.own_sites, bool) if regions is None else np.isin(types.ravel(), list(regions))
     count = placement.number
     if count is None:
-        count = round(min((placement.concentration or 0) * model._omega * share.total(int(allowed.sum())), 2.0**63))
+        sites = lattice.share.total(int(_allowed(lattice, model, placement.region).sum()))
+        count = round(min((placement.concentration or 0) * model._omega * sites, 2.0**63))
+    add(lattice, model, placement.species, [count] * lattice.members, placement.region, (seed, replicate, step))
+
+
+def add(lattice: Lattice, model: Model, name: str, counts: Sequence[int], region: Names, moment: Moment) -> None:
+    """So many for each member, at random sites of the region."""
+    species, share = model._id(name), lattice.share
     copies = xp.empty((lattice.members, share.own_sites), dtype=accel.uint8, device=lattice.backend)
     _operations.vacancies.over(copies.shape)(lattice.contents(), species, copies)
-    vacancies = copies.to_numpy() * allowed
-    if (room := int(share.total(vacancies.sum(1, np.int64)).min())) < count:
-        where = "the lattice" if placement.region is None else " and ".join(map(repr, placement.region))
-        raise accel.InputError(
-            f"{count} of {placement.species!r} do not fit in {where}, which has room for {room}; "
-            "place fewer, or raise the slots or the capacity"
-        )
-    for member, present in enumerate(lattice.counts().sum(1).tolist()):
-        bits = _stream(seed, replicate + member, step, species, present)
-        vacancies[member] = _scatter(vacancies[member], count, bits, share)
+    vacancies = copies.to_numpy() * _allowed(lattice, model, region)
+    for count, room in zip(counts, share.total(vacancies.sum(1, np.int64)).tolist(), strict=True):
+        if room < count:
+            where = "the lattice" if region is None else " and ".join(map(repr, region))
+            raise accel.InputError(
+                f"{count} of {name!r} do not fit in {where}, which has room for {room}; "
+                f"place fewer, or raise the slots or the capacity{model._advice}"
+            )
+    for member, bits in enumerate(_streams(lattice, species, moment)):
+        vacancies[member] = _scatter(vacancies[member], counts[member], bits, share)
     copies[...] = vacancies
     _operations.add_copies.over(copies.shape)(lattice.contents(), species, copies)
     lattice.edited()
+
+
+def remove(lattice: Lattice, species: int, counts: Sequence[int], moment: Moment) -> None:
+    """So many from each member, which has at least those. Each particle is as likely to go as any other."""
+    copies = xp.empty((lattice.members, lattice.share.own_sites), dtype=accel.uint8, device=lattice.backend)
+    _operations.count_copies.over(copies.shape)(lattice.contents(), species, copies)
+    held = copies.to_numpy().copy()
+    for member, bits in enumerate(_streams(lattice, species, moment)):
+        sites = np.repeat(occupied := np.flatnonzero(held[member]), held[member, occupied])
+        chosen = _scatter(np.ones(len(sites), np.uint8), counts[member], bits, lattice.share)
+        held[member] = np.bincount(sites[chosen > 0], minlength=held.shape[1])
+    copies[...] = held
+    _operations.remove_copies.over(copies.shape)(lattice.contents(), species, copies)
+    lattice.edited()
+
+
+def _streams(lattice: Lattice, species: int, moment: Moment) -> Iterator[np.random.Philox]:
+    seed, replicate, step = moment
+    for member, present in enumerate(lattice.counts().sum(1).tolist()):
+        yield _stream(seed, replicate + member, step, species, present)
 
 
 def _stream(seed: int, replicate: int, step: int, species: int, present: int) -> np.random.Philox:

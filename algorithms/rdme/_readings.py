@@ -84,6 +84,13 @@ class Readings:
         self._warn_if_saturated()
         return self._named(self._model._ids, self._lattice.counts())
 
+    def outputs(self) -> dict[str, Any]:
+        """The values of an SBML model's assignment rules and boundary species. Those of species are in particles."""
+        self._warn_if_saturated()
+        columns = self._model._output_values(self.steps, self._lattice.counts()).T
+        values = columns if self._batched else columns[:, 0].tolist()
+        return dict(zip(self._model._outputs, values, strict=True))
+
     def validate(self) -> tuple[NDArray[np.uint32], Any]:
         """Each site's flags (1: over capacity, 2: unknown id, 4: gap, 8: stale occupancy), and how many have any."""
         flags, faulty = self._lattice.flags()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,12 @@ import accel
 
 from .._ranks import on_first
 from .._run import Run
-from . import _lm_reader, _lm_writer
+from . import _events, _lm_reader, _lm_writer
+from ._formulas import steps_in
 from ._model import Model, Schedule
 from ._simulation import Simulation
 
 _DEFAULT_SAMPLES, _DEFAULT_FRAMES = 200, 10
-
-
-def steps_in(time: float, dt: float) -> int:
-    """Enough to reach the time, which rounding may have put just past a whole step."""
-    if not time / dt < 2**62:
-        raise accel.InputError(f"{time:g} s is too many steps of {dt:g} s")
-    return math.ceil(time / dt * (1 - 1e-13))
 
 
 def complete(given: Schedule, model: Model) -> Schedule:
@@ -50,6 +43,8 @@ def origin_of(model: Model) -> str:
     digest = hashlib.sha256(repr(facts).encode())
     for array in (model._type_grid(), model._diffusion_matrix(), *[model._start] * (model._start is not None)):
         digest.update(np.ascontiguousarray(array).data)
+    if model._events:
+        digest.update(_events.to_json(model))
     return digest.hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""Reads an SBML model of one compartment, with mass action of order up to two, onto a lattice that the user gives."""
+"""Reads an SBML model of mass action, with its rules, timed events and compartments, onto the user's lattice."""
 
 from __future__ import annotations
 
@@ -6,146 +6,72 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import accel
 
+from .. import _worker
+from .._checks import choice
 from .._extras import require
-from . import _worker
+from . import _compartments, _sbml_events, _toml
 from ._checks import amount, unknown
+from ._formulas import Formula, checked_terms, values_at
 from ._kinetics import NotMassAction, Polynomial, mass_action, multiplied_out
-from ._model import AVOGADRO, Model
+from ._model import Event, Model
+from ._sbml_document import Units, parse
+from ._sbml_events import Stage, label
+from ._sbml_values import Values, formula_of
 
-# Each kind of unit, in particles, litres or seconds, with the exponent that it must have. The first is the default.
-_UNITS = {
-    "substance": {"mole": (AVOGADRO, 1), "item": (1.0, 1), "avogadro": (AVOGADRO, 1), "dimensionless": (1.0, 1)},
-    "volume": {"litre": (1.0, 1), "liter": (1.0, 1), "metre": (1000.0, 3), "meter": (1000.0, 3)},
-    "time": {"second": (1.0, 1)},
-}
-
-
-def _label(item: Any) -> str:
-    return repr(item.getId() or item.getName() or "(unnamed)")
+OPTIONS = "diffusion", "amounts", "regions"
+_IN_MOLES = "The model's amounts are in moles; if they are meant as numbers of molecules, give --amounts molecules"
+# What laying out the compartments takes for each site.
+_LAYOUT_BYTES = 16
 
 
-def _invalid(error: Any) -> accel.InputError:
-    return accel.InputError(f"this is not valid SBML: {error.getShortMessage()}", line=error.getLine() or None)
+class _Step(NamedTuple):
+    """One direction of a reaction. `constants` has an entry for each stage, in particles and the model's time."""
+
+    reaction: Any
+    left: Counter[str]
+    right: Counter[str]
+    constants: list[float]
 
 
-def _require_valid(document: Any) -> None:
-    for error in map(document.getError, range(document.getNumErrors())):
-        if error.isError():
-            raise _invalid(error)
-
-
-def _expand(sbml: Any, document: Any) -> None:
-    # libSBML reads on past a wrong namespace or a missing attribute, and then crashes as it expands the model.
-    _require_valid(document)
-    for conversion in ("expandFunctionDefinitions", "expandInitialAssignments"):
-        properties = sbml.ConversionProperties()
-        properties.addOption(conversion, True)
-        document.convert(properties)
-
-
-def _parse(sbml: Any, text: str) -> Any:
-    # libSBML would add a missing declaration on a line of its own, and so count every line as the next.
-    text = text.lstrip() if text.lstrip().startswith("<?xml") else '<?xml version="1.0" encoding="UTF-8"?>' + text
-    if "<!DOCTYPE" in text:  # Its entities could bring in other files.
-        raise accel.InputError("SBML has no DOCTYPE; remove it")
-    document = sbml.readSBMLFromString(text)
-    for error in map(document.getError, range(document.getNumErrors())):
-        if error.isFatal() or (error.isError() and error.isXML()) or document.getModel() is None:
-            raise _invalid(error)
-    if (source := document.getModel()) is None:
-        raise accel.InputError("this SBML file has no model")
-    for name in (document.getPlugin(k).getPackageName() for k in range(document.getNumPlugins())):
-        if document.getLevel() > 2 and name != "l3v2extendedmath" and document.getPackageRequired(name):
-            raise accel.InputError(f"the SBML package {name!r} is not supported; flatten the model, or remove its use")
-    for rule in source.getListOfRules():
-        raise accel.InputError(f"the rule for {rule.getVariable() or '(algebraic)'!r} cannot be run; remove it")
-    for event in source.getListOfEvents():
-        raise accel.InputError(f"the event {_label(event)} cannot be run; remove it, and use a hook in Python")
-    if source.getNumFunctionDefinitions() or source.getNumInitialAssignments():
-        _expand(sbml, document)
-    for assignment in document.getModel().getListOfInitialAssignments():
-        # libSBML expands nothing in a model that breaks any of its rules.
-        _require_valid(document)
-        raise accel.InputError(f"the initial assignment to {assignment.getSymbol()!r} has no value; give a number")
-    return document
+def _in_reaction(reaction: Any, problem: str) -> accel.InputError:
+    return accel.InputError(f"the reaction {label(reaction)}: {problem}", line=reaction.getLine())
 
 
 class _Importer:
-    def __init__(self, sbml: Any, source: Any, model: Model) -> None:
+    def __init__(self, sbml: Any, source: Any, model: Model, settings: dict[str, Any]) -> None:
         self._sbml, self._source, self._model = sbml, source, model
-        self._assumed: set[str] = set()
-        self._species = {each.getId(): each for each in source.getListOfSpecies()}
-        compartments = sorted({each.getCompartment() for each in self._species.values()})
-        if len(compartments) != 1 or (compartment := source.getCompartment(compartments[0])) is None:
-            raise accel.InputError(f"the species must be in one declared compartment, not in {compartments}")
-        self._size = amount(compartment.getSize() if compartment.isSetSize() else 1.0, "the volume", positive=True)
+        self._units, self._values = Units(sbml, source), Values(sbml, source)
+        self._species = self._values.species
         for each in (source, *self._species.values()):
             if each.isSetConversionFactor():
-                raise accel.InputError(f"the conversion factor of {_label(each)} is not supported; use stoichiometry")
-        self._seconds = self._unit("time", source.getTimeUnits())
-        self._particles = {
-            name: self._unit("substance", each.getSubstanceUnits() or source.getSubstanceUnits())
+                raise accel.InputError(f"the conversion factor of {label(each)} is not supported; use stoichiometry")
+        self._add_species(settings["diffusion"])
+        for name, each in self._species.items():
+            if source.getCompartment(home := each.getCompartment()) is None:
+                raise accel.InputError(f"the species {name!r} is in {home!r}, which is no declared compartment")
+        for home in dict.fromkeys(each.getCompartment() for each in self._species.values()):
+            amount(self._values.size(home), f"the size of {home!r}", positive=True)
+        homes = {name: self._species[name].getCompartment() for name in model._ids}
+        self._inhabited = [each.getId() for each in source.getListOfCompartments() if each.getId() in homes.values()]
+        self._lay_out(settings.get("regions"))
+        self._habitats = _compartments.Habitats(model, homes)
+        self._read_units(choice(settings.get("amounts", "file"), "amounts", ("file", "molecules")) == "molecules")
+
+    def _add_species(self, diffusion: float | Mapping[str, float]) -> None:
+        """One that reactions do not change is a number in the laws, and is not put on the lattice."""
+        names = [
+            name
             for name, each in self._species.items()
-        }
-        self._extent = self._unit("substance", source.getExtentUnits() or source.getSubstanceUnits())
-        # Molecules that are counted keep their numbers. Moles keep their concentration, in the lattice's volume.
-        self._share = 1.0
-        if self._extent != 1:
-            litres = self._size * self._unit("volume", compartment.getUnits() or source.getVolumeUnits())
-            self._share = model._sites * model.spacing**3 * 1000 / amount(litres, "the volume", positive=True)
-            amount(self._share / model._sites, "a site's share of the volume", positive=True)
-        if self._assumed and source.getLevel() > 2:
-            assumed = ", ".join(sorted(self._assumed))
-            warnings.warn(
-                f"the SBML model leaves out units; these are assumed: {assumed}", RuntimeWarning, stacklevel=4
-            )
-
-    def _unit(self, quantity: str, name: str) -> float:
-        known = _UNITS[quantity]
-        definition = self._source.getUnitDefinition(name or quantity)
-        if definition is None and name in ("", quantity):
-            self._assumed.add(name := next(iter(known)))
-        parts = [(name, 1.0, 1.0)]
-        if definition is not None:
-            parts = [
-                (
-                    self._sbml.UnitKind_toString(u.getKind()),
-                    u.getMultiplier() * float(f"1e{u.getScale()}"),
-                    u.getExponentAsDouble(),
-                )
-                for u in definition.getListOfUnits()
-            ]
-        if len(parts) != 1 or parts[0][0] not in known or parts[0][2] != known[parts[0][0]][1]:
-            raise accel.InputError(
-                f"{name or quantity!r} is not a unit of {quantity}; use a multiple of {next(iter(known))}"
-            )
-        kind, factor, exponent = parts[0]
-        # Unlike a power, a product overflows without an exception.
-        return amount(
-            math.prod([known[kind][0], *[factor] * int(exponent)]), f"the unit {name or quantity!r}", positive=True
-        )
-
-    def _is_fixed(self, name: str) -> bool:
-        """Such a species is a constant in the laws, and is not put on the lattice."""
-        return bool(self._species[name].getBoundaryCondition() or self._species[name].getConstant())
-
-    def _amount(self, name: str) -> float:
-        species = self._species[name]
-        if not species.isSetInitialAmount() and not species.isSetInitialConcentration():
-            raise accel.InputError(f"the species {name!r} has no initial amount or concentration")
-        value = (
-            species.getInitialAmount()
-            if species.isSetInitialAmount()
-            else species.getInitialConcentration() * self._size
-        )
-        return amount(value, f"the initial amount of {name!r}")
-
-    def add_species(self, diffusion: float | Mapping[str, float]) -> None:
-        names = [name for name in self._species if not self._is_fixed(name)]
+            if not (each.getBoundaryCondition() or each.getConstant() or name in self._values.rules)
+        ]
+        if not names:
+            raise accel.InputError("every species is constant or set by a rule, so there is nothing to simulate")
         for name in diffusion if isinstance(diffusion, Mapping) else ():
             if name not in (*names, "*"):
                 raise unknown("species", name, names)
@@ -153,27 +79,76 @@ class _Importer:
             coefficient = diffusion.get(name, diffusion.get("*")) if isinstance(diffusion, Mapping) else diffusion
             if coefficient is None:
                 raise accel.InputError(f"give a diffusion coefficient for {name!r}, or one for all species")
-            self._model.species(name, coefficient)
-            count = min(self._amount(name) * self._particles[name] * self._share, 2.0**62)
-            if count and not round(count):
-                message = f"the lattice is so small that it holds {count:.2g} of {name!r}, and so starts with none"
-                warnings.warn(message, RuntimeWarning, stacklevel=4)
-            self._model.place(name, round(count))
+            self._values.counted[name] = self._model.species(name, coefficient)
 
-    def _value(self, law: Any, name: str) -> Polynomial:
-        """What a name in a law stands for, in numbers of particles in the whole compartment."""
-        parameter = law.getParameter(name)
-        if parameter is None and name in self._species:
-            per_amount = 1.0 if self._species[name].getHasOnlySubstanceUnits() else 1 / self._size
-            if self._is_fixed(name):
-                return {(): self._amount(name) * per_amount}
-            return {(name,): per_amount / self._particles[name]}
-        if parameter is None and (compartment := self._source.getCompartment(name)) is not None:
-            return {(): compartment.getSize() if compartment.isSetSize() else 1.0}
-        parameter = self._source.getParameter(name) if parameter is None else parameter
-        if parameter is None or not parameter.isSetValue():
-            raise NotMassAction(f"uses {name!r}, which has no value")
-        return {(): parameter.getValue()}
+    def _volumes(self) -> dict[str, float | None]:
+        """In litres, of each compartment that has particles. Beside a volume, a surface has None."""
+        compartments = [self._source.getCompartment(name) for name in self._inhabited]
+        solid = [each.getId() for each in compartments if not each.getSpatialDimensionsAsDouble() < 3]
+        volumes: dict[str, float | None] = dict.fromkeys(self._inhabited)
+        for name in solid or self._inhabited:
+            own = self._source.getCompartment(name).getUnits()
+            unit = self._units.of("volume", own or self._source.getVolumeUnits())
+            volumes[name] = amount(self._values.size(name) * unit, f"the volume of {name!r}", positive=True)
+        return volumes
+
+    def _lay_out(self, regions: Any) -> None:
+        if regions is None and len(self._inhabited) == 1:
+            return
+        _toml.require_room_to_paint(self._model, _LAYOUT_BYTES)
+        _worker.allow(_LAYOUT_BYTES * self._model._sites)
+        if regions is None:
+            _compartments.lay_in_layers(self._model, self._volumes())
+        else:
+            declared = [each.getId() for each in self._source.getListOfCompartments()]
+            _compartments.paint(self._model, regions, declared, self._inhabited)
+
+    def _read_units(self, as_molecules: bool) -> None:
+        source, model, units = self._source, self._model, self._units
+
+        def substance(name: str) -> float:
+            return 1.0 if as_molecules else units.of("substance", name or source.getSubstanceUnits())
+
+        self._seconds, self._extent = units.of("time", source.getTimeUnits()), substance(source.getExtentUnits())
+        self._particles = {name: substance(each.getSubstanceUnits()) for name, each in self._species.items()}
+        # Molecules that are counted keep their numbers. Moles keep their concentration, in the lattice's volume.
+        self._share = 1.0
+        if self._extent != 1:
+            volumes = {name: litres for name, litres in self._volumes().items() if litres}
+            self._share = self._habitats.sites(volumes) * model.spacing**3 * 1000 / sum(volumes.values())
+            amount(self._share / model._sites, "a site's share of the volume", positive=True)
+        if {self._extent, *self._particles.values()} != {1}:
+            model._advice = f". {_IN_MOLES}"
+        self._values.particles = {
+            name: amount(each * self._share, f"the unit of {name!r}", positive=True)
+            for name, each in self._particles.items()
+        }
+        self._values = self._values.changed({})
+        if units.assumed and source.getLevel() > 2:
+            message = f"the SBML model leaves out units; these are assumed: {', '.join(sorted(units.assumed))}"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+
+    def _polynomial(self, node: Any, values: Values, law: Any = None) -> Polynomial:
+        """In numbers of particles in the whole compartment. A `law` has parameters of its own, and a rule has none."""
+
+        def local(name: str) -> Formula | None:
+            if (parameter := law and law.getParameter(name)) is None:
+                return None
+            if not parameter.isSetValue():
+                raise NotMassAction(f"uses {name!r}, which has no value")
+            return float(parameter.getValue())
+
+        def formula(name: str) -> Formula:
+            return values.value(name) if (own := local(name)) is None else own
+
+        def value_of(name: str) -> Polynomial:
+            if isinstance(value := formula(name), float):
+                return {(): value}
+            if name in values.rules:
+                return self._polynomial(values.rules[name], values)
+            return {(name,): values.per_amount(name) / self._particles[name]}
+
+        return multiplied_out(self._sbml, node, value_of, lambda part: formula_of(self._sbml, part, formula, ["time"]))
 
     def _side(self, references: Any) -> Counter[str]:
         side: Counter[str] = Counter()
@@ -184,32 +159,113 @@ class _Importer:
             count = 1.0 if math.isnan(count) else count
             if reference.isSetStoichiometryMath() or not 0 <= count < 1e9 or count % 1:
                 raise accel.InputError(f"the stoichiometry of {name!r} must be a whole number")
-            if not self._is_fixed(name):
+            if name in self._model._ids:
                 if self._particles[name] != self._extent:
                     raise accel.InputError(f"{name!r} must have the same unit of substance as the model's extent")
                 side[name] += int(count)
+            elif name in self._values.rules and not self._species[name].getBoundaryCondition():
+                raise accel.InputError(f"it changes {name!r}, which the rule for {name!r} sets too")
         return +side
 
-    def add_reaction(self, reaction: Any) -> None:
+    def _steps(self, reaction: Any, stages: list[Stage]) -> list[_Step]:
         law = reaction.getKineticLaw()
         if reaction.getFast() and reaction.isSetFast():
             raise accel.InputError("it is marked as fast; give it a rate")
         if law is None or not law.isSetMath():
             raise accel.InputError("it has no kinetic law")
         sides = self._side(reaction.getListOfReactants()), self._side(reaction.getListOfProducts())
+        steps: list[_Step] = []
+        for k, stage in enumerate(stages):
+            if not k or stage.values.assigned != stages[k - 1].values.assigned:
+                _worker.allow(0)
+                try:
+                    found = mass_action(self._polynomial(law.getMath(), stage.values, law), *sides)
+                except (NotMassAction, ArithmeticError, ValueError, IndexError, RecursionError) as error:
+                    cause = error if isinstance(error, NotMassAction) else "has no value"
+                    raise accel.InputError(
+                        f"its law, {self._sbml.formulaToL3String(law.getMath())}, {cause}. Only mass action of order "
+                        "0, 1 or 2 can be run; split the reaction into such steps"
+                    ) from None
+            for left, right, constant in found:
+                # A step whose rate is 0 at first may be switched on by an event.
+                if (step := next((each for each in steps if each[1:3] == (left, right)), None)) is None:
+                    steps.append(step := _Step(reaction, left, right, [0.0] * len(stages)))
+                step.constants[k] += constant
+        return steps
+
+    def _add_reactions(self, stages: list[Stage]) -> list[list[float]]:
+        """Gives each one's propensity in each stage."""
+        model, steps, propensities = self._model, list[_Step](), []
+        for reaction in self._source.getListOfReactions():
+            try:
+                steps += self._steps(reaction, stages)
+            except accel.InputError as error:
+                raise _in_reaction(reaction, error.message) from None
+        _worker.allow(0 if model._types is None else _LAYOUT_BYTES * model._sites)
+        self._habitats.let_meet([step[1:3] for step in steps])
+        self._habitats.let_diffuse([step[1:3] for step in steps])
+        for reaction, left, right, constants in steps:
+            regions, sites = self._habitats.place_of(left, right)
+            of_a_site = (self._share / sites) ** (1 - left.total())
+            propensities.append([constant * self._extent / self._seconds * of_a_site for constant in constants])
+            try:
+                number = model._add_reaction(None, left, right, None, propensities[-1][0], regions)
+                for later in propensities[-1][1:]:
+                    model._with_rate(model._reactions[number], None, later)
+            except accel.InputError as error:
+                raise _in_reaction(reaction, error.message + model._advice) from None
+        return propensities
+
+    def _place(self, first: Stage) -> None:
+        """Events at the time 0 only change how a run starts."""
+        model, values = self._model, self._values
+        amounts = {name: amount(values.initial_amount(name), f"the initial amount of {name!r}") for name in model._ids}
+        counts = {name: min(each * self._particles[name] * self._share, 2.0**62) for name, each in amounts.items()}
+        before = np.rint(list(counts.values()))
+        for name, formula in first.species.items():
+            count = float(values_at(values.in_particles(name, formula), 0, model.dt, before))
+            counts[name] = min(amount(count, f"what the event {first.label} gives {name!r}"), 2.0**62)
+        for name, count in counts.items():
+            if count and not round(count):
+                message = f"the lattice is so small that it holds {count:.2g} of {name!r}, and so starts with none"
+                warnings.warn(message + model._advice, RuntimeWarning, stacklevel=4)
+            model.place(name, round(count), region=self._habitats.of(name))
+
+    def _add_outputs(self, values: Values) -> None:
+        """Species are in particles, as the counts are. All else is in the model's own units."""
+        for name in dict.fromkeys([*self._species, *values.rules]):
+            if name in values.rules:
+                formula = values.formula(values.rules[name], f"the rule for {name!r}")
+            elif name in values.counted or not values.has_value(name):
+                continue
+            else:
+                formula = values.value(name)
+            formula = values.in_particles(name, formula) if name in self._species else formula
+            self._model._check_new("output", name, self._model._ids)
+            self._model._outputs[name] = self._bounded(formula, f"the rule for {name!r}")
+
+    def _bounded(self, formula: Formula, what: str) -> Formula:
         try:
-            steps = mass_action(multiplied_out(self._sbml, law.getMath(), lambda name: self._value(law, name)), *sides)
-        except (NotMassAction, ArithmeticError, ValueError, IndexError, RecursionError) as error:
-            cause = error if isinstance(error, NotMassAction) else "has no value"
-            raise accel.InputError(
-                f"its law, {self._sbml.formulaToL3String(law.getMath())}, {cause}. Only mass action of order 0, 1 or "
-                "2 can be run; split the reaction into such steps"
-            ) from None
-        for left, right, constant in steps:
-            of_a_site = (self._share / self._model._sites) ** (1 - left.total())
-            self._model._add_reaction(
-                None, left, right, None, constant * self._extent / self._seconds * of_a_site, None
-            )
+            checked_terms(formula, len(self._model._ids))
+        except accel.InputError as error:
+            raise accel.InputError(f"{what}: {error.message}") from None
+        return formula
+
+    def read(self) -> None:
+        for each in self._source.getListOfCompartments():
+            self._values.size(each.getId())
+        stages = _sbml_events.stages(self._values)
+        self._add_outputs(_sbml_events.over_time(stages, self._seconds))
+        propensities = self._add_reactions(stages)
+        self._place(stages[0])
+        for k, (time, names, _, species) in enumerate(stages[1:], 1):
+            counts = [
+                (name, self._bounded(self._values.in_particles(name, formula), names), self._habitats.of(name))
+                for name, formula in species.items()
+            ]
+            rates = [(number, each[k]) for number, each in enumerate(propensities) if each[k] != each[k - 1]]
+            seconds = amount(time * self._seconds, f"the time of the event {names}", positive=True)
+            self._model._events.append(Event(seconds, names, counts, rates))
 
 
 def read_model(text: str, settings: dict[str, Any]) -> Model:
@@ -217,19 +273,9 @@ def read_model(text: str, settings: dict[str, Any]) -> Model:
     # libSBML and its wrapper need far more time and memory for a byte than a reader of arrays does.
     _worker.allow(50 * len(text))
     # The model is valid only as long as its document lives.
-    document = _parse(sbml, text)
+    document = parse(sbml, text)
     if missing := [name for name in ("shape", "spacing", "dt", "diffusion") if name not in settings]:
         raise accel.InputError(f"SBML describes no lattice; give {', '.join(f'--{name}' for name in missing)}")
-    model = Model(**{name: value for name, value in settings.items() if name != "diffusion"})
-    importer = _Importer(sbml, document.getModel(), model)
-    importer.add_species(settings["diffusion"])
-    if not model._ids:
-        raise accel.InputError("every species is constant, so there is nothing to simulate")
-    for reaction in document.getModel().getListOfReactions():
-        try:
-            importer.add_reaction(reaction)
-        except accel.InputError as error:
-            raise accel.InputError(
-                f"the reaction {_label(reaction)}: {error.message}", line=reaction.getLine()
-            ) from None
+    model = Model(**{name: value for name, value in settings.items() if name not in OPTIONS})
+    _Importer(sbml, document.getModel(), model, settings).read()
     return model

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import copy
 import warnings
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from .._ranks import choose_backend, collect, together
 from . import _lm_reader, _lm_writer
 from ._checks import unknown
 from ._edits import Edits
+from ._formulas import step_at
 from ._lattice import Lattice
 from ._lm_reader import REPLICATES, Frame
 from ._model import Model
@@ -57,6 +59,8 @@ class Simulation(Edits):
         self._stepper = Stepper(self._lattice)
         self._inline = is_wide(device.device)
         self._adopt(copy.deepcopy(model))
+        # The step of each event, and how many have fired.
+        self._event_steps, self._fired = [step_at(each.time, model.dt) for each in model._events], 0
         for name, size in zip(model._ids, model._sizes, strict=True):
             if size > max(model._capacities):
                 warnings.warn(f"{name!r} has the size {size}, and so fits in no site", RuntimeWarning, stacklevel=2)
@@ -78,7 +82,7 @@ class Simulation(Edits):
 
     def save(self, path: FilePath, *, append: bool = False) -> None:
         """Write the model and the present state as an .lm file, or `append` a frame to one that holds this run."""
-        self._require_valid()
+        self._catch_up()
         counts = self._lattice.counts()
         if append:
             self._write(_lm_writer.append, path, [(self.steps, counts)])
@@ -90,8 +94,11 @@ class Simulation(Edits):
         n, every = whole(n, "the number of steps"), whole(every, "every", 1)
         while n:
             part = min(n, every - self.steps % every) if hook else n
-            self._require_valid()
+            self._catch_up()
+            if self._fired < len(self._event_steps):
+                part = min(part, self._event_steps[self._fired] - self.steps)
             self._stepper.advance(part)
+            self._catch_up()
             n -= part
             if hook and self.steps % every == 0:
                 hook(self)
@@ -117,8 +124,16 @@ class Simulation(Edits):
         """The present step's reactions, which end it. The forms "tables" and "direct" give the same bits."""
         if form not in ("tables", "direct"):
             raise unknown("form", form, ("tables", "direct"))
-        self._require_valid()
+        self._catch_up()
         self._stepper.react(form == "tables")
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        """Fire the events whose step has come. One that has failed is tried again, so that none is skipped."""
+        self._require_valid()
+        while self._fired < len(self._event_steps) and self._event_steps[self._fired] <= self.steps:
+            self._fire(self._model._events[self._fired])
+            self._fired += 1
 
     @classmethod
     def _from_frame(cls, frame: Frame, backend: Any, comm: Any) -> Self:
@@ -127,6 +142,7 @@ class Simulation(Edits):
             frame.model, seed=frame.seed, replicate=frame.replicate, replicates=replicates, backend=backend, comm=comm
         )
         simulation._stepper.steps = frame.step
+        simulation._fired = bisect.bisect_right(simulation._event_steps, frame.step)
         simulation._lattice.set_counters(frame.counters)
         share, ids = simulation._share, []
         for z, slots in frame.bands:
@@ -142,5 +158,5 @@ class Simulation(Edits):
         collect(self._share.comm, self._lattice.bands(), lambda bands: write(path, Frame(*facts, bands), *more))
 
     def _sweep(self, axis: int) -> None:
-        self._require_valid()
+        self._catch_up()
         self._stepper.sweep(axis)

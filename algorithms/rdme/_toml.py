@@ -77,22 +77,33 @@ class _Reader:
                 work(**self.keys(table, required, optional))
 
 
+def require_room_to_paint(model: Model, site_bytes: int) -> None:
+    sizes = [model._sites] * site_bytes + [64 * sum(model.shape)]
+    try:
+        require_room(accel.distributed.host_backend(), f"painting {model._sites:,} sites", sizes)
+    except accel.OutOfMemoryError as error:
+        raise accel.InputError(str(error)) from None
+
+
 def _mask(reader: _Reader, model: Model, shapes: dict[str, Any]) -> Mask | None:
     if len(shapes) > 1:
         raise accel.InputError(f"give one shape, not {' and '.join(shapes)}; repeat the region to paint another")
     for kind, table in shapes.items():
         required, optional, site_bytes = _SHAPES[kind]
         arguments = reader.keys(table, required, optional)
-        sizes = [model._sites] * site_bytes + [64 * sum(model.shape)]
-        try:
-            require_room(accel.distributed.host_backend(), f"painting {model._sites:,} sites", sizes)
-        except accel.OutOfMemoryError as error:
-            raise accel.InputError(str(error)) from None
+        require_room_to_paint(model, site_bytes)
         if kind != "around":
             return np.asarray(getattr(model, kind)(**arguments))
         inside = model._region(arguments["region"]) == model._type_grid().T
         return np.asarray(model.dilate(inside, arguments.get("layers", 1)) & ~inside)
     return None
+
+
+def _paint(reader: _Reader, document: dict[str, Any], model: Model) -> None:
+    def region(name: str, capacity: int | None = None, **shapes: Any) -> None:
+        model.region(name, _mask(reader, model, shapes), capacity=capacity)
+
+    reader.each(document, "region", "name", f"capacity {' '.join(_SHAPES)}", region)
 
 
 def _check_values(value: Any, depth: int = 0) -> None:
@@ -129,6 +140,12 @@ def _parse(reader: _Reader, text: str) -> dict[str, Any]:
     return document
 
 
+def read_regions(text: str, model: Model) -> None:
+    """Paint those of a file that has only [[region]] tables."""
+    reader = _Reader(text)
+    _paint(reader, reader.keys(_parse(reader, text), "region", ""), model)
+
+
 def read_model(text: str, changes: dict[str, Any]) -> Model:
     reader = _Reader(text)
     document = _parse(reader, text)
@@ -136,6 +153,8 @@ def read_model(text: str, changes: dict[str, Any]) -> Model:
         raise accel.InputError(f"the model has the version {document['version']!r}, and this accel reads {_VERSION}")
     if "diffusion" in changes:
         raise accel.InputError("a TOML model gives its own diffusion coefficients")
+    for name in sorted(changes.keys() & {"amounts", "regions"}):
+        raise accel.InputError(f"a TOML model gives its own {name}")
     document = reader.keys(document, "lattice species", "version run region diffusion reaction place")
     with reader.within("[lattice]", r"\[[ \t]*lattice"):
         table = document["lattice"] | changes if isinstance(document["lattice"], dict) else document["lattice"]
@@ -146,10 +165,7 @@ def read_model(text: str, changes: dict[str, Any]) -> Model:
         every, lattice_every = (whole(run[key], key, 1) if key in run else None for key in ("every", "lattice_every"))
         model._schedule = Schedule(amount(run["time"], "time") if "time" in run else None, every, lattice_every)
 
-    def region(name: str, capacity: int | None = None, **shapes: Any) -> None:
-        model.region(name, _mask(reader, model, shapes), capacity=capacity)
-
-    reader.each(document, "region", "name", f"capacity {' '.join(_SHAPES)}", region)
+    _paint(reader, document, model)
     if not isinstance(document["species"], dict) or not document["species"]:
         raise accel.InputError("[species] needs a line for each, such as A = { diffusion = 1e-12, count = 100 }")
     for name, table in document["species"].items():

@@ -16,6 +16,7 @@ import accel
 from accel.algorithms import rdme
 from accel.algorithms.rdme import _placement
 from accel.algorithms.rdme._forms import Choice
+from accel.algorithms.rdme._model import Event
 from tests.rdme.cases import assert_agree, random_case, scattered, simulation_like
 
 warnings.filterwarnings("ignore", "some sites would fire")
@@ -131,6 +132,20 @@ else:
     for walls in (False, True):
         check_operations(walls)
     check_chosen_form()
+
+if extent != "steps":
+    # An event removes and adds the same particles, whichever rank holds them.
+    model = rdme.Model((2, 2, 9), 1.0, 1.0)
+    for name in "AB":
+        model.species(name, 0.1)
+        model.place(name, 60)
+    model._events = [Event(1.0, "'swap'", [("A", 25.0, None), ("B", ["plus", ["count", 1], 30.0], None)], [])]
+    model._outputs = {"total": ["plus", ["count", 1], ["count", 2]]}
+    split, single = (rdme.Simulation(model, replicates=2, comm=each) for each in (comm, None))
+    for each in (split, single):
+        each.step(2)
+    assert_array_equal(split.slots, single.slots)
+    assert split.outputs()["total"].tolist() == [115, 115]
 
 if comm.size > 1:
     with pytest.raises(accel.InputError, match=f"cannot feed {comm.size} ranks"):

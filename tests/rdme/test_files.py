@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import accel
-from accel.algorithms import rdme
-from accel.algorithms.rdme import _journal, _worker
+from accel.algorithms import _worker, rdme
+from accel.algorithms.rdme import _journal
 from tests.rdme.cases import TOML, assert_agree, exact_2, random_case, scattered, simulation_like
 from tests.rdme.oracle import Case, Oracle
 

@@ -86,7 +86,7 @@ def test_moles_keep_their_concentration(load, level):
 
 
 EVENT = f"""<listOfEvents><event id="pulse" useValuesFromTriggerTime="true">
-<trigger initialValue="true" persistent="true">{math("time > 1")}</trigger></event></listOfEvents>"""
+<trigger initialValue="true" persistent="true">{math("A > 1")}</trigger></event></listOfEvents>"""
 RULE = f'<listOfRules><assignmentRule variable="C">{math("2 * A")}</assignmentRule></listOfRules>'
 
 
@@ -102,7 +102,7 @@ RULE = f'<listOfRules><assignmentRule variable="C">{math("2 * A")}</assignmentRu
         (document("k * A * B", more=RULE), "the rule for 'C'"),
         (
             document("k * A * B").replace('"B" compartment="cell"', '"B" compartment="nucleus"'),
-            "one declared compartment",
+            "no declared compartment",
         ),
         (document("k * A * B").replace('stoichiometry="1"', 'stoichiometry="0.5"'), "stoichiometry of 'A'"),
         (document("k * A * B")[:900], "not valid SBML"),

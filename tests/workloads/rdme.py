@@ -1,6 +1,7 @@
 """Launches the kernels of the reaction-diffusion solver."""
 
 from accel.algorithms import rdme
+from accel.algorithms.rdme import _placement
 from accel.algorithms.rdme._forms import Choice
 from accel.algorithms.rdme._halos import Parcels
 
@@ -17,6 +18,7 @@ def run():
     model.place("A", 40)
     simulation = rdme.Simulation(model, replicates=2)
     simulation.add([0, 1, 1, 1], "B")
+    _placement.remove(simulation._lattice, 1, [1, 2], (0, 0, 0))
     simulation.can_add([0], "A")
     simulation.correct_overflows([1], "B")
     simulation.site_occupancy([1, 2], 2)

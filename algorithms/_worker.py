@@ -1,4 +1,4 @@
-"""Runs a reader in a child process with limits on time and memory, as damaged files crash or hang HDF5 and libSBML.
+"""Runs a reader in a child process with limits on time and memory, as damaged files crash or hang C libraries.
 
 The child is a new interpreter, since forking is unsafe beside MPI and JAX. It serves one call after another.
 """
