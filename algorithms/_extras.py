@@ -13,6 +13,7 @@ _SOURCES = {
     "h5py": ("h5py", "hdf5"),
     "libsbml": ("python-libsbml", "sbml"),
     "matplotlib": ("matplotlib", "plots"),
+    "pyogrio": ("pyogrio", "geometry"),
     "pyproj": ("pyproj", "geometry"),
     "shapely": ("shapely", "geometry"),
     "svgelements": ("svgelements", "geometry"),

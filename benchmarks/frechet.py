@@ -1,7 +1,8 @@
-"""Fréchet distances: a batch beside hand-written CUDA, whole calls of each kind, and one pair beside Numba."""
+"""Fréchet distances: a batch beside hand-written CUDA, whole calls of each kind, a search, and Numba."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 import accel
 from accel.algorithms import frechet
+from accel.algorithms.frechet import _api, _kinds
 
 from . import _cuda
 from ._measure import Bench, Bound, Share, check_close
@@ -104,6 +106,43 @@ def large(bench: Bench) -> None:
     whole_call(bench, f"`continuous`, all pairs of {tracks} curves of 100", solve)
     solve = partial(frechet.distance_matrix, [star(12, seed) for seed in range(footprints)], "polygon")
     whole_call(bench, f"`polygon`, all pairs of {footprints} stars of 12", solve)
+
+
+def trips(count: int, seed: int) -> list[Any]:
+    """Of 40 to 80 fixes, 100 m apart. They start within a few kilometres of one another, so most overlap."""
+    rng = np.random.default_rng(seed)
+    headings = rng.uniform(0, 2 * np.pi, (count, 1)) + rng.normal(0, 0.4, (count, 80)).cumsum(axis=1)
+    paths = rng.normal(0, 2000, (count, 1, 2)) + 100 * np.stack([np.cos(headings), np.sin(headings)], 2).cumsum(axis=1)
+    return [path[:length] for path, length in zip(paths, rng.integers(40, 81, count), strict=True)]
+
+
+def filled_table(queries: list[Any], tracks: list[Any], backend: str) -> Any:
+    """As the command fills it: each curve goes to the device once, and a million pairs share their launches."""
+    total = len(queries) + len(tracks)
+    curves = _api.pack(queries + tracks, str, total, "continuous", float, backend)
+    table = np.empty(len(queries) * len(tracks))
+    for first in range(0, len(table), _api.PAIRS_AT_ONCE):
+        places = np.arange(first, min(first + _api.PAIRS_AT_ONCE, len(table)))
+        pairs = np.stack(np.divmod(places, len(tracks)), axis=1) + np.array([0, len(queries)])
+        table[places] = _kinds.KINDS["continuous"].distances(curves, pairs, 1e-9)
+    return table.reshape(len(queries), -1)
+
+
+def nearest(bench: Bench, sizes: tuple[int, int] = (1000, 20_000)) -> None:
+    """Both sides start from lists of NumPy arrays. The table takes long, so it is filled once, and is the check."""
+    queries, tracks = (trips(count, seed) for seed, count in enumerate(bench.size(sizes, (4, 30))))
+    work = f"the nearest of {len(tracks):,} tracks for each of {len(queries):,}"
+    for name in bench.backends:
+        filled_table(queries[:2], tracks, name)
+        start = time.perf_counter()
+        table = filled_table(queries, tracks, name)
+        seconds = time.perf_counter() - start
+        search = partial(frechet.matches, queries, tracks, nearest=1, backend=name)
+        _, found, distances = search()
+        check_close(found, table.argmin(axis=1), f"the nearest tracks on {name}")
+        check_close(distances, table.min(axis=1), f"their distances on {name}", rtol=1e-8)
+        bench.record(work, baseline := f"the whole table on {name}", [seconds], "s")
+        bench.time(work, name, search, unit="s", runs=3, warm=True, baseline=baseline, targets=[Share(20, 200)])
 
 
 def on_cpu(bench: Bench) -> None:

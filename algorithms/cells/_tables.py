@@ -45,9 +45,7 @@ class _Reader:
         if table.header is None and not chosen:
             if table.width not in (2, 4):
                 what = f"its rows have {table.width} fields" if len(table) else "it has no rows"
-                raise table.error(
-                    f"a file needs a header with x and y, or rows of x,y or x,y,z,typeID; but {what}"
-                )
+                raise table.error(f"a file needs a header with x and y, or rows of x,y or x,y,z,typeID; but {what}")
             chosen = "1,2,3,type=4" if table.width == 4 else "1,2"
         axes = iter("xyz")
         for role, _, name in (entry.rpartition("=") for entry in (chosen.split(",") if chosen else ())):

@@ -12,16 +12,27 @@ from numpy.typing import NDArray
 import accel
 from accel import Array
 
-from .._checks import float_dtype
+from .._checks import float_dtype, number, whole
 from .._devices import items_a_thread
 from .._ranks import choose_backend, share_out, together
-from ._curves import MAX_COORDINATES, ONE_PAIR, Curves, Indices, Points, checked_points, name_in_batch
+from ._curves import (
+    MAX_COORDINATES,
+    ONE_PAIR,
+    PAIRS_AT_ONCE,
+    Curves,
+    Indices,
+    Points,
+    checked_points,
+    has_holes,
+    name_in_batch,
+)
 from ._kinds import kind_named
+from ._matches import Matches, Search
+from ._rulers import Ruler
 from ._stacks import stacked_distances
 from ._tiles import LANES
 
 MAX_MATRIX_SIDE = 1 << 15
-_PAIRS_AT_ONCE = 1 << 20
 
 
 def _checked_tolerance(tolerance: Any) -> float:
@@ -42,6 +53,8 @@ def _checked_eps(eps: Any, count: int) -> Points:
 def pack(curves: list[Any], name: Callable[[int], str], group: int, kind: str, dtype: Any, backend: Any) -> Curves:
     """Check the curves, and put them on the device in the form that their kind works on."""
     stored = kind_named(kind).stored
+    for k in (k for k, curve in enumerate(curves) if kind == "polygon" and has_holes(curve)):
+        raise accel.InputError(f"{name(k)} has holes; to compare outlines, give its exterior or the kind 'closed'")
     points = [stored(checked_points(curve, name(k)), name(k)) for k, curve in enumerate(curves)]
     device = accel.get_backend(backend)
     return Curves(points, name, group, float_dtype(dtype, device), device)
@@ -103,10 +116,10 @@ def distances(
     method, tolerance, backend = kind_named(kind), _checked_tolerance(tolerance), _backend_for(backend, pairs)
     if kind == "discrete" and isinstance(pairs, Array | np.ndarray) and not np.ma.is_masked(pairs):
         device = accel.get_backend(backend)
-        whole = pairs.ndim == 4 and pairs.shape[1] == 2 and 0 < pairs.size <= MAX_COORDINATES
+        is_stack = pairs.ndim == 4 and pairs.shape[1] == 2 and 0 < pairs.size <= MAX_COORDINATES
         # A team checks each pair's coordinates, so very long curves are checked on the host.
-        whole = whole and pairs.size // len(pairs) <= LANES * items_a_thread(device.device)
-        if whole and pairs.dtype == float_dtype(dtype, device):
+        is_stack = is_stack and pairs.size // len(pairs) <= LANES * items_a_thread(device.device)
+        if is_stack and pairs.dtype == float_dtype(dtype, device):
             return stacked_distances(accel.asarray(pairs, backend=device))
     listed = _listed(pairs, "pairs")
     return method.distances(*_pack_pairs(listed, kind, dtype, backend), tolerance) if listed else np.empty(0)
@@ -123,8 +136,8 @@ def within_each(
 
 def matrix_pairs(first: int, end: int) -> Iterator[Indices]:
     """Those from `first` up to `end` of (1, 0), (2, 0), (2, 1), (3, 0)..., in parts of bounded size."""
-    for start in range(first, end, _PAIRS_AT_ONCE):
-        places = np.arange(start, min(start + _PAIRS_AT_ONCE, end))
+    for start in range(first, end, PAIRS_AT_ONCE):
+        places = np.arange(start, min(start + PAIRS_AT_ONCE, end))
         rows = ((1 + np.sqrt(1 + 8 * places)) // 2).astype(np.int64)
         yield np.stack([rows, places - rows * (rows - 1) // 2], axis=1)
 
@@ -161,3 +174,44 @@ def distance_matrix(
             found = share_out(comm, pairs, lambda own: method.distances(packed, own, tolerance))
             matrix[*pairs.T] = matrix[*pairs.T[::-1]] = found
     return matrix
+
+
+def matches(
+    queries: Iterable[Any],
+    curves: Iterable[Any] | None = None,
+    kind: str = "continuous",
+    *,
+    nearest: int | None = None,
+    within: float | None = None,
+    tolerance: float = 1e-9,
+    dtype: Any = float,
+    backend: Any = None,
+    comm: Any = None,
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
+    """For each query, the `nearest` so many of the curves, or all that are `within` a distance, or both at once.
+
+    Gives three arrays with an entry for each match: the query's index, the curve's index and their distance. They are
+    in order of query, then of distance, then of curve. Without `curves`, each query is matched with the other queries.
+
+    With `comm`, an mpi4py communicator, the ranks share the queries. All give the same curves, and all get the result.
+    """
+    if nearest is None and within is None:
+        raise accel.InputError("give nearest=, within= or both")
+    nearest = None if nearest is None else whole(nearest, "nearest", 1)
+    within = None if within is None else number(within, "within", least=0)
+    _, tolerance = kind_named(kind), _checked_tolerance(tolerance)
+    backend = choose_backend(_backend_for(backend, queries, curves), comm)
+    asked, others = _listed(queries, "curves"), [] if curves is None else _listed(curves, "curves")
+    count, total = len(asked), len(asked) + len(others)
+    if comm is not None and len(set(comm.allgather((count, total, kind, nearest, within)))) > 1:
+        raise accel.InputError("the ranks were given different numbers of curves, or different questions")
+    if not count or not (candidates := range(0 if curves is None else count, total)):
+        return Matches.joined([])[:]
+
+    def name(k: int) -> str:
+        return f"query {k}" if k < count else f"curve {k - count}"
+
+    with together(comm):
+        ruler = Ruler(asked + others, kind, lambda points: pack(points, name, total, kind, dtype, backend))
+        search = Search(ruler, kind, candidates, nearest, within, tolerance)
+    return search(np.arange(count), comm)[:]

@@ -21,6 +21,7 @@ Indices = NDArray[np.int64]
 
 ONE_PAIR = np.array([[0, 1]])
 MAX_COORDINATES = 2**31 - 1
+PAIRS_AT_ONCE = 1 << 20
 # By the dtype's size. Squares, and the squares of rounding errors, must stay finite and above zero.
 LARGEST = {4: 1e15, 8: 1e100}
 SMALLEST = {4: 1e-10, 8: 1e-100}
@@ -79,8 +80,15 @@ def upload(values: NDArray[Any], dtype: Any, backend: accel.Backend) -> Array:
     return accel.asarray(host, backend=backend)
 
 
+def has_holes(curve: Any) -> bool:
+    """Whether this is a shapely polygon with holes, or holds one."""
+    if not hasattr(curve, "geom_type"):
+        return False
+    return len(getattr(curve, "interiors", ())) > 0 or any(map(has_holes, getattr(curve, "geoms", ())))
+
+
 def _geometry_points(shape: Any, name: str) -> Any:
-    """The vertices of a shapely geometry, without its measures."""
+    """The vertices of a shapely geometry, without its measures or its holes."""
     parts = getattr(shape, "geoms", [shape])
     if shape.is_empty:
         return []
@@ -89,8 +97,6 @@ def _geometry_points(shape: Any, name: str) -> Any:
     if parts[0] is not shape:
         return _geometry_points(parts[0], name)
     if shape.geom_type == "Polygon":
-        if len(shape.interiors):
-            raise accel.InputError(f"{name} has holes; to compare outlines, give its exterior")
         shape = shape.exterior
     return np.asarray(shape.coords)[:, : 2 + shape.has_z]
 

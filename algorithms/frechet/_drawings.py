@@ -208,5 +208,5 @@ def read_drawing(data: bytes) -> tuple[list[Shape], str]:
     except (ValueError, LookupError) as error:
         raise accel.InputError(f"cannot decode the XML ({error}); save it as UTF-8") from None
     if _tag(root) not in ("svg", "ipe"):
-        raise accel.InputError(f"this XML is <{_tag(root)[:40]}>, but only SVG and Ipe can be read")
+        raise accel.InputError(f"this XML is <{_tag(root)[:40]}>, but only GPX, KML, SVG and Ipe can be read")
     return (_read_svg if _tag(root) == "svg" else _read_ipe)(root), _tag(root)

@@ -37,10 +37,9 @@ def in_one_unit(
     on_earth = wanted != "file" and WGS84 in systems
     if wanted != "file":
         if len(set(systems)) > 1 and (on_earth or all(systems)):
-            said = (
-                {WGS84: "longitude and latitude", "": "plain coordinates"}.get(crs, f"the crs {crs}") for crs in systems
-            )
-            listed = ", but ".join(f"{name} has {text}" for name, text in zip(names, said, strict=True))
+            words = {WGS84: "longitude and latitude", "": "plain coordinates"}
+            firsts = {crs: names[systems.index(crs)] for crs in dict.fromkeys(systems)}
+            listed = ", but ".join(f"{name} has {words.get(crs, f'the crs {crs}')}" for crs, name in firsts.items())
             raise accel.InputError(f"{listed}; convert one, or give --unit file to compare the numbers as they are")
         unit, factors = ("m", factors) if on_earth else one_unit([file.unit for file in files], names)
         if wanted and unit not in LENGTHS:
@@ -69,21 +68,24 @@ def in_one_unit(
 
 
 class Ruler:
-    """Measures along straight lines. `points` are the vertices of each curve, as they go to the device."""
+    """Measures along straight lines. `points` are the vertices of each curve, and `curves` has them on the device."""
 
     def __init__(self, points: list[Points], kind: str, pack: Packer) -> None:
-        self.points, self._method, self._curves = points, KINDS[kind], pack(points)
+        self.points, self._method, self.curves = points, KINDS[kind], pack(points)
 
     def straight(self, distance: float) -> tuple[Curves, float]:
         """The curves on the device, and how long a straight line between them is that stands for this distance."""
-        return self._curves, distance
+        return self.curves, distance
+
+    def reach(self, distances: Points) -> Points:
+        """How far apart two of `curves` can be, at most, that are within each of these distances."""
+        return distances
 
     def distances(self, pairs: Indices, tolerance: float) -> Points:
-        return self._method.distances(self._curves, pairs, tolerance)
+        return self._method.distances(self.curves, pairs, tolerance)
 
-    def within(self, pairs: Indices, eps: float) -> Any:
-        curves, length = self.straight(eps)
-        return self._method.within(curves, pairs, np.full(len(pairs), length))
+    def within(self, pairs: Indices, eps: Points) -> Any:
+        return self._method.within(self.curves, pairs, eps)
 
 
 class _GroundRuler(Ruler):
@@ -97,15 +99,30 @@ class _GroundRuler(Ruler):
         super().__init__(_in_space(places), kind, pack)
 
     def straight(self, distance: float) -> tuple[Curves, float]:
-        # The allowance is for rounding, so that a pair is within the distance that was reported for it.
-        chord = 2 * _RADIUS * math.sin(min(distance / (2 * _RADIUS), math.pi / 2)) * (1 + 1e-14)
-        return self._curves if distance <= _FAR else self._on_sphere(), chord
+        return self.curves if distance <= _FAR else self._on_sphere(), float(_chords(distance))
+
+    def reach(self, distances: Points) -> Points:
+        # Near the change to the sphere, a pair may be measured on either figure.
+        return np.where(distances < 0.98 * _FAR, _chords(distances), np.inf)
+
+    def within(self, pairs: Indices, eps: Points) -> Any:
+        holds, far = np.empty(len(pairs), bool), eps > _FAR
+        if not far.all():
+            holds[~far] = super().within(pairs[~far], _chords(eps[~far]))
+        if far.any():
+            holds[far] = self._method.within(self._on_sphere(), pairs[far], _chords(eps[far]))
+        return holds
 
     def distances(self, pairs: Indices, tolerance: float) -> Points:
         arcs = _arcs(super().distances(pairs, tolerance))
         if (far := arcs > _FAR).any():
             arcs[far] = _arcs(self._method.distances(self._on_sphere(), pairs[far], tolerance))
         return arcs
+
+
+def _chords(arcs: Any) -> Points:
+    # The allowance is for rounding, so that a pair is within the distance that was reported for it.
+    return np.asarray(2 * _RADIUS * np.sin(np.minimum(arcs / (2 * _RADIUS), math.pi / 2)) * (1 + 1e-14))
 
 
 def _arcs(chords: Points) -> Points:

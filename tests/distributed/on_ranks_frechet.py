@@ -25,6 +25,10 @@ def discrete(p, q):
 for some in (curves, curves[:2]):
     expected = [[discrete(p, q) for q in some] for p in some]
     assert_allclose(frechet.distance_matrix(some, "discrete", comm=comm), expected, rtol=1e-12)
+    table = np.array(expected) + np.diag([np.inf] * len(some))
+    queries, nearest, distances = frechet.matches(some, kind="discrete", nearest=1, comm=comm)
+    assert (queries.tolist(), nearest.tolist()) == (list(range(len(some))), table.argmin(1).tolist())
+    assert_allclose(distances, table.min(1), rtol=1e-12)
 with pytest.raises(accel.InputError, match="curve 1"):
     frechet.distance_matrix([curves[0], [[np.nan, 0]] if comm.rank == comm.size - 1 else curves[1]], comm=comm)
 if comm.rank == 0:

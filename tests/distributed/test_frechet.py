@@ -16,3 +16,6 @@ def test_the_command(mpiexec, tmp_path):
     assert (facts["ranks"], facts["distances"]) == (2, [[0, 1, 4], [1, 0, 3], [4, 3, 0]])
     assert facts["within_each"] == [[True, True, False], [True, True, True], [False, True, True]]
     assert (tmp_path / "table.csv").read_text().splitlines()[-1] == "c,4.0,3.0,0.0"
+    options = "--kind", "discrete", "--nearest", "1", "--json", "--mpi"
+    facts = json.loads(mpiexec(["numpy"] * 2, "-m", "accel", "frechet", tmp_path / "lines.csv", *options).stdout)
+    assert (facts["matches"], facts["match_distances"]) == ([[1], [0], [1]], [[1], [1], [3]])

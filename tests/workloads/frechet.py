@@ -13,6 +13,7 @@ FOLDERS = ["algorithms/frechet"]
 def run():
     rng = np.random.default_rng(0)
     frechet.distances(rng.random((3, 2, 4, 2), np.float32), "discrete", dtype="float32")
+    frechet.matches(rng.random((3, 4, 2)), kind="discrete", nearest=1, dtype="float32")
     # Two tiles across.
     p, q = rng.random((2, 35, 2))
     for kernel in (_tiles.in_teams, _tiles.in_vectors, _tiles.singly):
