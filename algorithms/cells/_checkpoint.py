@@ -62,7 +62,7 @@ def state(simulation: Columns) -> dict[str, Any]:
         "next_id": population.next_id,
     }
     names = [*COLUMNS, "ids", *["tractor"] * ("tractor" in population.columns)]
-    arrays = {_MARK: np.frombuffer(json.dumps(facts).encode(), np.uint8)}
+    arrays: dict[str, Any] = {_MARK: np.frombuffer(json.dumps(facts).encode(), np.uint8)}
     arrays |= {name: getattr(simulation, name) for name in names}
     if population.has_gaps:
         # Random draws go by the ids that kernels see, and the first cells' labels tell what daughters are called.

@@ -33,7 +33,8 @@ SHAPEFILE_PARTS = ".shx", ".dbf", ".prj", ".cpg"
 _MAGICS = {b"\0\0\x27\x0a": ".shp", b"SQLite format 3\0": ".gpkg"}
 _ZIP = b"PK\3\4"
 _FORMATS = {".gpx": "GPX", ".kml": "KML", ".shp": "a Shapefile", ".gpkg": "a GeoPackage"}
-_GDAL_OPTIONS = {"GPX_ELE_AS_25D": True, "SHAPE_RESTORE_SHX": False, "OGR_SKIP": "OGR_VRT,VRT"}
+# KML may name a schema in another file, and GDAL takes some names for addresses. The second option allows none.
+_GDAL_OPTIONS = {"GPX_ELE_AS_25D": True, "CPL_VSIL_CURL_ALLOWED_FILENAME": "none"}
 _HARMLESS = "Measured|Non closed ring|winding order"
 
 # The content of each file of a data set, by the ending of its name. The main one is first.

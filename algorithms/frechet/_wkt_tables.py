@@ -19,6 +19,7 @@ _FIELD = re.compile(rf'(?:^|(?<=[,;|\t\r]))[ "]{{0,8}}+({WKT_START})', re.I | re
 _IS_POINT = re.compile(r"(SRID[^;]*;\s*)?POINT", re.I)
 # What stands in for a geometry while the table is cut into fields, before its number.
 _MARK = "\ue000"
+_GEOMETRY_NAME = re.compile(r"\w*(wkt|geom|geometry|shape)", re.I)
 _SAMPLE = 1 << 16
 _MISSING = "", "null", "none", "nan", "na"
 
@@ -38,7 +39,7 @@ def _lifted(text: str) -> tuple[str, list[str]]:
             end, depth = mark.end(), depth + (1 if mark[0] == "(" else -1)
             if depth > MAX_NESTING:
                 raise accel.InputError(f"the brackets are nested deeper than the limit of {MAX_NESTING}")
-        geometry = text[found.start(1) : end]
+        geometry = text[found.start(1) : end].replace("\N{NO-BREAK SPACE}", " ")
         # Line breaks in a geometry are counted, so that later rows keep their numbers.
         pieces += [text[done : found.start(1)], f"{_MARK}{len(geometries)}", "\v" * geometry.count("\n")]
         geometries.append(geometry)
@@ -76,10 +77,16 @@ class _Sheet:
         self.columns = [k for _, fields in rows[start:][:1] for k, field in enumerate(fields) if self.geometry(field)]
         # A table of coordinates may have a geometry in a title, or something like one in a comment.
         self.is_other = not self.columns or any(_names_axes(fields) for _, fields in rows[start + 1 : start + 20])
-        titled = [
-            k for k in range(start) if self.columns and self.field(rows[k], self.columns[0]).lower() not in _MISSING
-        ]
-        self.header, self.rows = (rows[titled[-1]][1], rows[titled[-1] + 1 :]) if titled else ([], rows)
+        top = None if self.is_other else self._find_header(rows[:start], rows[start])
+        self.header, self.rows = ([], rows) if top is None else (rows[top][1], rows[top + 1 :])
+
+    def _find_header(self, above: list[Row], first: Row) -> int | None:
+        """The highest row that can be one, since a later one may be a row of data whose geometry is damaged."""
+        titles = {k: self.field(row, self.columns[0]) for k, row in enumerate(above)}
+        fit = [k for k, title in titles.items() if title.lower() not in _MISSING and _MARK not in title]
+        named = [k for k in fit if _GEOMETRY_NAME.fullmatch(titles[k])]
+        wide = [k for k in fit if len(above[k][1]) >= len(first[1]) and above[k][1][len(first[1]) - 1]]
+        return next(iter(named + wide + fit), None)
 
     @staticmethod
     def field(row: Row, column: int) -> str:

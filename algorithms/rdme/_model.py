@@ -52,7 +52,7 @@ class Event(NamedTuple):
     time: float
     name: str
     # A species, its new count from the counts before, and the regions where particles are added.
-    counts: list[tuple[str, Formula, Names]]
+    counts: list[tuple[str, Formula, list[str] | None]]
     # A reaction's number, and its new propensity.
     propensities: list[tuple[int, float]]
 

@@ -121,6 +121,7 @@ def test_a_column_of_wkt(facts, text, options):
         (PLT.replace(",100,", ",-777,"), ["--heights"], "line 7: --heights was given"),
         (ROADS + "9;;c\n", [], "line 7: the row has no geometry"),
         (ROADS.replace("note\n", "note\n6;NULL;z\n"), [], "line 4: 'NULL' is not WKT"),
+        ('way,name\nunknown,a\n"LINESTRING (0 3,9 3)",b', [], "line 2: 'unknown' is not WKT"),
         (ROADS.replace("1 1))", "1 1)", 1), [], "line 4: the geometry's brackets do not close"),
         ("x,y,way\n0,0,LINESTRING (0 0, 9 0)", [], "choose with --columns"),
         (POINTS.replace("2,b", "2,"), [], "line 4: the row does not say which curve"),

@@ -89,3 +89,18 @@ def test_a_series_keeps_its_earlier_snapshots(command):
     assert listed == [
         (str(step / 8), f"series_{step:06}{ending}") for step in (2, 3, 4) for ending in (".vtu", "_oxygen.vti")
     ]
+
+
+def test_a_flat_table_opens_whole():
+    tissue = cells.Simulation.load("cells/flat.csv")
+    assert tissue.positions.tolist() == [[10, 10, 0], [16, 10, 0], [30, 30, 0], [35, 10, 0]]
+
+
+def test_a_checkpoint_with_gaps_in_its_ids_goes_on_with_uptake_and_death():
+    tissue = cells.Simulation.load("cells/thinned.npz")
+    assert (tissue.steps, tissue.ids.tolist()) == (2, [3, 7, 12, 41, 42, 43])
+    assert_allclose(tissue.substances["oxygen"].sum(), 7.293679462216034, 1e-12)
+    tissue.step(3)
+    assert (tissue.ids.tolist(), tissue.types.tolist()) == ([7, 45], [1, 1])
+    assert_allclose(tissue.positions[1], [16.437989539022393, 10.299064452930294, 0], 1e-10)
+    assert_allclose(tissue.substances["oxygen"].sum(), 6.390549427476647, 1e-10)

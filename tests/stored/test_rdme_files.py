@@ -71,3 +71,20 @@ def test_newer_versions_are_refused_and_left_alone():
         with pytest.raises(accel.InputError, match="version 1000, and this accel reads"):
             load(name)
     assert before == {path: path.read_bytes() for path in Path("rdme").iterdir()}
+
+
+@pytest.mark.filterwarnings("ignore:some sites would fire")
+def test_a_run_goes_on_with_its_events_its_outputs_and_its_compartments(command):
+    def facts(simulation):
+        values = {name: each.item() for name, each in (simulation.counts() | simulation.outputs()).items()}
+        return values, hashlib.sha256(simulation.slots.tobytes()).hexdigest()[:16]
+
+    end = {"A": 18, "B": 23, "F": 2, "total": 41}, "aaa3bb3b850b355c"
+    simulation = rdme.Simulation.load("rdme/events.lm")
+    assert facts(simulation) == ({"A": 21, "B": 11, "F": 2, "total": 32}, "8f962b593f6c9198")
+    simulation.step(4)
+    assert facts(simulation) == end
+    pytest.importorskip("libsbml")
+    lattice = "--regions rdme/regions.toml --shape 4 --spacing 1 --dt 0.5 --diffusion 0.2 --slots 8"
+    assert command(f"rdme rdme/events.xml {lattice} --out rdme/events.lm --resume --time 4") == 0
+    assert facts(rdme.Simulation.load("rdme/events.lm")) == end
