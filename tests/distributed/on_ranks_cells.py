@@ -56,7 +56,9 @@ for positions, options in CASES:
         each.tractor = jumps
         each.remove([3, 4])
         each.step(4)
-    assert len(single) > len(positions)
+    # Some have divided; and with a rule of death, more are gone than the two that were removed.
+    assert single.ids[-1] >= len(positions)
+    assert (single.ids[-1] + 1 - len(single) > 2) == bool(options)
     assert_agree(split, single)
     assert split._population.size < 1.3 * len(single) / comm.size + 5
     split.save(folder / "split.npz")

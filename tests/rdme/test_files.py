@@ -194,8 +194,8 @@ def test_counts_that_differ_from_the_lattice_newer_versions_and_cut_files(foreig
     with pytest.warns(RuntimeWarning, match="states 9 of 'A', but its lattice has 3"):
         rdme.load_model(foreign)
     with h5py.File(foreign, "r+") as file:
-        file.create_group("accel").attrs["formatVersion"] = 2
-    with pytest.raises(accel.InputError, match="format version 2"):
+        file.create_group("accel").attrs["formatVersion"] = 3
+    with pytest.raises(accel.InputError, match="format version 3"):
         rdme.load_model(foreign)
     os.truncate(foreign, 3000)
     with pytest.raises(accel.InputError, match=r"not a sound \.lm file"):
