@@ -17,7 +17,7 @@ from ._tables import Choices, read_table
 # A geometry at the start of a field. Its commas and blanks would mislead any guess at the table's delimiter.
 _FIELD = re.compile(rf'(?:^|(?<=[,;|\t\r]))[ "]{{0,8}}+({WKT_START})', re.I | re.M)
 _IS_POINT = re.compile(r"(SRID[^;]*;\s*)?POINT", re.I)
-# What stands in for a geometry while the table is cut into fields, before its number.
+# What stands in for a geometry while the table is cut into fields, on both sides of its number.
 _MARK = "\ue000"
 _GEOMETRY_NAME = re.compile(r"\w*(wkt|geom|geometry|shape)", re.I)
 _SAMPLE = 1 << 16
@@ -27,7 +27,7 @@ Row = tuple[int, list[str]]
 
 
 def _lifted(text: str) -> tuple[str, list[str]]:
-    """The text with a mark and a number in place of each geometry, and those geometries."""
+    """The text with a marked number in place of each geometry, and those geometries."""
     pieces, geometries, done, brackets = [], list[str](), 0, re.compile(r'[()"]')
     while found := _FIELD.search(text, done):
         end, depth = found.end(), int(found[0].endswith("("))
@@ -41,7 +41,7 @@ def _lifted(text: str) -> tuple[str, list[str]]:
                 raise accel.InputError(f"the brackets are nested deeper than the limit of {MAX_NESTING}")
         geometry = text[found.start(1) : end].replace("\N{NO-BREAK SPACE}", " ")
         # Line breaks in a geometry are counted, so that later rows keep their numbers.
-        pieces += [text[done : found.start(1)], f"{_MARK}{len(geometries)}", "\v" * geometry.count("\n")]
+        pieces += [text[done : found.start(1)], f"{_MARK}{len(geometries)}{_MARK}", "\v" * geometry.count("\n")]
         geometries.append(geometry)
         done = end
     return "".join([*pieces, text[done:]]), geometries
@@ -93,12 +93,12 @@ class _Sheet:
         return row[1][column] if column < len(row[1]) else ""
 
     def geometry(self, field: str) -> str:
-        number = re.fullmatch(rf"{_MARK}([0-9]{{1,9}})", field)
+        number = re.fullmatch(rf"{_MARK}([0-9]+){_MARK}", field)
         return self._geometries[int(number[1])] if number else ""
 
     def text(self, field: str) -> str:
         """As the file has it."""
-        return re.sub(rf"{_MARK}[0-9]+", lambda mark: self.geometry(mark[0]), field)
+        return re.sub(rf"{_MARK}[0-9]+{_MARK}", lambda mark: self.geometry(mark[0]), field)
 
     def find(self, option: str) -> list[int]:
         """The columns of a list of names or numbers, or none unless all are there."""

@@ -122,6 +122,7 @@ def test_a_column_of_wkt(facts, text, options):
         (ROADS + "9;;c\n", [], "line 7: the row has no geometry"),
         (ROADS.replace("note\n", "note\n6;NULL;z\n"), [], "line 4: 'NULL' is not WKT"),
         ('way,name\nunknown,a\n"LINESTRING (0 3,9 3)",b', [], "line 2: 'unknown' is not WKT"),
+        ("name,way\na,LINESTRING (0 0,9 0)\nb,LINESTRING (0 3,9 3)8", [], "line 3: 'LINESTRING (0 3,9 3)8' is not WKT"),
         (ROADS.replace("1 1))", "1 1)", 1), [], "line 4: the geometry's brackets do not close"),
         ("x,y,way\n0,0,LINESTRING (0 0, 9 0)", [], "choose with --columns"),
         (POINTS.replace("2,b", "2,"), [], "line 4: the row does not say which curve"),
