@@ -32,7 +32,7 @@ nav:
       - commands.md
       - Life: [life.md, life-files.md]
       - Cells: [cells.md, cells-biology.md, cells-files.md]
-      - Reaction-diffusion: [rdme.md, rdme-files.md, rdme-method.md]
+      - Reaction-diffusion: [rdme.md, rdme-files.md, rdme-sbml.md, rdme-method.md]
       - Bit matrices: [reachability.md, reachability-files.md]
       - Fréchet distances: [frechet.md, frechet-files.md]
       - SAT: [sat.md, sat-files.md]

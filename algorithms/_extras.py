@@ -14,6 +14,7 @@ _SOURCES = {
     "libsbml": ("python-libsbml", "sbml"),
     "matplotlib": ("matplotlib", "plots"),
     "networkx": ("networkx", "graphs"),
+    "pyogrio": ("pyogrio", "geometry"),
     "pyproj": ("pyproj", "geometry"),
     "shapely": ("shapely", "geometry"),
     "svgelements": ("svgelements", "geometry"),

@@ -35,6 +35,7 @@ BENCHMARKS = (
     _on_gpu("frechet", "frechet:batch"),
     _on_gpu("sat", "sat:run"),
     _on_gpu("checks", "checks:run"),
+    Benchmark("frechet-nearest", "benchmarks.frechet:nearest", "gpu", long=True),
     Benchmark("first-launch", "benchmarks.startup:first_launch", "gpu"),
     Benchmark("launching", "benchmarks.launching:run", "all"),
     _on_gpu("arrays", "arrays:large"),

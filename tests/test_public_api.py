@@ -54,7 +54,9 @@ def parameters(line):
 
 
 def extends(new, old):
-    """Whether a function has only gained parameters that have defaults, after those that it had."""
+    """Whether an option has only gained choices, or a function parameters with defaults, after those that it had."""
+    if "|" in old and new.startswith(f"{old}|"):
+        return True
     now, then = parameters(new), parameters(old)
     if not (now and then and now[0] == then[0] and now[1][: len(then[1])] == then[1] and now[2] >= then[2]):
         return False

@@ -1,5 +1,6 @@
 """The readers, by what they read. Each is called as the commands call it."""
 
+import contextlib
 import dataclasses
 import functools
 import importlib
@@ -9,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 
+import accel
 from accel.algorithms import cells, rdme, sat
 from accel.algorithms.cells import _paraview
 from accel.algorithms.frechet import _readers as curves
@@ -20,6 +22,7 @@ from . import edits, text, trees
 
 _SEEDS = Path(__file__).parent / "seeds"
 _REPAIRS = "; (taking|reading|keeping|dropping|using) "
+_MAP_MODULES = "pyogrio", "pyproj", "shapely"
 _MODEL_WARNINGS = "leaves out units|so starts with none|the lattice is used|fits in no site|can never fire"
 
 
@@ -101,6 +104,20 @@ def read_model(path):
     assert all(0 <= reaction.propensity < np.inf for reaction in model._reactions)
 
 
+def read_regions(path):
+    lattice = {"shape": (5, 5, 5), "spacing": 1, "dt": 0.5, "diffusion": 0.2}
+    rdme.load_model(edits.STORED / "rdme/events.xml", regions=path, **lattice)
+
+
+def read_shapefile_part(path):
+    """The input stands for each of a Shapefile's other parts in turn."""
+    for ending in (".shx", ".dbf", ".prj"):
+        for part in _SEEDS.glob("maps/walks.[sdp]*"):
+            path.with_name(part.name).write_bytes((path if part.suffix == ending else part).read_bytes())
+        with contextlib.suppress(accel.InputError):
+            read_curves(path.with_name("walks.shp"))
+
+
 def resume_run(path):
     for reader in (_lm_reader.is_unfinished, _lm_reader.read_origin, _lm_reader.read_counts, _lm_reader.read_identity):
         _lm_reader.read(path, reader)
@@ -135,12 +152,18 @@ TARGETS = {
         structured=True,
     ),
     "models": Target(
-        ["models/*", "../../stored/rdme/*.toml", "runs/*", "checkpoints/*"],
+        ["models/*", "../../stored/rdme/model.toml", "runs/*", "checkpoints/*"],
         [read_model],
         _MODEL_WARNINGS,
         ["libsbml"],
         structured=True,
     ),
+    "gps": Target(["gps/*"], [read_curves], needs=_MAP_MODULES, structured=True),
+    "maps": Target(["maps/*.shp", "maps/*.gpkg", "maps/*.kmz"], [read_curves], needs=_MAP_MODULES),
+    "shapefile-parts": Target(["maps/*.shx", "maps/*.dbf", "maps/*.prj"], [read_shapefile_part], needs=_MAP_MODULES),
+    "tracks": Target(["tracks/*"], [read_curves], needs=["shapely"]),
+    "sbml": Target(["sbml/*", "../../stored/rdme/*.xml"], [read_model], _MODEL_WARNINGS, ["libsbml"], structured=True),
+    "regions": Target(["regions/*"], [read_regions], _MODEL_WARNINGS, ["libsbml"], structured=True),
     "runs": Target(["runs/*"], [read_model, resume_run], _MODEL_WARNINGS),
     "checkpoints": Target(["checkpoints/*"], [read_cells]),
     "journal": Target(["journal/*"], [read_journal]),

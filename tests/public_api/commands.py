@@ -38,7 +38,7 @@ _RUNS = {
     "cells": ("cells.csv --steps 0", "cells.csv"),
     "rdme": ("model.toml --time 0", "model.toml --time 9"),
     "closure": ("graph.mtx", "graph.mtx"),
-    "frechet": ("one.csv one.csv --kind discrete --eps 1", "three.csv --kind discrete --eps 1"),
+    "frechet": ("one.csv one.csv --kind discrete --eps 1", "three.csv --kind discrete --eps 1", "three.csv --nearest 1"),
     "sat": ("sat.cnf --count", "sat.cnf --timeout 0"),
 }
 # Objects whose keys are the user's own names.
