@@ -38,7 +38,7 @@ _RUNS = {
     "cells": ("cells.csv --steps 0", "cells.csv"),
     "rdme": ("model.toml --time 0", "model.toml --time 9"),
     "closure": ("graph.mtx", "graph.mtx"),
-    "frechet": ("one.csv one.csv --kind discrete --eps 1", "three.csv --kind discrete --eps 1", "three.csv --nearest 1"),
+    "frechet": ("one.csv one.csv --kind discrete --eps 1", "three.csv --kind discrete --eps 1"),
     "sat": ("sat.cnf --count", "sat.cnf --timeout 0"),
 }
 # Objects whose keys are the user's own names.
@@ -125,6 +125,7 @@ def runs():
                 yield from _outcome(name, f"{longer} --json", f"on {number.name}")
     yield from _outcome("sat", "unsat.cnf --json", "if unsatisfiable")
     yield from _outcome("sat", "sat.cnf --timeout 0 --json", "if unknown")
+    yield from _outcome("frechet", "three.csv --kind discrete --nearest 1 --json", "on success")
     yield from _outcome("cache", "", "on success")
     yield from _outcome("check", "--only events --json", "on success")
     # One that works and one that does not, on every machine.
