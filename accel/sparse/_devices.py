@@ -1,0 +1,20 @@
+"""What a device's capabilities mean for the shape of the work."""
+
+from __future__ import annotations
+
+from accel.protocol import Device
+
+
+def is_lockstep(device: Device) -> bool:
+    """Whether threads are array elements, so that a trip of a loop costs as much for one of them as for many."""
+    return device.supports("independent_subgroups") and not (device.supports("subgroups") or device.supports("simd"))
+
+
+def has_few_cores(device: Device) -> bool:
+    """Whether a few long, plain loops are quicker than many short threads."""
+    return not device.supports("gpu") and not is_lockstep(device)
+
+
+def group_threads(device: Device) -> int:
+    """A power of two, with room in shared memory for ten complex128 a thread."""
+    return 1 << min(256, device.max_group_size, device.shared_memory // 160).bit_length() - 1

@@ -1,0 +1,158 @@
+"""A matrix in compressed sparse rows."""
+
+from __future__ import annotations
+
+import copy as copying
+import dataclasses
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import accel
+from accel import Array, InputError, xp
+
+from . import _assembly
+from ._assembly import Shape, checked_shape, first_above
+from ._product import Entries, Product
+
+
+@accel.kernel
+def find_diagonal(a: Entries, first_row: int, first_column: int, out: Array) -> None:
+    i = accel.global_id(0)
+    start, stop, column = a.indptr[first_row + i], a.indptr[first_row + i + 1], first_column + i
+    k = first_above(a.indices, start, stop, column - 1)
+    out[i] = a.data[k] if k < stop and a.indices[k] == column else out.dtype.type(0)
+
+
+def _values(data: Any, axes: int, dtype: Any, backend: Any, copy: bool = False) -> Array:
+    values = accel.asarray(data, dtype, backend, copy or None)
+    if values.ndim != axes:
+        raise InputError(f"the values must have {'one axis' if axes == 1 else 'two axes'}, not the shape {values.shape}")
+    if values.dtype.kind not in "iufc" or (values.dtype.kind == "f" and values.dtype.itemsize < 4):
+        raise InputError(f"a sparse matrix cannot hold {values.dtype}. Pass dtype=, such as accel.float32.")
+    return values
+
+
+def _entries(source: Any, shape: Shape | None, dtype: Any, copy: bool, backend: Any) -> tuple[Entries, Shape]:
+    """From any of the forms that SciPy's constructor takes."""
+    if hasattr(source, "tocsr"):
+        if len(source.shape) != 2:
+            raise InputError(f"a matrix must have two axes, not the shape {source.shape}")
+        source = source.tocsr()
+    if hasattr(source, "indptr"):
+        source, shape = (source.data, source.indices, source.indptr), checked_shape(source.shape)
+    elif not isinstance(source, tuple):
+        dense = _values(source, 2, dtype, backend)
+        rows, columns = xp.nonzero(dense)
+        return _assembly.from_triplets(dense[rows, columns], rows, columns, checked_shape(dense.shape))
+    elif all(isinstance(item, int | float | np.number) for item in source):
+        source, shape = ([], ([], [])), checked_shape(source)
+    if len(source) != 3 and (len(source) != 2 or not hasattr(source[1], "__len__") or len(source[1]) != 2):
+        raise InputError("a tuple must be (data, (rows, columns)), (data, indices, indptr) or a shape")
+    data = _values(source[0], 1, dtype, backend, copy)
+    first, second = (accel.asarray(each, backend=data.backend) for each in (source[1:] if source[2:] else source[1]))
+    return (_assembly.from_rows if source[2:] else _assembly.from_triplets)(data, first, second, shape)
+
+
+@dataclasses.dataclass(frozen=True, init=False, eq=False, repr=False)
+class csr_array:
+    """A sparse matrix on a device, which can also be a kernel's argument.
+
+    It is made from a sparse matrix of SciPy's or accel's, a dense one, a shape, `(data, (rows, columns))` or
+    `(data, indices, indptr)`. Each row's columns are put in order, and duplicates are summed. The values in `data`
+    may be changed in place, but `indices` and `indptr` must not be.
+    """
+
+    data: Array
+    indices: Array
+    indptr: Array
+    shape: tuple[int, int]
+    if TYPE_CHECKING:
+        _product: Product
+        # The transpose's structure, and the place here of each of its values.
+        _transposed: tuple[csr_array, Array] | None
+
+    # Has an array leave `x @ matrix` to the matrix.
+    __array_ufunc__ = None
+
+    def __init__(
+        self, arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False, *, backend: Any = None
+    ) -> None:
+        given = None if shape is None else checked_shape(shape)
+        entries, found = _entries(arg1, given, dtype, copy, backend)
+        if given not in (None, found):
+            raise InputError(f"the matrix has the shape {found}, but shape= is {given}")
+        self._hold(entries, found, Product(entries))
+
+    def _hold(self, entries: Entries, shape: Shape, product: Product) -> None:
+        vars(self).update(entries._asdict(), shape=shape, _product=product, _transposed=None)
+
+    def __repr__(self) -> str:
+        rows, columns = self.shape
+        return f"<csr_array of {self.dtype}, {rows:,} by {columns:,} with {self.nnz:,} entries, on {self.backend.name}>"
+
+    @property
+    def dtype(self) -> Any:
+        """That of the values."""
+        return self.data.dtype
+
+    @property
+    def backend(self) -> accel.Backend:
+        """Where its arrays are."""
+        return self.data.backend
+
+    @property
+    def nnz(self) -> int:
+        """The number of entries that are stored, even those that are zero."""
+        return len(self.data)
+
+    @accel.function
+    def row(self, i: Any) -> Any:
+        """In a kernel, yields `(column, value)` for each entry of row `i`, from left to right."""
+        for k in range(max(self.indptr[i], 0), min(self.indptr[i + 1], len(self.data))):
+            yield self.indices[k], self.data[k]
+
+    def __matmul__(self, x: Array) -> Array:
+        if not isinstance(x, Array):
+            raise TypeError(f"a csr_array multiplies a dense accel.Array, not {type(x).__name__}. Use accel.asarray.")
+        if x.ndim not in (1, 2) or len(x) != self.shape[1]:
+            raise InputError(f"a matrix of the shape {self.shape} cannot multiply an array of the shape {x.shape}")
+        dtype = xp.result_type(self.data, x)
+        out = xp.empty((self.shape[0], *x.shape[1:]), dtype=dtype, device=self.backend)
+        self._multiply(x, out)
+        return out
+
+    def _multiply(self, x: Array, out: Array) -> None:
+        self._product(Entries(self.data, self.indices, self.indptr), x, out)
+
+    def __rmatmul__(self, x: Array) -> Array:
+        return (self.T @ x.T).T if isinstance(x, Array) and x.ndim == 2 else self.T @ x
+
+    @property
+    def T(self) -> csr_array:
+        """The transpose, with a copy of the values as they are now. Only the first one sorts, and waits."""
+        if self._transposed is None:
+            shape, entries = self.shape[::-1], Entries(self.data, self.indices, self.indptr)
+            keys, places = _assembly.sorted_keys(self.indices, _assembly.rows_of(entries), shape)
+            entries, pattern = Entries(self.data, *_assembly.structure(keys, shape)), copying.copy(self)
+            pattern._hold(entries, shape, Product(entries))
+            vars(self)["_transposed"] = pattern, places
+        pattern, places = vars(self)["_transposed"]
+        result: csr_array = copying.copy(pattern)
+        vars(result)["data"] = _assembly.taken(self.data, places)
+        return result
+
+    def diagonal(self, k: int = 0) -> Array:
+        """The elements `[i, i + k]`."""
+        row, column = max(-operator.index(k), 0), max(operator.index(k), 0)
+        out = xp.empty(max(min(self.shape[0] - row, self.shape[1] - column), 0), dtype=self.dtype, device=self.backend)
+        find_diagonal.over(len(out))(Entries(self.data, self.indices, self.indptr), row, column, out)
+        return out
+
+    def to_scipy(self) -> Any:
+        """A copy, as a `scipy.sparse.csr_array`."""
+        import scipy.sparse
+
+        parts = tuple(array.to_numpy() for array in (self.data, self.indices, self.indptr))
+        return scipy.sparse.csr_array(parts, shape=self.shape)
