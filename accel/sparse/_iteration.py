@@ -73,9 +73,12 @@ def sweep_and_add(update: Const[Any], sums: Const[int], state: State, vectors: A
     numbers = accel.vec(state.numbers[k] for k in range(4))
     totals = accel.vec(partials.dtype.type(0) for _ in range(sums))
     if state.progress[STATUS] == RUNNING:
-        for first in range(group * span, min((group + 1) * span, len(vectors[0])), accel.group_size(0)):
-            if first + thread < len(vectors[0]):
-                totals += accel.vec(update(first + thread, numbers, state.unit, *vectors))
+        # The last elements are taken apart, so that a CPU needs no masks in the loop.
+        stop, threads = min((group + 1) * span, len(vectors[0])), accel.group_size(0)
+        for first in range(group * span, stop - threads + 1, threads):
+            totals += accel.vec(update(first + thread, numbers, state.unit, *vectors))
+        if thread < stop % threads:
+            totals += accel.vec(update(stop - stop % threads + thread, numbers, state.unit, *vectors))
     for k, total in enumerate([_group_sum(each) for each in totals]):
         if thread == 0:
             partials[k, group] = total

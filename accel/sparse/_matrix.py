@@ -28,7 +28,9 @@ def find_diagonal(a: Entries, first_row: int, first_column: int, out: Array) -> 
 def _values(data: Any, axes: int, dtype: Any, backend: Any, copy: bool = False) -> Array:
     values = accel.asarray(data, dtype, backend, copy or None)
     if values.ndim != axes:
-        raise InputError(f"the values must have {'one axis' if axes == 1 else 'two axes'}, not the shape {values.shape}")
+        raise InputError(
+            f"the values must have {'one axis' if axes == 1 else 'two axes'}, not the shape {values.shape}"
+        )
     if values.dtype.kind not in "iufc" or (values.dtype.kind == "f" and values.dtype.itemsize < 4):
         raise InputError(f"a sparse matrix cannot hold {values.dtype}. Pass dtype=, such as accel.float32.")
     return values

@@ -21,6 +21,8 @@ from ._devices import group_threads, has_few_cores
 SHORT_ROW = 8
 # A tile has this many items for each thread. An odd number keeps threads' runs in different banks of shared memory.
 _ITEMS = 7
+# The short rows that a core takes at a time.
+_RUN = 1024
 
 
 class Entries(NamedTuple):
@@ -63,6 +65,23 @@ def multiply_short_rows(a: Entries, longest: Const[int], x: Array, out: Array) -
     for k, term in enumerate(terms):
         total += term if start + k < stop else dtype(0)
     _put(out, row, column, total)
+
+
+@accel.kernel(unchecked=True)
+def multiply_short_rows_serially(a: Entries, longest: Const[int], x: Array, out: Array) -> None:
+    """A thread takes a run of rows. Most rows of a stencil are full, and those need no loop."""
+    first, dtype = accel.global_id(0) * _RUN, out.dtype.type
+    for row in range(first, min(first + _RUN, len(out))):
+        start, stop = accel.int64(a.indptr[row]), accel.int64(a.indptr[row + 1])
+        for column in (0,) if out.ndim == 1 else range(out.shape[1]):
+            total = dtype(0)
+            if stop - start == longest:
+                for k in accel.unroll(range(longest)):
+                    total += a.term(start + k, x, column, dtype)
+            else:
+                for k in range(start, stop):
+                    total += a.term(k, x, column, dtype)
+            _put(out, row, column, total)
 
 
 @accel.function
@@ -160,11 +179,16 @@ class Product:
             find_tiles.over(count + 1)(indptr, self._tiles)
 
     def __call__(self, a: Entries, x: Array, out: Array) -> None:
-        if self._tiles is None:
+        if self._tiles is not None:
+            self._by_tiles(a, self._tiles, x, out)
+        elif self._threads > 1:
             multiply_short_rows.over(out.shape)(a, self._longest, x, out)
-            return
-        columns, count = 1 if out.ndim == 1 else out.shape[1], len(self._tiles.rows) - 1
+        else:
+            multiply_short_rows_serially.over(-(-len(out) // _RUN), group=1)(a, self._longest, x, out)
+
+    def _by_tiles(self, a: Entries, tiles: Tiles, x: Array, out: Array) -> None:
+        columns, count = 1 if out.ndim == 1 else out.shape[1], len(tiles.rows) - 1
         carries = xp.empty((columns, count), dtype=out.dtype, device=out.backend)
         kernel = multiply_tiles if self._threads > 1 else multiply_tiles_serially
-        kernel.over(groups=count * columns, group=self._threads)(a, self._tiles, x, out, carries)
-        add_carries.over(carries.shape)(a.indptr, self._tiles, carries, out)
+        kernel.over(groups=count * columns, group=self._threads)(a, tiles, x, out, carries)
+        add_carries.over(carries.shape)(a.indptr, tiles, carries, out)

@@ -31,7 +31,8 @@ def count_points(points: Array, cells: Cells, slots: Array, counts: Array) -> No
 def copy_points(points: Array, cells: Cells, order: Array, copy: Array) -> None:
     k = accel.global_id(0)
     here = cells.wrapped(points[order[k]], points.dtype.type)
-    copy[k] = here if len(here) == 2 else accel.vec(*here, points.dtype.type(0))
+    row = here if len(here) == 2 else accel.vec(*here, points.dtype.type(0))
+    accel.store(copy, len(row) * k, row)
 
 
 def _lengths(box: Any, dimensions: int, least: float, most: float) -> tuple[float, ...]:
@@ -70,8 +71,9 @@ class PointGrid:
             raise accel.InputError(f"radius must be a number from {least:.0e} to {most:.0e}, not {radius!r}")
         cells = cells_for(count, float(radius), _lengths(box, dimensions, least, most), points.dtype)
         device, width = points.backend, 2 if dimensions == 2 else 4
-        copy = xp.empty((count + _BATCH - 1, width), dtype=points.dtype, device=device)
-        copy[count:] = 0
+        # It has one axis, so that a batch's addresses differ by constants.
+        copy = xp.empty((count + _BATCH - 1) * width, dtype=points.dtype, device=device)
+        copy[count * width :] = 0
         vars(self).update(
             order=xp.empty(count, dtype=xp.int32, device=device),
             radius=float(radius),
@@ -99,7 +101,8 @@ class PointGrid:
 
     @accel.function
     def _gap(self, k: Any, here: Any) -> Any:
-        there = accel.load(self._points, (k, 0), 2 if len(here) == 2 else 4)
+        width = 2 if len(here) == 2 else 4
+        there = accel.load(self._points, width * int(k), width)
         return accel.vec(axis.nearest(there[a] - here[a]) for a, axis in enumerate(self._cells.axes))
 
     @accel.function
@@ -147,7 +150,7 @@ class PointGrid:
                         batch |= accel.uint32(1 << k if gap.dot(gap) <= limit else 0)
                     marks |= batch << offset
                 marks &= ~accel.uint32(0) >> (32 - count)
-                while marks:
+                for _ in range(accel.popcount(marks)):
                     place = within(first + accel.trailing_zeros(marks), self.order)
                     marks &= marks - 1
                     yield self.order[place], self._gap(place, here)

@@ -22,16 +22,16 @@ def _sign(x: Any) -> Any:
 @accel.function
 def _exact_side(p: Any, q: Any) -> Any:
     """The sign of `p.x q.y - p.y q.x`, where the two products round to the same float."""
-    real = p.x.dtype.type
     (a, ea), (b, eb), (c, ec), (d, ed) = [math.frexp(x) for x in (p.x, q.y, p.y, q.x)]
     shift = ea + eb - ec - ed
-    if a * b == 0 or c * d == 0:
+    if not a * b * c * d > 0:
         return _sign(a * b - c * d)
     if abs(shift) > 2:
         return _sign(a * b if shift > 0 else -c * d)
     # The significands' products may wrap, but their difference is small enough to come out right.
-    i, j, k, m = [accel.int64(x * real(2.0 ** (np.finfo(real).nmant + 1))) for x in (a, b, c, d)]
-    return _sign((i * j << min(max(shift, 0), 2)) - (k * m << min(max(-shift, 0), 2)))
+    whole, one = accel.int32 if p.x.dtype.itemsize == 4 else accel.int64, 1 << np.finfo(p.x.dtype).nmant
+    i, j, k, m = [accel.int64(accel.bitcast(x, whole) & (one - 1) | one) for x in (a, b, c, d)]
+    return _sign(a * b) * _sign((i * j << min(max(shift, 0), 2)) - (k * m << min(max(-shift, 0), 2)))
 
 
 @accel.function

@@ -15,11 +15,10 @@ SLOW = pytest.mark.slow(on=("jax", "opencl"))
 
 @accel.kernel
 def visit(grid, places, counts, gaps, turns):
-    i, turn = accel.global_id(0), 0
-    for j, gap in grid.near(places[i]):
+    i = accel.global_id(0)
+    for turn, (j, gap) in enumerate(grid.near(places[i]), 1):
         counts[i, j] += 1
         gaps[i, j] = gap
-        turn += 1
         turns[i, j] = turn
 
 
