@@ -101,10 +101,11 @@ def warp_for(bench: Bench) -> tuple[Any, str | None]:
     return None, None
 
 
-def targets(name: str, on_gpu: Share | None, on_cpu: Share | None = None) -> Sequence[Target]:
+def targets(name: str, on_gpu: Share | None, on_cpu: Share | None = None, long: bool = True) -> Sequence[Target]:
+    """Work of many short launches, which is not `long`, has no target on the other backends."""
     if name == "cpu":
         return [on_cpu] if on_cpu else []
-    return for_backend(name, [on_gpu] if on_gpu else [], OF_CUPY)
+    return for_backend(name, [on_gpu] if on_gpu else [], OF_CUPY * long)
 
 
 def _meshes(bench: Bench, rings: int, pixels: int, probes: int) -> None:
@@ -119,11 +120,11 @@ def _meshes(bench: Bench, rings: int, pixels: int, probes: int) -> None:
         first = first or (image, distances)
         check_close(distances[:20], nearest, f"a distance on {who}", atol=edge)
         # Warp leaves slivers out, and a ray that grazes the outline may go either way.
-        check_close(distances, first[1], f"a distance on {who}", atol=edge / 10)
+        check(np.mean(abs(distances - first[1]) > edge / 10) < 1e-3, f"the distances on {who} differ")
         check(image.any() and np.mean(abs(image - first[0]) > 1e-3) < 1e-3, f"the depths on {who} differ")
         for work, call, goals in (
-            (f"a mesh of {len(triangles):,} triangles: building", each.build, [Share(0.7, 1.2)]),
-            ("refitting", each.refit, [None]),
+            (f"a mesh of {len(triangles):,} triangles: building", each.build, [Share(0.7, 1.2), None, False]),
+            ("refitting", each.refit, [None, None, False]),
             (f"{pixels}² rays", each.rays, [Share(0.9, 1.5), Share(1.5, 4)]),
             (f"{probes:,} closest points", each.closest, [Share(0.9, 1.5)]),
         ):

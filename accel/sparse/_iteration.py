@@ -139,7 +139,7 @@ class Iteration:
             if done and work and self._is_launch_dear and batch > _LEAST_BATCH and recording is None:
                 recording = accel.record(step)
             count = min(batch if recording else _LEAST_BATCH, most - done)
-            if recording and count == batch:
+            if recording:
                 recording.replay(count)
             else:
                 for _ in range(count):

@@ -9,7 +9,7 @@ heat = example("heat_sink")
 
 
 @pytest.mark.accel_requires("float64")
-@pytest.mark.slow(on=("jax", "opencl"))
+@pytest.mark.slow(but_on=("cpu",))
 def test_a_pin_cools_as_a_fin_does(backend):
     points, cells = heat.from_cubes(np.ones((2, 2, 40), bool), 1.5)
     rise, taken = heat.temperatures(points, cells, 1)

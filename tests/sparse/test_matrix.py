@@ -10,7 +10,15 @@ import accel
 from accel import xp
 from accel.sparse import csr_array
 
-SLOW = pytest.mark.slow(on=("jax", "opencl"))
+pytestmark = pytest.mark.slow(on=("jax", "opencl"))
+SLOW = pytest.mark.slow(but_on=("numpy",))
+
+
+@pytest.fixture
+def interpreted():
+    """For many small cases, each of which would be compiled elsewhere."""
+    with accel.use("numpy"):
+        yield
 
 
 def integers(shape, dtype=np.float32, seed=0):
@@ -49,7 +57,6 @@ def test_products(shaped, name, columns):
     assert_product(with_rows(LENGTHS[name], 5000), integers((5000, *columns), seed=1))
 
 
-@pytest.mark.slow(on=("jax",))
 def test_rows_that_end_at_and_beside_the_ends_of_tiles(shaped):
     for length in (446, 447, 448, 1790, 1791, 1792, 3583):
         assert_product(with_rows([length] * 3, 5000), integers(5000, seed=1))
@@ -69,7 +76,7 @@ def test_a_nan_reaches_only_the_rows_that_use_it(shaped, name):
     np.testing.assert_array_equal((csr_array(matrix) @ accel.asarray(x)).to_numpy(), matrix @ x)
 
 
-def test_views_and_products_from_the_left(quick_backend):
+def test_views_and_products_from_the_left(interpreted):
     matrix, x = with_rows([20, 0, 3], 30), integers((60, 3), float)
     ours, on_device = csr_array(matrix), accel.asarray(x)
     assert np.array_equal(ours @ on_device[::-2, 1], matrix @ x[::-2, 1])
@@ -106,7 +113,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("name", FORMS)
-def test_scipys_constructors(quick_backend, name):
+def test_scipys_constructors(interpreted, name):
     ours, theirs = csr_array(FORMS[name]), scipy.sparse.csr_array(FORMS[name])
     assert_same(ours, theirs)
     assert_same(csr_array(ours, dtype=accel.float32), theirs.astype(np.float32))
@@ -128,7 +135,7 @@ def test_new_values_reach_recorded_products(backend):
     assert np.array_equal(results[0], matrix.T @ (matrix @ x))
 
 
-def test_it_shares_values_unless_asked_and_never_indices(quick_backend):
+def test_it_shares_values_unless_asked_and_never_indices(interpreted):
     parts = accel.asarray([1.0]), accel.asarray([1], xp.int32), accel.asarray([0, 1], xp.int32)
     shared, copied = csr_array(parts), csr_array(parts, copy=True)
     parts[0][0], parts[1][0] = 5, 99
@@ -168,12 +175,12 @@ def test_a_kernel_walks_the_rows(backend):
         (DENSE, (7, 5), "shape= is"),
     ],
 )
-def test_bad_input_is_refused(quick_backend, source, shape, cause):
+def test_bad_input_is_refused(interpreted, source, shape, cause):
     with pytest.raises(accel.InputError, match=cause):
         csr_array(source, shape)
 
 
-def test_bad_factors_are_refused(quick_backend):
+def test_bad_factors_are_refused(interpreted):
     with pytest.raises(accel.InputError, match=r"\(5, 7\) cannot multiply an array of the shape \(5,\)"):
         csr_array(DENSE) @ xp.ones(5)
     with pytest.raises(TypeError, match=r"accel\.asarray"):

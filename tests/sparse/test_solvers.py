@@ -36,7 +36,8 @@ def test_the_signature_is_scipys(name):
     assert [(p.name, p.kind, p.default) for p in ours] == [(p.name, p.kind, p.default) for p in theirs]
 
 
-@pytest.mark.parametrize("name", ["cg", pytest.param("bicgstab", marks=pytest.mark.slow(on=("jax",)))])
+@pytest.mark.slow(on=("jax", "opencl"))
+@pytest.mark.parametrize("name", ["cg", pytest.param("bicgstab", marks=pytest.mark.slow(on=("cpu",)))])
 @pytest.mark.parametrize("dtype", ["f4", pytest.param("c8", marks=pytest.mark.slow(on=("jax", "opencl", "cpu")))])
 def test_a_solve(shaped, name, dtype):
     a, b = system(name, dtype)

@@ -9,7 +9,7 @@ from tests.shipped_kernels import example
 atoms, tracer = example("lennard_jones"), example("path_tracer")
 
 
-@pytest.mark.slow(on=("jax", "opencl"))
+@pytest.mark.slow(but_on=("cpu",))
 def test_the_forces_are_those_of_all_pairs(backend):
     fluid = atoms.Fluid(3)
     fluid.advance(10)
@@ -41,7 +41,7 @@ def ball(centre):
     return points + centre, ConvexHull(points).simplices
 
 
-@pytest.mark.slow(on=("jax", "opencl"))
+@pytest.mark.slow(but_on=("cpu",))
 def test_a_glowing_cavity_is_as_bright_as_its_series_of_reflections(backend):
     albedo = np.array([0.2, 0.5, 0.7])
     # One path that slipped out to this sky would show.

@@ -10,7 +10,8 @@ import accel
 from accel import xp
 from accel.spatial import PointGrid
 
-SLOW = pytest.mark.slow(on=("jax", "opencl"))
+pytestmark = pytest.mark.slow(on=("jax",))
+SLOW = pytest.mark.slow(but_on=("numpy",))
 
 
 @accel.kernel
@@ -49,6 +50,7 @@ def cloud(count, dimensions=3, dtype=np.float32):
     return np.random.default_rng(count).uniform(-1, 1, (count, dimensions)).astype(dtype)
 
 
+@pytest.mark.slow(on=("opencl",))
 @pytest.mark.accel_requires("float64")
 @pytest.mark.parametrize(("dimensions", "box"), [(2, 2.0), pytest.param(3, None, marks=SLOW)])
 def test_it_agrees_with_a_kd_tree(backend, dimensions, box):

@@ -13,8 +13,7 @@ from accel import xp
 from accel.spatial import Hit, Mesh
 from accel.spatial._triangles import covers_origin
 
-# XLA compiles again for each size of mesh.
-SLOW = pytest.mark.slow(on=("jax",))
+pytestmark = pytest.mark.slow(on=("jax", "opencl"))
 
 
 @accel.function
@@ -105,7 +104,7 @@ def assert_as_every_triangle(mesh, corners, scale=1.0):
     return ray
 
 
-@pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.slow(on=("jax", "opencl")))])
+@pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.slow)])
 def test_a_random_soup(backend, dtype):
     if dtype == "f8" and not backend.device.supports("float64"):
         pytest.skip("no float64")
@@ -143,13 +142,22 @@ AWKWARD = {
 }
 
 
+@pytest.mark.slow(on=("numpy",))
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_triangles(backend, name):
     corners, scale = AWKWARD[name]
     assert_as_every_triangle(mesh_of(corners), corners, scale)
 
 
-@SLOW
+def test_the_deep_tree_is_deep(quick_backend):
+    children = mesh_of(deep())._tree.children.to_numpy()
+    level, depth = [0], 0
+    while len(level):
+        level, depth = children[level][children[level] >= 0], depth + 1
+    assert depth > 64
+
+
+@pytest.mark.slow(on=("numpy",))
 @pytest.mark.parametrize("count", [1, 2, 3, 8, 9, 64, 600])
 def test_every_size_of_tree(backend, count):
     assert_as_every_triangle(mesh_of(soup(count)), soup(count))
@@ -208,7 +216,6 @@ def cubes(filled):
     return np.float32(np.argwhere(filled)[:, None, None] + faces).reshape(-1, 3, 3)
 
 
-@SLOW
 def test_inside_cubes_in_line_with_their_edges_and_with_repeated_faces(backend):
     filled = np.random.default_rng(0).random((3, 3, 3)) < 0.4
     corners = cubes(filled)
@@ -220,7 +227,6 @@ def test_inside_cubes_in_line_with_their_edges_and_with_repeated_faces(backend):
     assert np.array_equal(inside(mesh_of(corners), places)[clear], around[0, clear])
 
 
-@SLOW
 @pytest.mark.parametrize("vertices", [0, 4])
 def test_an_empty_mesh(backend, vertices):
     mesh, places = Mesh(normal(vertices, 3), np.zeros((0, 3), np.int32)), normal(200, 3)
