@@ -117,7 +117,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mesh", nargs="?", help="a file such as bunny.ply; needs trimesh")
     parser.add_argument("--width", type=int, default=480)
-    parser.add_argument("--samples", type=int, default=32)
+    parser.add_argument("--samples", type=int, default=160)
     parser.add_argument("--plot", metavar="FILE", help="needs matplotlib")
     accel.add_backend_argument(parser)
     options = parser.parse_args(arguments)

@@ -80,7 +80,7 @@ def solve(a: Any, b: Array, x0: Array | None, m: Any, settings: Settings) -> tup
     unit = 2.0 ** min(max(math.frexp(largest)[1], -limit), limit)
     multiply, precondition = _operator(a, "A"), None if m is None else _operator(m, "M")
 
-    def residual() -> Array:
+    def residual() -> Any:
         multiply(x, product := xp.empty_like(x))
         return (b - product) / unit
 

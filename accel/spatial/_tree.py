@@ -181,7 +181,6 @@ def join_boxes(pyramid: Array, lower: int, upper: int) -> None:
     block = accel.global_id(0)
     first = lower + _FAN * block
     box = _row(pyramid, first)
-    # A hint and no copies: XLA takes minutes to compile a recording of several levels if each is straight code.
     for k in accel.unroll(range(first + 1, first + _FAN), by=_FAN - 1):
         box = _least(box, _row(pyramid, k))
     pyramid[upper + block] = box
