@@ -23,6 +23,8 @@ nav:
   - Arrays:
       - arrays.md
       - primitives.md
+      - spatial.md
+      - sparse.md
       - other-libraries.md
   - Running:
       - backends.md

@@ -85,6 +85,8 @@ __all__ = [
     "random",
     "raw_kernel",
     "record",
+    "sparse",
+    "spatial",
     "testing",
     "uint8",
     "uint16",

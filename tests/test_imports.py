@@ -21,7 +21,7 @@ C_WORDS = "__global__", "__kernel", "threadIdx", "get_global_id"
 # A module of the core imports only from its own layer and those before it.
 LAYERS = (
     *("_base", "_language", "_compiler", "dialects", "random", "_runtime", "protocol", "_arrays", "_launch"),
-    *("_copying", "_creation", "primitives", "xp", "distributed", "testing", "_cli", "__main__"),
+    *("_copying", "_creation", "primitives", "xp", "sparse", "spatial", "distributed", "testing", "_cli", "__main__"),
 )
 
 

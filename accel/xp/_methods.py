@@ -62,7 +62,10 @@ _Operator = Callable[[Array, object], object]
 
 def _is_foreign(other: object) -> bool:
     """Whether to leave the operator to the other side. Host data is not left: it gets an error that says what to do."""
-    return not isinstance(other, int | float | complex | list | tuple) and not hasattr(other, "shape")
+    if isinstance(other, int | float | complex | list | tuple):
+        return False
+    # As in NumPy, `__array_ufunc__ = None` asks for the operator.
+    return not hasattr(other, "shape") or getattr(other, "__array_ufunc__", True) is None
 
 
 def _forward(function: Callable[..., Array]) -> _Operator:

@@ -37,6 +37,7 @@ _HANDED_OUT = {
 }
 # These can be imported, as for annotations, but their constructors are accel's own.
 _NOT_CONSTRUCTED = {"Array", "BitMatrix", "Cells", "Const", "DiagonalQuery", "Formula", "Neighbours", "Stream"}
+_NOT_CONSTRUCTED |= {"Hit"}
 # Special methods that say nothing of what an object can do, or that Python writes, and differently in each version.
 _MACHINERY = {"__init__", "__new__", "__repr__", "__str__", "__get__", "__setattr__", "__delattr__", "__dir__"}
 _MACHINERY |= {

@@ -29,3 +29,10 @@ def run():
     mpm = example("mpm")
     mpm.step(mpm.blocks(5), xp.zeros((16, 16, 16, 4), dtype=xp.float32), 1e-4)
     example("rigid_bodies").simulate(np.eye(3)[None], np.ones((1, 3)), 0.01, 2)
+
+    atoms, tracer, sink = map(example, ("lennard_jones", "path_tracer", "heat_sink"))
+    (melt := atoms.Fluid(1)).advance(1)
+    melt.radial_distribution()
+    floor = tracer.scene_of((*tracer.square((0, 0, 0), 1), 0.5, 0), sky=1)
+    tracer.render(floor, (1, 1, 1), (0, 0, 0), 1, (2, 2), 1)
+    sink.conduct.over(1)(xp.eye(4, 3, dtype=xp.float32), xp.asarray([[0, 1, 2, 3]]), ones(1, 4, 4))
