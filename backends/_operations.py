@@ -1,6 +1,7 @@
 """The operations behind xp, in the spelling that NumPy and JAX share. `np` is either.
 
 Arrays and NumPy scalars come first, and constants by keyword. Indices are int64 and in range, but may be negative.
+`_extensions.py` has those of `xp.linalg` and `xp.fft`.
 """
 
 from __future__ import annotations

@@ -5,6 +5,7 @@ import typing as _typing
 
 from .._base import dtypes as _dtypes
 from . import _methods as _methods
+from . import linalg as linalg
 from ._constants import *
 from ._creation import *
 from ._data_types import *

@@ -14,7 +14,7 @@ from accel._base.dtypes import LONGEST_SINGLE_SCAN
 from accel._base.layout import Shape, row_strides
 from accel._runtime.queues import Queue
 
-from .. import _operations
+from .. import _extensions, _operations
 from .._operations import Function
 
 # How many floats may be added one after another. In a long run, the total grows until it absorbs each new term.
@@ -86,6 +86,8 @@ def _integer_power(a: Any, b: Any) -> Any:
 
 _POWERS: dict[str, Function] = {"f": _float_power, "i": _integer_power, "u": _integer_power, "c": np.power}
 _OPERATIONS: dict[str, Function] = _operations.OPERATIONS | {
+    **_extensions.OPERATIONS,
+    **_extensions.ON_HOST,
     "assign": _assign,
     "scatter": _scatter,
     "copy": lambda _, x, *, dtype: np.array(x, dtype, order="C"),
@@ -126,11 +128,13 @@ class Library:
         for target, result in zip(targets, results, strict=True):
             self._native(target)[...] = result
 
-    def _call(self, function: Function, *args: Any, **options: Any) -> Array:
+    def _call(self, function: Function, *args: Any, **options: Any) -> Any:
         natives = [*map(self._native, args)]
         # No backend warns of an overflow or a division by zero.
         with np.errstate(all="ignore"):
             result = function(*natives, **options)
+        if isinstance(result, tuple):
+            return tuple(map(self._adopt, result))
         return args[0] if result is natives[0] and type(args[0]) is Array else self._adopt(result)
 
     def elementwise(self, name: str, dtype: np.dtype[Any]) -> Function | None:

@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from numpy.linalg import LinAlgError
 
 from accel._arrays.allocation import allocate
 from accel._arrays.array import Array, over_buffer
@@ -17,6 +18,7 @@ from accel._runtime.queues import Queue
 
 from .. import _operations
 from .._operations import Function
+from . import _extensions
 from ._buffers import Buffer, positions, restored, selected, viewed
 from ._compiling import jit
 
@@ -88,6 +90,7 @@ _ELEMENTWISE: dict[tuple[str, str], Function] = {
     **{("floor_divide", kind): lambda a, b: jnp.where(b == 0, b, a // b) for kind in "iu"},
 }
 _OPERATIONS: dict[str, Function] = _operations.OPERATIONS | {
+    **_extensions.OPERATIONS,
     "all": lambda _, x, *, axes, dtype: x.astype(bool).all(axes),
     "any": lambda _, x, *, axes, dtype: x.astype(bool).any(axes),
     **{name: functools.partial(_place, name) for name in ("argmin", "argmax")},
@@ -147,15 +150,25 @@ class Library:
     def __init__(self, backend: Any, queue: Queue) -> None:
         self._backend, self._queue = backend, queue
 
-    def _compute(self, function: Function, *args: Any, **options: Any) -> Array:
+    def _compute(self, function: Function, *args: Any, **options: Any) -> Any:
+        """An array, or a tuple of them if the function gives one."""
         backend = self._backend
         with backend._working():
-            value, token = _compute(function, tuple(options.items()), *_apart(args), backend._token)
-            # A failed allocation shows only when it is waited for.
-            if value.nbytes >= 1 << 28 and not backend._tracing:
-                value.block_until_ready()
+            found, token = _compute(function, tuple(options.items()), *_apart(args), backend._token)
+            values = found if isinstance(found, tuple) else (found,)
+            for value in values:
+                # A failed allocation shows only when it is waited for.
+                if value.nbytes >= 1 << 28 and not backend._tracing:
+                    value.block_until_ready()
             backend._token = token
-        return over_buffer(self._queue, Buffer(value), 0, value.shape, row_strides(value.shape), value.dtype)
+        arrays = [over_buffer(self._queue, Buffer(x), 0, x.shape, row_strides(x.shape), x.dtype) for x in values]
+        return tuple(arrays) if values is found else arrays[0]
+
+    def _unless_failed(self, function: Function, *args: Array) -> Any:
+        result, failed = self._compute(function, *args)
+        if failed:
+            raise LinAlgError
+        return result
 
     def _update(self, function: Function, target: Array, *args: Any, **options: Any) -> Array:
         backend, buffer = self._backend, target._buffer
@@ -177,7 +190,7 @@ class Library:
             for target, result in zip(targets, results, strict=True):
                 self._update(_UPDATES["assign"], target, result)
 
-    def _nonzero(self, flags: Array) -> Array:
+    def _nonzero(self, flags: Array) -> Any:
         size = int(self._compute(_operation("sum"), flags, axes=(0,), dtype=np.int64))
         return (
             self._compute(_operation("nonzero"), flags, size=size)
@@ -194,20 +207,29 @@ class Library:
         if name in _UPDATES:
             return functools.partial(self._update, _UPDATES[name])
         own: dict[str, Function] = {"nonzero": self._nonzero, "apply": self._apply}
-        return own.get(name) or functools.partial(self._compute, _operation(name))
+        if name not in _OPERATIONS or name in own:
+            return own.get(name)
+        return functools.partial(
+            self._unless_failed if name in _extensions.MAY_FAIL else self._compute, _operation(name)
+        )
 
 
 class ProductsOnly(Library):
-    """On an NVIDIA GPU the core's kernels start ten times sooner than XLA's, and compile nothing for a new shape."""
+    """On an NVIDIA GPU the core's kernels start ten times sooner than XLA's, and compile nothing for a new shape.
 
-    def _product(self, a: Array, b: Array) -> Array:
+    That leaves what XLA hands to cuBLAS, cuSOLVER and cuFFT.
+    """
+
+    def _compute(self, function: Function, *args: Any, **options: Any) -> Any:
         with self._backend._lock:
-            result = self._compute(_operation("matmul"), a, b)
-            self._backend._adopt_result(result._buffer)
-        return result
+            found = super()._compute(function, *args, **options)
+            for result in found if isinstance(found, tuple) else (found,):
+                self._backend._adopt_result(result._buffer)
+        return found
 
     def elementwise(self, name: str, dtype: np.dtype[Any]) -> None:
         return None
 
     def find(self, name: str, dtype: np.dtype[Any]) -> Function | None:
-        return self._product if name == "matmul" and dtype.kind in "fc" else None
+        is_vendors = name == "matmul" or name in _extensions.OPERATIONS
+        return super().find(name, dtype) if is_vendors and dtype.kind in "fc" else None

@@ -2,7 +2,7 @@
 
 import accel
 from accel import xp
-from accel.xp._kernels import products
+from accel.xp._kernels import products, small_matrices
 from tests.xp.bare import Bare, all_arrays_large
 
 FOLDERS = ["accel/xp", "accel/_copying.py"]
@@ -19,6 +19,7 @@ def run():
         with all_arrays_large():
             x += x * 2
             table += table[0] + 1
+        small_matrices.factorised("inv", [xp.eye(2, dtype=xp.float32)[None]], [((1, 2, 2), x.dtype)])
         tiles = products._padded(xp.reshape(x[:45], (1, 9, 5)))
         out = xp.empty((1, 5, 5), dtype=xp.float32)
         products.multiply_tiles.over(groups=(1, 1, 1), group=(1, 1, 256))(tiles, tiles, out)

@@ -41,7 +41,9 @@ def check(name, examples, narrow=False):
 
 def test_the_namespace_has_exactly_the_standards_names_and_the_half_floats():
     halves = {xp.float16.__name__, xp.bfloat16.__name__}
-    assert {name for name in dir(xp) if name[0].isalpha()} == {name for name in NAMES if name[0] != "_"} | halves
+    assert {name for name in dir(xp) if name[0].isalpha()} == {name for name in NAMES if name[0] != "_"} | halves | {
+        "linalg"
+    }
     assert xp.__array_api_version__ == strict.__array_api_version__
     assert {name for name in NAMES if inspect.isfunction(getattr(strict, name))} == {*CALLS, "__array_namespace_info__"}
 
