@@ -16,6 +16,8 @@ _RENAMED = {
     **{"abs": "absolute", "conj": "conjugate", "divide": "true_divide", "pow": "power", "round": "rint"},
     **{"bitwise_invert": "invert", "bitwise_left_shift": "left_shift", "bitwise_right_shift": "right_shift"},
 }
+# Elementwise functions beyond the standard's, under their names in `math`. NumPy lacks them.
+SPECIAL = ("erf", "lgamma")
 
 
 def _integer_power(np: Any, a: Any, b: Any) -> Any:

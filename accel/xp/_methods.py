@@ -1,4 +1,4 @@
-"""Gives `Array` its operators and special methods, and advice in place of the methods that NumPy's arrays have."""
+"""Gives `Array` its operators and special methods, and the methods that NumPy's arrays have."""
 
 from __future__ import annotations
 
@@ -16,33 +16,10 @@ from .._creation import unpickle
 from . import _dlpack, _elementwise, _indexing, _printing, _statistics
 from ._applying import check_in_place, update
 from ._linear_algebra import matmul
+from ._numpy import dispatch, methods
 
 _VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-_SAME_NAME = "all any argmax argmin argsort clip conj max mean min nonzero prod round sort std sum var imag real"
-_ADVICE = {
-    **{name: f"xp.{name}(x)" for name in _SAME_NAME.split()},
-    **dict.fromkeys(("cpu", "get", "numpy"), "x.to_numpy()"),
-    "astype": "xp.astype(x, dtype)",
-    "conjugate": "xp.conj(x)",
-    "copy": "xp.asarray(x, copy=True)",
-    "cumprod": "xp.cumulative_prod(x)",
-    "cumsum": "xp.cumulative_sum(x)",
-    "dot": "xp.matmul(x, y) or xp.vecdot(x, y)",
-    "fill": "x[...] = value",
-    "flatten": "xp.reshape(x, (-1,), copy=True)",
-    "item": "int(x) or float(x)",
-    "ravel": "xp.reshape(x, (-1,))",
-    "repeat": "xp.repeat(x, repeats)",
-    "reshape": "xp.reshape(x, shape)",
-    "searchsorted": "xp.searchsorted(x, values)",
-    "squeeze": "xp.squeeze(x, axis)",
-    "swapaxes": "xp.moveaxis(x, source, destination)",
-    "take": "xp.take(x, indices)",
-    "tolist": "x.to_numpy().tolist()",
-    "transpose": "xp.permute_dims(x, axes)",
-}
-
-
+_ADVICE = dict.fromkeys(("cpu", "get", "numpy"), "x.to_numpy()")
 _ARITHMETIC = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
     **{"mod": "remainder", "pow": "pow", "lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift"},
@@ -143,10 +120,13 @@ _SPECIAL: dict[str, object] = {
     "deepcopy": lambda self, memo: _copy(self),
     "reduce": lambda self: (unpickle, (self.to_numpy(), self._backend.name)),
     "dir": lambda self: [name for name in object.__dir__(self) if name not in _ADVICE],
-    # So that NumPy's numbers and arrays leave `number * x` to us, rather than bring x to the host.
+    **{"array_function": dispatch.array_function, "array_ufunc": dispatch.array_ufunc},
+    # Libraries that follow NumPy's older rule then leave `theirs * x` to us.
     "array_priority": 1000,
 }
 for _name, _member in _SPECIAL.items():
     setattr(Array, f"__{_name}__", _member)
+for _name, _member in methods.MEMBERS.items():
+    setattr(Array, _name, _member)
 for _name in _ADVICE:
     setattr(Array, _name, _Advice(_name))

@@ -138,7 +138,7 @@ class Library:
         return args[0] if result is natives[0] and type(args[0]) is Array else self._adopt(result)
 
     def elementwise(self, name: str, dtype: np.dtype[Any]) -> Function | None:
-        if (name, dtype.kind) in _DECLINED:
+        if (name, dtype.kind) in _DECLINED or name in _operations.SPECIAL:
             return None
         function = _POWERS[dtype.kind] if name == "pow" else _operations.elementwise(np, name, dtype.kind)
 

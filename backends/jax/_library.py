@@ -81,6 +81,7 @@ def _float_divmod(a: Any, b: Any) -> tuple[Any, Any]:
 
 _ELEMENTWISE: dict[tuple[str, str], Function] = {
     ("abs", "c"): lambda z: jnp.hypot(z.real, z.imag),
+    **{(name, "f"): getattr(lax, name) for name in _operations.SPECIAL},
     ("divide", "f"): _divide,
     ("floor_divide", "f"): lambda a, b: _float_divmod(a, b)[0],
     ("remainder", "f"): lambda a, b: _float_divmod(a, b)[1],

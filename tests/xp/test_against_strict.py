@@ -39,11 +39,11 @@ def check(name, examples, narrow=False):
     run()
 
 
-def test_the_namespace_has_exactly_the_standards_names_and_the_half_floats():
-    halves = {xp.float16.__name__, xp.bfloat16.__name__}
-    assert {name for name in dir(xp) if name[0].isalpha()} == {name for name in NAMES if name[0] != "_"} | halves | {
-        "linalg"
-    }
+def test_the_namespace_has_exactly_the_standards_names_the_half_floats_and_a_few_of_numpys():
+    reductions = "argmax argmin max mean median min prod quantile std sum var"
+    more = {xp.float16.__name__, xp.bfloat16.__name__, "allclose", "einsum", "isclose", "median", "pad", "quantile"}
+    more |= {"fft", "linalg", *(f"nan{name}" for name in reductions.split())}
+    assert {name for name in dir(xp) if name[0].isalpha()} == {name for name in NAMES if name[0] != "_"} | more
     assert xp.__array_api_version__ == strict.__array_api_version__
     assert {name for name in NAMES if inspect.isfunction(getattr(strict, name))} == {*CALLS, "__array_namespace_info__"}
 

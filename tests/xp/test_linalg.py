@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import accel
 from accel import xp
+from accel.xp._kernels import factorising
 from accel.xp.linalg import _routing
 from tests.xp.matrices import RESIDUALS, adjoint, check, check_function, normal
 
@@ -211,3 +212,25 @@ def test_a_kernel_takes_the_same_functions(quick_backend):
     a, out = normal((3, 2, 2), np.float32), xp.empty((3, 2, 2), dtype=xp.float32)
     invert.over(3)(accel.asarray(a), out)
     assert_allclose(out.to_numpy(), np.linalg.inv(a) * np.linalg.norm(a[:, :1], axis=2, keepdims=True), rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize("name", RESIDUALS)
+def test_residuals_of_the_cores_kernels(kernels, monkeypatch, name, dtype):
+    """With blocks so narrow that a small matrix has several."""
+    monkeypatch.setattr(factorising, "BLOCK", 32)
+    monkeypatch.setattr(factorising, "_PIECE", 12)
+    check_function(name, *{"eigh": (7, 7), "svd": (35, 6)}.get(name, (41, 35)), dtype)
+
+
+@pytest.mark.parametrize("name", ["det", "qr", "svd", "svdvals", "eigh", "solve broadcast", "upper"])
+def test_the_cores_kernels_as_numpy(kernels, name):
+    compare(CALLS[name], normal((2, 4, 4), np.complex64), normal((2, 4, 3), np.complex64))
+
+
+@pytest.mark.slow(but_on="gpu")
+@pytest.mark.accel_requires("float64")
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize("name", RESIDUALS)
+def test_residuals_of_larger_matrices(backend, name, dtype):
+    check_function(name, *{"eigh": (32, 32), "svd": (300, 32)}.get(name, (530, 290)), dtype)

@@ -141,10 +141,8 @@ def test_arrays_have_the_standards_attributes():
 @pytest.mark.parametrize(
     ("action", "error", "message"),
     [
-        (lambda x: x.sum(), AttributeError, "write xp.sum(x)"),
-        (lambda x: x.astype, AttributeError, "xp.astype(x, dtype)"),
+        (lambda x: x.get(), AttributeError, "write x.to_numpy()"),
         (lambda x: x + np.ones(3), TypeError, "not numpy.ndarray. Make one with xp.asarray"),
-        (lambda x: np.ones(3) * x, TypeError, "xp.asarray"),
         (lambda x: xp.sum([1, 2]), TypeError, "xp.sum takes an accel array here, not list"),
         (lambda x: xp.add(1, 2), TypeError, "takes an accel array"),
         (lambda x: x + x.to_device(Bare(x.backend)), accel.LaunchError, "to_device"),

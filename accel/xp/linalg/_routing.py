@@ -37,6 +37,11 @@ def _takes_a_thread_each(name: str, sources: Sequence[Array]) -> bool:
 def _by_matrix(name: str, sources: Sequence[Array], forms: Forms, options: dict[str, Any]) -> Sequence[Array]:
     if found := by_library(f"linalg.{name}", sources, forms, options, waits=name in _MAY_FAIL):
         return found
+    from .._kernels import factorising, rotating
+
+    is_small = min(sources[0].shape[1:]) <= rotating.LONGEST_SIDE
+    if own := (factorising.OPERATIONS | (rotating.OPERATIONS if is_small else {})).get(name):
+        return own(*sources, **options)
     return on_host(f"linalg.{name}", functools.partial(getattr(np.linalg, name), **options), sources, forms)
 
 

@@ -1,0 +1,34 @@
+"""NumPy's promotion, which differs from the standard's where integers meet floats."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..._arrays.array import Array
+from ..._base.dtypes import COMPLEX128, FLOAT64, DType
+from ..._copying import converted
+from ..._creation import default_complex, default_float
+from ..._runtime.queues import Queue
+from .._operands import number_kind, require_array
+
+
+def held(dtype: DType, backend: Queue) -> DType:
+    """Where NumPy would choose float64, a device that lacks it gets its default float, as in `xp`."""
+    return default_float(backend) if dtype == FLOAT64 else default_complex(backend) if dtype == COMPLEX128 else dtype
+
+
+def alike(*operands: Any) -> list[Any]:
+    """Arrays and numbers, with the arrays in the dtype that NumPy gives them together."""
+    arrays = [x for x in operands if number_kind(type(x)) is None]
+    for x in arrays or operands:
+        require_array("a NumPy function", x)
+    dtype = held(np.result_type(*(x._dtype if type(x) is Array else x for x in operands)), arrays[0]._backend)
+    return [converted(x, dtype) if type(x) is Array else x for x in operands]
+
+
+def only(value: object, *allowed: object) -> None:
+    """For an option of which only some values are covered."""
+    if value not in allowed:
+        raise TypeError(f"an accel array takes {' or '.join(map(repr, allowed))} here, not {value!r}")

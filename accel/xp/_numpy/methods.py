@@ -1,0 +1,71 @@
+"""The methods and attributes that an array shares with NumPy's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..._arrays.array import Array
+from ..._copying import assign
+from .. import _elementwise as elementwise
+from .._data_types import astype
+from . import shapes
+from .dispatch import FUNCTIONS, stored
+
+Function = Callable[..., Any]
+
+_AS_FUNCTIONS = (
+    "all any argmax argmin argsort clip copy cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat round "
+    "searchsorted squeeze std sum swapaxes take trace var"
+)
+
+
+def _method(name: str, function: Function) -> Function:
+    def method(self: Array, /, *args: Any, out: Array | None = None, **options: Any) -> Any:
+        return stored(function(self, *args, **options), out)
+
+    method.__name__, method.__qualname__ = name, f"Array.{name}"
+    method.__doc__ = f"As `numpy.ndarray.{name}`."
+    return method
+
+
+def _as_one(items: tuple[Any, ...]) -> Any:
+    """A shape or axes, which may be given as a tuple or one by one."""
+    return items[0] if len(items) == 1 and not hasattr(items[0], "__index__") else items
+
+
+def _item(x: Array, *index: Any) -> Any:
+    if len(index) == 1 and not isinstance(index[0], tuple):
+        return shapes.ravel(x)[index]._item()
+    return (x[_as_one(index)] if index else x)._item()
+
+
+def _part(which: Function) -> property:
+    def store(x: Array, value: Any) -> None:
+        if which is elementwise.imag and x.dtype.kind != "c":
+            raise TypeError(f"an array of {x.dtype} has no imaginary part to set")
+        assign(which(x), value)
+
+    return property(which, store)
+
+
+_METHODS: dict[str, Function] = {
+    **{name: FUNCTIONS[name] for name in _AS_FUNCTIONS.split()},
+    "astype": lambda x, dtype, *, copy=True: astype(x, dtype, copy=copy),
+    "conj": elementwise.conj,
+    "conjugate": elementwise.conj,
+    "fill": lambda x, value: assign(x, value),
+    "flatten": lambda x, order="C": shapes.reshape(x, -1, order, copy=True),
+    "item": _item,
+    "reshape": lambda x, *shape, **options: shapes.reshape(x, _as_one(shape), **options),
+    "sort": lambda x, axis=-1, kind=None, *, stable=None: assign(x, FUNCTIONS["sort"](x, axis)),
+    "tolist": lambda x: x.to_numpy().tolist(),
+    "transpose": lambda x, *axes: shapes.transpose(x, _as_one(axes) if axes else None),
+}
+MEMBERS: dict[str, object] = {
+    **{name: _method(name, function) for name, function in _METHODS.items()},
+    "imag": _part(elementwise.imag),
+    "itemsize": property(lambda x: x.dtype.itemsize, doc="The bytes of one element."),
+    "nbytes": property(lambda x: x.size * x.dtype.itemsize, doc="The bytes of all elements."),
+    "real": _part(elementwise.real),
+}

@@ -1,0 +1,215 @@
+"""The functions that make, rearrange and select, under their names in NumPy."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._arrays.array import Array
+from ..._copying import assign
+from .. import _creation as creation
+from .. import _manipulation as manipulation
+from .. import _padding, _searching, _sets, linalg
+from .. import _statistics as statistics
+from .._data_types import astype
+from .._operands import as_axis, number_kind, require_array
+from .dtypes import alike, held, only
+
+
+def _tuple(axes: Any) -> Any:
+    return tuple(axes) if isinstance(axes, list | range | np.ndarray) else axes
+
+
+def _on_device(data: Any, like: Array) -> Array:
+    """Indices and counts may be lists."""
+    require_array("a NumPy function", like)
+    return creation.asarray(data, device=like.backend) if type(data) is not Array else data
+
+
+def reshape(a: Array, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+    only(order, "C")
+    return manipulation.reshape(a, _tuple(shape), copy=copy)
+
+
+def ravel(a: Array, order: str = "C") -> Array:
+    return reshape(a, -1, order)
+
+
+def along(a: Array, axis: int | None) -> tuple[Array, int]:
+    """No axis means all elements, in flat order."""
+    return (ravel(a), 0) if axis is None else (a, axis)
+
+
+def transpose(a: Array, axes: Any = None) -> Array:
+    return a.T if axes is None else manipulation.permute_dims(a, _tuple(axes))
+
+
+def _swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+    first, second = as_axis(axis1, a.ndim), as_axis(axis2, a.ndim)
+    return transpose(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
+
+
+def _squeeze(a: Array, axis: Any = None) -> Array:
+    return manipulation.squeeze(a, tuple(k for k, n in enumerate(a.shape) if n == 1) if axis is None else axis)
+
+
+def _at_least(rank: int) -> Callable[[Array], Array]:
+    def widened(a: Array, /) -> Array:
+        require_array("atleast", a)
+        return a if a.ndim >= rank else reshape(a, (1,) * (rank - a.ndim) + a.shape)
+
+    return widened
+
+
+def _joining(join: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda arrays, axis=0: join(alike(*arrays), axis=axis)
+
+
+_concatenate = _joining(manipulation.concat)
+
+
+def _hstack(tup: Sequence[Array]) -> Array:
+    arrays = [*map(_at_least(1), tup)]
+    return _concatenate(arrays, min(1, arrays[0].ndim - 1))
+
+
+def _column_stack(tup: Sequence[Array]) -> Array:
+    return _concatenate([x[:, None] if x.ndim == 1 else x for x in map(_at_least(1), tup)], 1)
+
+
+def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return linalg.diagonal(manipulation.moveaxis(a, (axis1, axis2), (-2, -1)), offset=offset)
+
+
+def _diag(v: Array, k: int = 0) -> Array:
+    only(v.ndim, 1, 2)
+    if v.ndim == 2:
+        return diagonal(v, k)
+    matrix = creation.zeros((len(v) + abs(k),) * 2, dtype=v.dtype, device=v.backend)
+    diagonal(matrix, k)[...] = v
+    return matrix
+
+
+def _triangle(function: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda m, k=0: function(m if m.ndim != 1 else manipulation.broadcast_to(m, m.shape * 2), k=k)
+
+
+def _like(function: Callable[..., Array]) -> Callable[..., Array]:
+    def make(a: Array, dtype: Any = None, *, shape: Any = None) -> Array:
+        return function(
+            a.shape if shape is None else shape, dtype=a.dtype if dtype is None else dtype, device=a.backend
+        )
+
+    return make
+
+
+def copy(a: Array, order: str = "C") -> Array:
+    only(order, "C", "K")
+    return creation.asarray(a, copy=True)
+
+
+def _copyto(dst: Array, src: Any, casting: Any = "same_kind") -> None:
+    require_array("copyto", dst)
+    np.copyto(np.empty((), dst.dtype), np.zeros((), src.dtype) if type(src) is Array else src, casting)
+    assign(dst, src)
+
+
+def _take(a: Array, indices: Any, axis: int | None = None) -> Array:
+    a, axis = along(a, axis)
+    return _searching.take(a, _on_device(indices, a), axis=axis)
+
+
+def _take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
+    arr, axis = along(arr, axis)
+    return _searching.take_along_axis(arr, indices, axis=axis)
+
+
+def _repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
+    counts = operator.index(repeats) if number_kind(type(repeats)) else _on_device(repeats, a)
+    return manipulation.repeat(a, counts, axis=axis)
+
+
+def _roll(a: Array, shift: Any, axis: Any = None) -> Array:
+    if axis is None:
+        return manipulation.roll(a, np.sum(shift))
+    shifts, axes = zip(*np.broadcast(shift, axis), strict=True)
+    return manipulation.roll(a, shifts, axis=axes)
+
+
+def _sorting(function: Callable[..., Array]) -> Callable[..., Array]:
+    def ordered(a: Array, axis: int | None = -1, kind: object = None, *, stable: object = None) -> Array:
+        a, axis = along(a, axis)
+        return function(a, axis=axis)
+
+    return ordered
+
+
+def _where(condition: Array, /, *choices: Any) -> Any:
+    if not choices:
+        return _searching.nonzero(condition)
+    x, y = choices
+    if number_kind(type(x)) and number_kind(type(y)):
+        x = creation.full((), x, dtype=held(np.result_type(x, y), condition.backend), device=condition.backend)
+    return _searching.where(astype(condition, bool, copy=False), *alike(x, y))
+
+
+def _unique(ar: Array, *, return_counts: bool = False) -> Any:
+    if ar.dtype.kind not in "biu" and statistics.any(ar != ar):
+        raise TypeError("NumPy counts all NaNs as one value, and the standard does not")
+    return tuple(_sets.unique_counts(ar)) if return_counts else _sets.unique_values(ar)
+
+
+def _pad(array: Array, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
+    only(mode, *(("constant",) if options else _padding.MODES))
+    return _padding.pad(array, pad_width, mode, **options)
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(manipulation, name) for name in ("broadcast_arrays", "unstack")},
+    **{f"{name}_like": _like(getattr(creation, name)) for name in ("empty", "ones", "zeros")},
+    **{name: getattr(_sets, name) for name in ("unique_all", "unique_counts", "unique_inverse", "unique_values")},
+    "argsort": _sorting(_searching.argsort),
+    "argwhere": lambda a: manipulation.stack(_searching.nonzero(_at_least(1)(a)), axis=1)[:, : a.ndim],
+    "astype": astype,
+    "atleast_1d": _at_least(1),
+    "atleast_2d": _at_least(2),
+    "broadcast_to": lambda array, shape: manipulation.broadcast_to(array, shape),
+    "column_stack": _column_stack,
+    "concatenate": _concatenate,
+    "copy": copy,
+    "copyto": _copyto,
+    "diag": _diag,
+    "diagonal": diagonal,
+    "expand_dims": lambda a, axis: manipulation.expand_dims(a, _tuple(axis)),
+    "flatnonzero": lambda a: _searching.nonzero(ravel(a))[0],
+    "flip": lambda m, axis=None: manipulation.flip(m, axis=axis),
+    "full_like": lambda a, fill_value, dtype=None: creation.full_like(a, fill_value, dtype=dtype),
+    "hstack": _hstack,
+    "isin": lambda element, test_elements, *, invert=False: _sets.isin(*alike(element, test_elements), invert=invert),
+    "matrix_transpose": linalg.matrix_transpose,
+    "meshgrid": creation.meshgrid,
+    "moveaxis": lambda a, source, destination: manipulation.moveaxis(a, _tuple(source), _tuple(destination)),
+    "nonzero": _searching.nonzero,
+    "pad": _pad,
+    "ravel": ravel,
+    "repeat": _repeat,
+    "reshape": reshape,
+    "roll": _roll,
+    "searchsorted": lambda a, v, side="left": _searching.searchsorted(*alike(a, v), side=side),
+    "sort": _sorting(_searching.sort),
+    "squeeze": _squeeze,
+    "stack": _joining(manipulation.stack),
+    "swapaxes": _swapaxes,
+    "take": _take,
+    "take_along_axis": _take_along_axis,
+    "tile": lambda A, reps: manipulation.tile(A, reps),
+    "transpose": transpose,
+    "tril": _triangle(creation.tril),
+    "triu": _triangle(creation.triu),
+    "unique": _unique,
+    "vstack": lambda tup: _concatenate([*map(_at_least(2), tup)]),
+    "where": _where,
+}

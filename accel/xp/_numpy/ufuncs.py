@@ -1,0 +1,124 @@
+"""The ufuncs of NumPy, and three of `scipy.special`."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._arrays.array import Array
+from ..._base.dtypes import BOOL, REAL_FLOATS, DType
+from ..._copying import converted
+from .. import _elementwise as elementwise
+from .. import _statistics as statistics
+from .._applying import RULES, Rule, apply
+from .._linear_algebra import matmul, vecdot
+from .._operands import in_float32, number_kind, require_array
+from .._searching import where
+from .dtypes import held
+
+Function = Callable[..., Array]
+
+RULES.update(erf=Rule(REAL_FLOATS), lgamma=Rule(REAL_FLOATS))
+
+
+@in_float32
+def _expit(x: Array) -> Array:
+    small = elementwise.exp(-elementwise.abs(x))
+    return elementwise.divide(where(x < 0, small, 1), 1 + small)
+
+
+def _passing_over_nan(extreme: Function) -> Function:
+    return lambda a, b: extreme(where(elementwise.isnan(a), b, a), where(elementwise.isnan(b), a, b))
+
+
+_SPECIAL: dict[str, Function] = {
+    "erf": lambda x: apply("erf", (x,)),
+    "expit": _expit,
+    "gammaln": lambda x: apply("lgamma", (x,)),
+}
+# NumPy has the standard's names too, and for all but a few they are ufuncs.
+_UFUNCS: dict[Any, Function] = {
+    **{getattr(np, name): getattr(elementwise, name) for name in elementwise.__all__},
+    np.deg2rad: lambda x: x * (math.pi / 180),
+    np.degrees: lambda x: x * (180 / math.pi),
+    np.exp2: lambda x: 2**x,
+    np.fabs: elementwise.abs,
+    np.fmax: _passing_over_nan(elementwise.maximum),
+    np.fmin: _passing_over_nan(elementwise.minimum),
+    np.matmul: matmul,
+    np.rad2deg: lambda x: x * (180 / math.pi),
+    np.radians: lambda x: x * (math.pi / 180),
+    np.rint: elementwise.round,
+    np.vecdot: vecdot,
+}
+_ON_BOOLS: dict[Any, Function] = {np.add: elementwise.logical_or, np.multiply: elementwise.logical_and}
+_LOGICAL = {np.logical_and, np.logical_not, np.logical_or, np.logical_xor}
+_OPERATORS = {
+    *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power),
+    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift),
+    *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
+}
+_METHODS: dict[tuple[Any, str], Function] = {
+    (np.add, "accumulate"): statistics.cumulative_sum,
+    (np.add, "reduce"): statistics.sum,
+    (np.logical_and, "reduce"): statistics.all,
+    (np.logical_or, "reduce"): statistics.any,
+    (np.maximum, "reduce"): statistics.max,
+    (np.minimum, "reduce"): statistics.min,
+    (np.multiply, "accumulate"): statistics.cumulative_prod,
+    (np.multiply, "reduce"): statistics.prod,
+}
+
+
+@functools.cache
+def _loop(ufunc: np.ufunc, types: tuple[Any, ...], dtype: Any) -> tuple[DType, ...]:
+    """The dtypes that NumPy computes in, and last the result's. A Python number is given by its type."""
+    if ufunc in _LOGICAL and dtype is None:
+        return (BOOL,) * ufunc.nargs
+    return ufunc.resolve_dtypes((*types, None), signature=(*[None] * ufunc.nin, dtype))
+
+
+def _call(ufunc: np.ufunc, function: Function, *inputs: Any, dtype: Any = None) -> Array:
+    for x in inputs:
+        if number_kind(type(x)) is None:
+            require_array(ufunc.__name__, x)
+    if ufunc in _OPERATORS and isinstance(inputs[0], np.generic) and dtype is None:
+        # This is how `np.float64(2) * x` arrives. In an operator, a NumPy scalar counts as a Python number.
+        return function(*inputs)
+    backend = next((x._backend for x in inputs if type(x) is Array), None)
+    if backend is None:
+        raise TypeError("there is no array to compute on")
+    types = tuple(BOOL if type(x) is bool else getattr(x, "dtype", type(x)) for x in inputs)
+    *loop, result = (held(each, backend) for each in _loop(ufunc, types, dtype))
+    operands = [
+        converted(x, of) if type(x) is Array else bool(x) if of == BOOL else x
+        for x, of in zip(inputs, loop, strict=True)
+    ]
+    return converted((_ON_BOOLS.get(ufunc, function) if result == BOOL else function)(*operands), result)
+
+
+def _reduce(function: Function, x: Array, axis: Any = 0, dtype: Any = None, **options: Any) -> Array:
+    return function(x, axis=axis, **options, **({} if dtype is None else {"dtype": dtype}))
+
+
+def _outer(call: Function, a: Array, b: Array, **options: Any) -> Array:
+    for x in (a, b):
+        require_array("outer", x)
+    return call(a[(..., *[None] * b.ndim)], b, **options)
+
+
+def find(ufunc: np.ufunc, method: str) -> Function | None:
+    if reduction := _METHODS.get((ufunc, method)):
+        return functools.partial(_reduce, reduction)
+    function = _UFUNCS.get(ufunc)
+    if function is None and getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
+        function = _SPECIAL.get(ufunc.__name__)
+    if function is None or method not in ("__call__", "outer"):
+        return None
+    call = functools.partial(_call, ufunc, function)
+    return call if method == "__call__" else functools.partial(_outer, call)
