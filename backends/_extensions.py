@@ -24,7 +24,7 @@ def _cholesky(np: Any, a: Any) -> Any:
     lower = np.linalg.cholesky(a)
     # Some builds of LAPACK pass over a NaN, which then reaches the last element.
     if np.isnan(lower[..., -1, -1]).any():
-        raise LinAlgError
+        raise LinAlgError("Matrix is not positive definite")
     return lower
 
 

@@ -53,7 +53,8 @@ def by_library(
 ) -> list[Array] | None:
     """The results, or None if the library declines. One that `waits` looks at its results, to raise an error."""
     backend, dtype = sources[0]._backend, sources[0]._dtype
-    if not queues.observers and (operation := libraries.find(backend, name, dtype)):
+    # Observers take a library's step for one that gives a single array.
+    if (len(forms) == 1 or not queues.observers) and (operation := libraries.find(backend, name, dtype)):
         results: Any = operation(*sources, **options)
         return [*results] if isinstance(results, tuple) else [results]
     if unseen := libraries.offered(backend, name, dtype):

@@ -72,7 +72,8 @@ def nanmean(x: Array, /, axis: Axes = None, *, dtype: Any = None, keepdims: bool
     """The mean of the elements that are not NaN."""
     begin("nanmean", x)
     x = astype(x, result_type(x, 1.0) if dtype is None else dtype, copy=False)
-    return nansum(x, axis, keepdims=keepdims) / count_nonzero(~elementwise.isnan(x), axis=axis, keepdims=keepdims)
+    counts = count_nonzero(~elementwise.isnan(x), axis=axis, keepdims=keepdims)
+    return elementwise.divide(nansum(x, axis, keepdims=keepdims), counts)
 
 
 @in_float32

@@ -13,7 +13,7 @@ from .._creation import default_float
 from . import _elementwise as elementwise
 from ._creation import full
 from ._data_types import astype
-from ._manipulation import expand_dims, moveaxis, reshape, stack
+from ._manipulation import expand_dims, moveaxis, reshape, squeeze, stack
 from ._operands import FLOATS, ORDERED, Axes, as_axes, begin
 from ._searching import count_nonzero, sort, take_along_axis, where
 
@@ -42,7 +42,7 @@ def _of_numbers(rows: Array, share: float, method: str) -> Array:
     # Without float64, a long row's last place may round up.
     places = (elementwise.minimum(astype(each(place), INT64), ends) for each in (elementwise.floor, elementwise.ceil))
     low, high = (take_along_axis(rows, each) for each in places)
-    return _between(low, high, astype(place % 1, rows.dtype))[..., 0]
+    return squeeze(_between(low, high, astype(place % 1, rows.dtype)), -1)
 
 
 def _between(low: Array, high: Array, weight: Array | float) -> Array:

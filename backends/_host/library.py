@@ -142,7 +142,7 @@ class Library:
             return None
         function = _POWERS[dtype.kind] if name == "pow" else _operations.elementwise(np, name, dtype.kind)
 
-        def run(shape: Shape, operands: Sequence[Any], out: Array | None) -> Array:
+        def run(shape: Shape, operands: Sequence[Any], out: Array | None) -> Any:
             if not isinstance(function, np.ufunc):
                 return self._call(function, *operands)
             return self._call(function, *operands, out=self._native(out), order="C")

@@ -165,10 +165,10 @@ class Library:
         arrays = [over_buffer(self._queue, Buffer(x), 0, x.shape, row_strides(x.shape), x.dtype) for x in values]
         return tuple(arrays) if values is found else arrays[0]
 
-    def _unless_failed(self, function: Function, *args: Array) -> Any:
-        result, failed = self._compute(function, *args)
+    def _unless_failed(self, name: str, *args: Array) -> Any:
+        result, failed = self._compute(_operation(name), *args)
         if failed:
-            raise LinAlgError
+            raise LinAlgError("Matrix is not positive definite" if name == "linalg.cholesky" else "Singular matrix")
         return result
 
     def _update(self, function: Function, target: Array, *args: Any, **options: Any) -> Array:
@@ -210,9 +210,9 @@ class Library:
         own: dict[str, Function] = {"nonzero": self._nonzero, "apply": self._apply}
         if name not in _OPERATIONS or name in own:
             return own.get(name)
-        return functools.partial(
-            self._unless_failed if name in _extensions.MAY_FAIL else self._compute, _operation(name)
-        )
+        if name in _extensions.MAY_FAIL:
+            return functools.partial(self._unless_failed, name)
+        return functools.partial(self._compute, _operation(name))
 
 
 class ProductsOnly(Library):

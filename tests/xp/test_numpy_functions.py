@@ -36,7 +36,8 @@ np.multiply.accumulate(a, 1); np.subtract.outer(v, k); np.isnan(n); np.floor(k);
 special.erf(a); special.expit(a * 50); special.gammaln(k); special.gammaln(a)
 """
 REDUCTIONS = """
-np.sum(a, 0); np.amax(a); np.amin(k, 1); np.ptp(a, 0); np.count_nonzero(k > 3, 0); np.average(a, 1, weights=k)
+np.sum(a, 0, keepdims=np._NoValue)
+np.amax(a); np.amin(k, 1); np.ptp(a, 0); np.count_nonzero(k > 3, 0); np.average(a, 1, weights=k)
 np.var(k, 1, ddof=1); np.cumulative_sum(v); np.cumulative_prod(v); np.diff(k, 2); np.median(a); np.median(t, (0, 2))
 np.median(n, 1, keepdims=True); np.median(k, 0); np.quantile(a, 0.3); np.quantile(t, [0, 0.4, 1], 1, keepdims=True)
 np.percentile(k, [[10], [75]]); np.quantile(a, 0.4, method="lower"); np.quantile(a, 0.4, method="higher")
@@ -137,6 +138,7 @@ def test_results_that_are_pythons(quick_backend, line):
         "(setattr(z, 'imag', a), z)",
         "(a.reshape(-1).fill(0), a)",
         "(a.flatten().fill(0), a)",
+        "(a[:, 0].ravel().fill(0), a)",
     ],
 )
 def test_writes_reach_the_array(quick_backend, line):
@@ -165,6 +167,7 @@ ON_HOST = {
     "np.sum(a, where=k > 3)": "numpy.sum",
     "np.sort(z)": "numpy.sort",
     "np.pad(a, 1, 'mean')": "numpy.pad",
+    "np.sum(v[0], 0)": "numpy.sum",
     "np.unique(n)": "numpy.unique",
 }
 

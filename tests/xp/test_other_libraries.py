@@ -33,7 +33,17 @@ def test_scipy_and_scikit_learn(backend):
         "trapezoid",
         "scale",
         "euclidean_distances",
+        *("pca", "ridge", "lda", "mixture", "rotation"),
     ]
+
+
+def test_xarray_reduces_on_the_device(quick_backend):
+    xarray = pytest.importorskip("xarray")
+    data = np.arange(12, dtype=np.float32).reshape(3, 4) ** 2
+    for name in ("mean", "std", "var", "sum", "max", "median"):
+        found, expected = (getattr(xarray.DataArray(x), name)("dim_1").data for x in (accel.asarray(data), data))
+        assert type(found) is accel.Array, name
+        np.testing.assert_allclose(found.to_numpy(), expected, rtol=1e-6, strict=True)
 
 
 @pytest.fixture

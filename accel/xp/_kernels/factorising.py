@@ -7,6 +7,7 @@ which is nearly all of the arithmetic.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from .._handing_over import NOT_DEFINITE, SINGULAR, raise_if
 from .._searching import count_nonzero, where
 from ..linalg._vectors import diagonal
 from . import panels, products
+
+Operations = dict[str, Callable[..., tuple[Array, ...]]]
 
 # A multiple of every panel's width.
 BLOCK = 256
@@ -198,4 +201,4 @@ def qr(a: Array, mode: str) -> tuple[Array, ...]:
     return q, r
 
 
-OPERATIONS = {"cholesky": cholesky, "det": det, "inv": inv, "qr": qr, "slogdet": slogdet, "solve": solve}
+OPERATIONS: Operations = {"cholesky": cholesky, "det": det, "inv": inv, "qr": qr, "slogdet": slogdet, "solve": solve}

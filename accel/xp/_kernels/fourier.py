@@ -18,7 +18,7 @@ from ..._launch.kernel import Kernel
 from ..._runtime import queues
 from ..._runtime.queues import Queue
 from ...primitives import _limits
-from .._elementwise import conj, real
+from .._elementwise import conj, multiply, real
 from .._manipulation import concat
 from .butterflies import FINE_STEPS, LARGEST_RADIX, Pass, Stage, transform_lines, transform_plainly
 from .mapping import separate
@@ -168,7 +168,8 @@ def _in_several_passes(x: Array, sign: float, scale: float) -> Array:
     points, table = _padded_length(length), _table(backend, x.dtype, _chirp, length)
     chirp, spectrum = (conj(each) if sign < 0 else each for each in (table[:length, None], table[points:, None]))
     padded = concat([x * chirp, filled(backend, (outer, points - length, inner), x.dtype.type(0))], axis=1)
-    return _in_several_passes(_in_several_passes(padded, 1, 1) * spectrum, -1, scale)[:, :length] * chirp
+    convolved = _in_several_passes(_in_several_passes(padded, 1, 1) * spectrum, -1, scale)
+    return multiply(convolved[:, :length], chirp)
 
 
 def _along(x: Array, axis: int, length: int, kept: int, dtype: DType, sign: float, scale: float) -> Array:

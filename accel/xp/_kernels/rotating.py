@@ -15,6 +15,7 @@ from ..._language.helpers import function
 from ..._language.intrinsics import Const, atomic_store, barrier, group_id, local_id, shared
 from ..._language.linear_algebra import _MOST_SWEEPS, _overlap, _rotated, _rotation, _scales, _size, _squared
 from ..._launch.kernel import kernel
+from ...primitives import _limits
 from .._elementwise import conj, real
 from .._searching import where
 from ..linalg._vectors import diagonal
@@ -111,7 +112,12 @@ def _by_rotations(a: Array, is_hermitian: bool) -> tuple[Array, Array]:
     work = allocate(a.backend, (count, rows + columns, columns), a.dtype)
     values = allocate(a.backend, (count, columns), part_dtype(a.dtype))
     vectors = allocate(a.backend, (count, columns, columns), a.dtype)
-    rotate.over(groups=count, group=LONGEST_SIDE)(is_hermitian, views.loose(a), work, values, vectors)
+    # Ten sweeps are usual, and small GPUs have few units for 64-bit arithmetic.
+    cost = 10 * LONGEST_SIDE * columns * (rows + columns) * a.dtype.itemsize**2
+    at_once = max(1, _limits.most_operations(a.backend) // cost)
+    for first in range(0, count, at_once):
+        arrays = [views.loose(x[first : first + at_once]) for x in (a, work, values, vectors)]
+        rotate.over(groups=len(arrays[0]), group=LONGEST_SIDE)(is_hermitian, *arrays)
     return values, vectors
 
 
@@ -131,7 +137,7 @@ def svd(a: Array, full_matrices: bool) -> tuple[Array, Array, Array]:
     return u, values, conj(v.mT)
 
 
-OPERATIONS = {
+OPERATIONS: factorising.Operations = {
     "eigh": lambda a: _by_rotations(a, True),
     "eigvalsh": lambda a: _by_rotations(a, True)[:1],
     "svd": svd,

@@ -22,6 +22,7 @@ FUNCTIONS: dict[str, Function] = shapes.FUNCTIONS | arithmetic.FUNCTIONS
 _BY_MODULE = {"numpy": FUNCTIONS, "numpy.linalg": extensions.LINEAR_ALGEBRA, "numpy.fft": extensions.TRANSFORMS}
 # These look only at shapes and dtypes, for which NumPy's own code needs no copy.
 _DESCRIBING = {np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.ndim, np.result_type, np.shape, np.size}
+_NO_VALUE = vars(np)["_NoValue"]
 
 
 def stored(result: Array, out: Array | None) -> Array:
@@ -40,9 +41,14 @@ def _unless_uncovered() -> Iterator[None]:
     """An option, an operand or a dtype that xp refuses is NumPy's to compute with, or to refuse in its own words."""
     try:
         yield
-    except (TypeError, OverflowError) as error:
-        if isinstance(error, AccelError):
+    except (TypeError, ValueError, OverflowError) as error:
+        if isinstance(error, AccelError | np.linalg.LinAlgError):
             raise
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    """Without `out`, and without those that a wrapper has passed on as NumPy's mark for no value."""
+    return {key: value for key, value in options.items() if key != "out" and value is not _NO_VALUE}
 
 
 def _on_host(name: str, function: Function, args: Sequence[Any], options: dict[str, Any]) -> Any:
@@ -81,7 +87,7 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **optio
     operands = [x[()] if type(x) is np.ndarray and not x.ndim else x for x in inputs]
     if (function := ufuncs.find(ufunc, method)) and not any(isinstance(x, np.ndarray) for x in (*operands, *outs)):
         with _unless_uncovered():
-            return stored(function(*operands, **{key: options[key] for key in options.keys() - {"out"}}), outs[0])
+            return stored(function(*operands, **_given(options)), outs[0])
     name = f"numpy.{ufunc.__name__}" + f".{method}" * (method != "__call__")
     return _on_host(name, getattr(ufunc, method), inputs, options)
 
@@ -94,7 +100,7 @@ def array_function(self: Array, function: Any, types: Collection[type], args: An
     own = _BY_MODULE.get(function.__module__, {}).get(function.__name__)
     if own and (len(types) == 1 or function is np.copyto):
         with _unless_uncovered():
-            return stored(own(*args, **{key: options[key] for key in options.keys() - {"out"}}), options.get("out"))
+            return stored(own(*args, **_given(options)), options.get("out"))
     # Past the dispatch, which would come here again for an array in a container that was not copied.
     is_plain = set(types) <= {Array, np.ndarray}
     plain = getattr(function, "_implementation", function) if is_plain else function

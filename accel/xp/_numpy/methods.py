@@ -36,7 +36,7 @@ def _as_one(items: tuple[Any, ...]) -> Any:
 
 def _item(x: Array, *index: Any) -> Any:
     if len(index) == 1 and not isinstance(index[0], tuple):
-        return shapes.ravel(x)[index]._item()
+        return shapes.reshape(x, -1)[index]._item()
     return (x[_as_one(index)] if index else x)._item()
 
 

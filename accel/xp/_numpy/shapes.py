@@ -35,12 +35,13 @@ def reshape(a: Array, /, shape: Any, order: str = "C", *, copy: bool | None = No
 
 
 def ravel(a: Array, order: str = "C") -> Array:
-    return reshape(a, -1, order)
+    require_array("ravel", a)
+    return reshape(a, -1, order, copy=None if a._contiguous else True)
 
 
 def along(a: Array, axis: int | None) -> tuple[Array, int]:
     """No axis means all elements, in flat order."""
-    return (ravel(a), 0) if axis is None else (a, axis)
+    return (reshape(a, -1), 0) if axis is None else (a, axis)
 
 
 def transpose(a: Array, axes: Any = None) -> Array:

@@ -93,7 +93,7 @@ def _call(ufunc: np.ufunc, function: Function, *inputs: Any, dtype: Any = None) 
     backend = next((x._backend for x in inputs if type(x) is Array), None)
     if backend is None:
         raise TypeError("there is no array to compute on")
-    types = tuple(BOOL if type(x) is bool else getattr(x, "dtype", type(x)) for x in inputs)
+    types: Any = tuple(BOOL if type(x) is bool else getattr(x, "dtype", type(x)) for x in inputs)
     *loop, result = (held(each, backend) for each in _loop(ufunc, types, dtype))
     operands = [
         converted(x, of) if type(x) is Array else bool(x) if of == BOOL else x

@@ -25,7 +25,7 @@ def _resized(x: Array, shape: Shape) -> Array:
     if shape == x._shape:
         return x
     common = tuple(slice(min(both)) for both in zip(shape, x.shape, strict=True))
-    if (kept := x[common]).shape == shape:
+    if (kept := x._view(common)).shape == shape:
         return kept
     padded = filled(x.backend, shape, x.dtype.type(0))
     padded[common] = kept

@@ -21,7 +21,7 @@ from ..._language.linear_algebra import EighResult, QRResult, SVDResult
 from .._creation import eye
 from .._elementwise import conj
 from .._handing_over import NOT_DEFINITE, SINGULAR
-from .._manipulation import moveaxis
+from .._manipulation import moveaxis, squeeze
 from .._operands import FLOATS, begin, promote
 from ._routing import factorised
 
@@ -99,7 +99,7 @@ def solve(x1: Array, x2: Array, /) -> Array:
     if x2.shape[-2:][:1] != x1.shape[-1:]:
         raise ValueError(f"matrices of shape {x1.shape} cannot be solved for a right side of shape {x2.shape}")
     if x2.ndim == 1:
-        return solve(x1, x2[:, None])[..., 0]
+        return squeeze(solve(x1, x2[:, None]), -1)
     stack, (side, columns) = layout.broadcast_shapes(x1.shape[:-2], x2.shape[:-2]), x2.shape[-2:]
     b = views.broadcast(x2, (*stack, side, columns))
     if stack and math.prod(x1.shape[:-2]) == 1:
