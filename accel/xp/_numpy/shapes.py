@@ -112,9 +112,14 @@ def copy(a: Array, order: str = "C") -> Array:
     return creation.asarray(a, copy=True)
 
 
+def _dtype_of(data: Any) -> Any:
+    return (data if type(data) is Array else np.asarray(data)).dtype
+
+
 def _copyto(dst: Array, src: Any, casting: Any = "same_kind") -> None:
     require_array("copyto", dst)
-    np.copyto(np.empty((), dst.dtype), np.zeros((), src.dtype) if type(src) is Array else src, casting)
+    # NumPy's own check of the cast.
+    np.copyto(np.empty((), dst.dtype), src if np.isscalar(src) else np.zeros((), _dtype_of(src)), casting)
     assign(dst, src)
 
 
