@@ -97,8 +97,9 @@ FACTORISATIONS = (
 )
 STACKS = (
     Work("`inv`, 2¹⁸ of 3 by 3", *_STACK, _linalg("inv"), _inverse_error, _ON_EVERY_GPU),
-    Work("`eigh`, 2¹⁸ of 3 by 3", *_STACK, _linalg("eigh"), _eigh_error, _ON_EVERY_GPU),
     Work("`svd`, 2¹⁸ of 3 by 3", *_STACK, _linalg("svd"), _svd_error, _ON_EVERY_GPU, "real"),
+    # Last, since some versions of cuSOLVER refuse a very large stack.
+    Work("`eigh`, 2¹⁸ of 3 by 3", *_STACK, _linalg("eigh"), _eigh_error, _ON_EVERY_GPU),
 )
 
 
