@@ -100,6 +100,7 @@ def test_empty(quick_backend, name, count, side, columns):
     compare(CALLS[name], normal((count, side, side), np.float64), normal((count, side, columns), np.float64))
 
 
+@pytest.mark.slow(on=("opencl",))
 @pytest.mark.parametrize("name", RESIDUALS)
 def test_residuals(backend, name):
     check_function(name, 12, 7, np.float32)
@@ -136,12 +137,17 @@ def assert_failures(side):
     assert xp.linalg.det(accel.asarray(a)).to_numpy().tolist() == [1, 0, 1]
 
 
+@pytest.mark.slow(on=("opencl",))
 def test_failures(backend):
     assert_failures(12)
 
 
 @pytest.mark.slow(but_on="cpu")
 def test_failures_with_a_thread_each(a_thread_each):
+    assert_failures(3)
+
+
+def test_failures_in_the_cores_kernels(kernels):
     assert_failures(3)
 
 
@@ -184,6 +190,7 @@ def test_integers_become_floats_and_half_floats_stay(quick_backend):
     assert vectors.dtype == xp.float16
 
 
+@pytest.mark.slow(on=("opencl",))
 def test_a_recording_factorises_and_raises_at_each_replay(backend):
     a, results = xp.eye(12, dtype=xp.float32), []
     recording = accel.record(lambda: results.extend([xp.linalg.inv(a), xp.linalg.svdvals(a)]))
