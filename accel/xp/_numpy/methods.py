@@ -26,6 +26,8 @@ def _method(name: str, function: Function) -> Function:
 
     method.__name__, method.__qualname__ = name, f"Array.{name}"
     method.__doc__ = f"As `numpy.ndarray.{name}`."
+    # Where `inspect.signature` finds the arguments.
+    vars(method)["__wrapped__"] = function
     return method
 
 
