@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -26,8 +27,7 @@ def _method(name: str, function: Function) -> Function:
 
     method.__name__, method.__qualname__ = name, f"Array.{name}"
     method.__doc__ = f"As `numpy.ndarray.{name}`."
-    # Where `inspect.signature` finds the arguments.
-    vars(method)["__wrapped__"] = function
+    vars(method)["__signature__"] = inspect.signature(function)
     return method
 
 
