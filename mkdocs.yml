@@ -22,6 +22,8 @@ nav:
       - porting.md
   - Arrays:
       - arrays.md
+      - linear-algebra.md
+      - numpy.md
       - primitives.md
       - spatial.md
       - sparse.md

@@ -28,7 +28,7 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
 LARGEST = 1100, 640
 # The examples that draw, with their arguments.
-EXAMPLES = {"mpm": "", "rigid_bodies": ""}
+EXAMPLES = {"turbulence": "--plot picture.png", "mpm": "", "rigid_bodies": ""}
 EXAMPLES |= dict.fromkeys(("lennard_jones", "path_tracer", "heat_sink"), "--plot picture.png")
 
 

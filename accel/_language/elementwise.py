@@ -154,6 +154,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     **{name: (whole, name) for name in ("ceil", "floor", "trunc")},
     **{helper._definition.python.__name__: (helper,) for helper in _OWN},
     "abs": (abs,),
+    # For the ufuncs of scipy.special.
+    **{"erf": (math.erf,), "lgamma": (math.lgamma,)},
     "bitwise_invert": (invert,),
     "bitwise_left_shift": (shift_left,),
     "bitwise_right_shift": (shift_right,),

@@ -91,7 +91,7 @@ def astype(cx: Converter, x: Any, dtype: Any, /) -> Any:
     return tensors.from_grid(cx, tensors.mapped(lambda each: casts.cast(cx, each, dtype), tensors.grid(cx, x)), x)
 
 
-_NAMES = {*_CALLS, "angle", "conj", "imag", "positive", "real"} - {"clip"}
+_NAMES = {*_CALLS, "angle", "conj", "imag", "positive", "real"} - {"clip", "erf", "lgamma"}
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: (_binary if name in _BINARY.split() else _unary)(name) for name in _NAMES},
     "astype": astype,
