@@ -9,6 +9,7 @@ import numpy as np
 from ._arrays import libraries, views
 from ._arrays.allocation import allocate
 from ._arrays.array import Array, Writes, flat_parts
+from ._arrays.notes import defer
 from ._arrays.overlap import overlap
 from ._base import layout
 from ._base.dtypes import UINT64, DType, unsigned
@@ -17,6 +18,7 @@ from ._base.layout import Shape
 from ._language.helpers import function
 from ._language.intrinsics import global_id, unroll
 from ._launch.kernel import kernel
+from ._runtime.deferral import deferrals
 from ._runtime.queues import Queue
 
 # Up to this many elements, compiling is the only cost that counts, so arrays share a few general kernels.
@@ -96,6 +98,8 @@ def _castable(source: Array, dtype: DType) -> Array:
 def duplicate(array: Array, dtype: DType) -> Array:
     """A new contiguous array."""
     array = _castable(array, dtype)
+    if deferrals and (noted := defer(array._backend, "copy", None, array._shape, dtype, array)) is not None:
+        return noted
     if array.size and (operation := libraries.find(array._backend, "copy", dtype)):
         return operation(array, dtype=dtype)
     result = allocate(array._backend, array._shape, dtype)
@@ -121,6 +125,8 @@ def reshaped(array: Array, shape: Shape) -> Array:
 
 def filled(backend: Queue, shape: Shape, value: Any) -> Array:
     """A new array, of the dtype of this NumPy scalar."""
+    if deferrals and (noted := defer(backend, "copy", None, shape, value.dtype, value.item())) is not None:
+        return noted
     if 0 not in shape and (operation := libraries.find(backend, "full", value.dtype)):
         return operation(value, shape=shape)
     result = allocate(backend, shape, value.dtype)
@@ -145,6 +151,10 @@ def require_same_backend(first: Array, second: Array) -> None:
         )
 
 
+def _assigned_later(target: Array, value: Any) -> bool:
+    return defer(target._backend, "assign", None, target._shape, target._dtype, target, value) is not None
+
+
 def assign(target: Array, value: Any) -> None:
     """`target[...] = value`, for a number, host data or an array. It broadcasts and casts as NumPy does."""
     begin_write(target)
@@ -152,6 +162,8 @@ def assign(target: Array, value: Any) -> None:
         data = np.asarray(value, target._dtype, order="C")
         layout.broadcast_strides(data.shape, data.strides, target._shape)
         if not target.size:
+            return
+        if deferrals and data.size == 1 and _assigned_later(target, data.item()):
             return
         if data.shape == target._shape and target._contiguous:
             target._backend.route.upload(target._buffer, target._offset * data.itemsize, flat_parts(data))
@@ -163,6 +175,8 @@ def assign(target: Array, value: Any) -> None:
         assign(value, data)
     require_same_backend(target, value)
     value = _castable(value, target._dtype)
+    if deferrals and (is_same_view(target, value) or _assigned_later(target, views.broadcast(value, target._shape))):
+        return
     if overlap(target, value):
         # `x[key] += y` ends by assigning the view to itself.
         if is_same_view(target, value):

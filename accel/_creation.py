@@ -16,6 +16,7 @@ from ._base.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
 from ._base.errors import BackendUnavailableError
 from ._base.layout import row_strides
 from ._copying import assign, duplicate, require_same_backend
+from ._runtime import deferral
 from ._runtime.queues import Queue
 from ._runtime.selection import get_backend
 
@@ -56,7 +57,8 @@ def _wrapped(data: Any, backend: Queue) -> Array | None:
     if is_tensor := tensors.is_tensor(data):
         tensors.refuse_gradient(data)
     memory = tensors.on_host(data) if is_tensor and data.is_cpu else data
-    array = wrapped(backend, memory)
+    if (array := wrapped(backend, memory)) is not None:
+        deferral.share(array._buffer)
     return tensors.count_writes(array, data) if is_tensor and array is not None else array
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from types import ModuleType
@@ -16,7 +17,9 @@ from .._base.dtypes import SUPPORTED, UINT16, DType, HostArray, array_dtype, sto
 from .._base.errors import LaunchError
 from .._base.layout import Shape
 from .._base.marker import ArrayMarker
+from .._runtime import deferral
 from .._runtime.backend import Buffer, ForeignArray
+from .._runtime.deferral import Pending
 from .._runtime.queues import Queue
 from .download import Download
 
@@ -251,9 +254,10 @@ class Array(ArrayMarker):
 class _Facts:
     """What a layout implies. Arrays that are alike share one, which is quicker to look up than to work out."""
 
-    __slots__ = ("values",)
+    __slots__ = ("dtype", "shape", "strides", "values")
 
     def __init__(self, queue_id: int, shape: Shape, strides: Shape, dtype: DType) -> None:
+        self.shape, self.strides, self.dtype = shape, strides, dtype
         contiguous, (low, high) = layout.is_contiguous(shape, strides), layout.reach(shape, strides)
         size, long = dtype.itemsize, max(shape, default=0) >= WIDE
         repeats = not contiguous and any(extent > 1 and not step for extent, step in zip(shape, strides, strict=True))
@@ -281,7 +285,19 @@ def _assemble(
     array._offset, array._low, array._high = offset, start + low, start + high
     array._kind = kinds[not start & 15][offset >= wide_offset]
     array._native = array._flat = array._guard = None
+    if address < 0 and type(buffer) is Pending:
+        buffer.views.append(weakref.ref(array))
+        # Another thread may have run the work meanwhile.
+        if buffer.real is not None:
+            move(array, buffer.real, backend.extensions.address(buffer.real))
     return array
+
+
+def move(array: Array, buffer: Buffer, address: int) -> None:
+    """Put a deferred result, or a view of it, over the buffer that now holds its values."""
+    shift = address - array._address
+    array._buffer, array._address = buffer, address
+    array._low, array._high = array._low + shift, array._high + shift
 
 
 def maker_like(model: Array) -> Callable[[Buffer], Array]:
@@ -340,5 +356,8 @@ def buffer_at_start(array: Array) -> Buffer:
         return array._buffer
     if not (offset_buffer := array._backend.extensions.offset_buffer):
         raise LaunchError(f"On {array.backend.name}, C source takes only arrays that start where their buffer does.")
+    if deferral.deferrals:
+        # The queue will not know the new buffer for a part of this one.
+        deferral.settle(written=[array._buffer])
     size = array.dtype.itemsize
     return offset_buffer(array._buffer, array._offset * size, array.size * size)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._base.dtypes import DType, is_half
 from .._base.errors import OutOfMemoryError
-from .._runtime import queues
+from .._runtime import deferral, queues
 from .._runtime.backend import Step
 from .._runtime.queues import Queue
 from .array import Array
@@ -48,12 +48,22 @@ def offered(queue: Queue, name: str, dtype: DType, method: str = "find") -> Oper
     return operation
 
 
+def _buffers_in(values: Sequence[object]) -> Iterator[object]:
+    for value in values:
+        if type(value) is Array:
+            yield value._buffer
+        elif isinstance(value, tuple | list):
+            yield from _buffers_in(value)
+
+
 def _as_step(queue: Queue, name: str, operation: Operation) -> Operation:
     def call(*args: object, **options: object) -> Array:
         try:
             if not queues.observers:
                 return operation(*args, **options)
             work = functools.partial(operation, *args, **options)
+            if deferral.deferrals:
+                deferral.settle(written=_buffers_in((*args, *options.values())))
             result: Array = queue.submit(Step("call", (work, f"xp.{name}", (), ())))
             return result
         except MemoryError as error:
@@ -74,5 +84,5 @@ def find(queue: Queue, name: str, dtype: DType, method: str = "find") -> Operati
 
 def call_into(name: str, work: Callable[[], object], targets: Sequence[Array], sources: Sequence[Array]) -> None:
     """Queue a library's work that only writes to arrays which exist, and so can be recorded."""
-    written, read = (tuple(array._buffer for array in arrays) for arrays in (targets, sources))
+    written, read = (tuple(deferral.real(array._buffer) for array in arrays) for arrays in (targets, sources))
     targets[0]._backend.submit(Step("call", (work, name, written, read)))

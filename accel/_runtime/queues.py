@@ -14,7 +14,9 @@ from .._base.dtypes import DType, HostArray
 from .._base.errors import BackendUnavailableError, LaunchError
 from .._base.layout import Shape
 from .._base.programs import Program
+from . import deferral
 from .backend import Backend, Buffer, Compiled, Event, Extensions, ForeignArray, Groups, Step
+from .deferral import deferrals, real
 from .faults import Faults
 
 AFTER_FORK = (
@@ -28,6 +30,8 @@ class Observer(ABC):
 
     # Whether it keeps the work for later, so that nothing can be waited for.
     defers = False
+    # Whether it must see each `xp` operation run by itself, which turns `accel.fuse` off while it observes.
+    prevents_fusion = False
 
     @abstractmethod
     def observe(self, queue: Queue, step: Step) -> object:
@@ -62,6 +66,11 @@ class Queue:
     def submit(self, step: Step) -> Any:
         """Hand a step to this thread's innermost observer, or carry it out if there is none."""
         self.require_usable()
+        if deferrals:
+            if (work := deferral.running()) is None:
+                deferral.before(step)
+            elif work.label and step.method == "launch":
+                self.labels[id(step.arguments[0])] = Label(work.label)
         if observers and (stack := observers.get(threading.get_ident())):
             observer = stack.pop()
             try:
@@ -74,8 +83,8 @@ class Queue:
             case "native", (buffer, *layout):
                 self.faults.hand_over()
                 return self.extensions.native(buffer, *layout) if self.extensions.native else buffer
-            case "call" | "on_host" | "notify", (work, *_):
-                return work()
+            case "call" | "on_host" | "notify", (function, *_):
+                return function()
             case "compiled", _:
                 return None
         return getattr(self.backend, step.method)(*step.arguments)
@@ -84,21 +93,21 @@ class Queue:
         return self.submit(Step("allocate", (count, dtype)))
 
     def upload(self, buffer: Buffer, offset: int, data: HostArray) -> None:
-        self.submit(Step("upload", (buffer, offset, data)))
+        self.submit(Step("upload", (real(buffer), offset, data)))
 
     def download(self, buffer: Buffer, offset: int, out: HostArray) -> Event:
-        event: Event = self.submit(Step("download", (buffer, offset, out)))
+        event: Event = self.submit(Step("download", (real(buffer), offset, out)))
         return event
 
     def copy(self, target: Buffer, target_offset: int, source: Buffer, source_offset: int, size: int) -> None:
-        self.submit(Step("copy", (target, target_offset, source, source_offset, size)))
+        self.submit(Step("copy", (real(target), target_offset, real(source), source_offset, size)))
 
     def compile(self, program: Program) -> Compiled:
         self.require_usable()
         return self.backend.compile(program)
 
     def launch(self, compiled: Compiled, groups: Groups, arguments: Sequence[Buffer | float]) -> None:
-        self.submit(Step("launch", (compiled, groups, tuple(arguments))))
+        self.submit(Step("launch", (compiled, groups, tuple(map(real, arguments)))))
 
     def event(self) -> Event:
         event: Event = self.submit(Step("event", ()))
@@ -108,7 +117,10 @@ class Queue:
         self.submit(Step("synchronize", ()))
 
     def native(self, buffer: Buffer, offset: int, shape: Shape, strides: Shape, dtype: DType) -> ForeignArray:
-        return self.submit(Step("native", (buffer, offset, shape, strides, dtype)))
+        native = self.submit(Step("native", (buffer := real(buffer), offset, shape, strides, dtype)))
+        if 0 not in shape:
+            deferral.share(buffer)
+        return native
 
     def note_compilation(self, compiled: Compiled, label: Label, seconds: float) -> None:
         self.labels[id(compiled)] = label
@@ -155,25 +167,45 @@ def _reroute() -> None:
         queue.route = queue if observers or queue.is_lost else queue.backend
 
 
+def set_observers(thread: int, stack: Sequence[Observer] | None) -> None:
+    """With None, the thread's work goes straight to the backends, unless it is inside `accel.fuse`."""
+    with _lock:
+        was_observed = bool(observers)
+        if stack is None and thread not in deferrals:
+            observers.pop(thread, None)
+        else:
+            observers[thread] = stack if isinstance(stack, list) else list(stack or ())
+        if was_observed != bool(observers):
+            _reroute()
+
+
+def tell_observers(work: deferral.Deferral, stack: Sequence[Observer]) -> None:
+    """These observe the work that is deferred from now on."""
+    work.pauses += sum(each.prevents_fusion for each in stack) - sum(each.prevents_fusion for each in work.observers)
+    work.observers = tuple(stack)
+
+
 @contextlib.contextmanager
 def observed_by(*stack: Observer) -> Iterator[None]:
     """Give this thread these observers for the block, the innermost last. With none, its work goes unseen."""
 
     def install(new: list[Observer] | None) -> None:
-        with _lock:
-            if new is None:
-                observers.pop(thread, None)
-            else:
-                observers[thread] = new
-            _reroute()
+        work = deferrals.get(thread)
+        try:
+            if work:
+                work.run()
+        finally:
+            set_observers(thread, new)
+            if work:
+                tell_observers(work, new or ())
 
     thread = threading.get_ident()
     outer = observers.get(thread)
-    install(list(stack) or None)
     try:
+        install(list(stack) or None)
         yield
     finally:
-        install(outer)
+        install(outer or None)
 
 
 def own_observers() -> list[Observer]:
@@ -208,6 +240,7 @@ def _after_fork() -> None:
     # A new thread may get the id of one that was not forked.
     for thread in observers.keys() - {threading.get_ident()}:
         del observers[thread]
+        deferrals.pop(thread, None)
     for queue in _queues.values():
         queue.is_lost = not queue.extensions.survives_fork
         queue.faults.lock = threading.RLock()
@@ -215,4 +248,4 @@ def _after_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=deferral.settle_all, after_in_child=_after_fork)

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 
 from .._base.errors import LaunchError
-from . import queues
+from . import deferral, queues
 from .backend import Step
 from .queues import Observer, Queue
 from .steps import Steps
@@ -68,7 +68,11 @@ class Recording:
         for notice in self._notices:
             steps.queue.notify(notice)
         # A profile, or an outer recording, must see each step.
-        (steps.submit if queues.own_observers() else self._combined)(times)
+        if not queues.observers:
+            self._combined(times)
+        else:
+            with deferral.paused():
+                (steps.submit if queues.own_observers() else self._combined)(times)
         if steps.has_checks:
             steps.queue.faults.launched()
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import libraries
+from .._arrays import libraries, notes
 from .._arrays.allocation import allocate
 from .._arrays.array import Array
 from .._base import layout
-from .._base.dtypes import BOOL, DType
+from .._base.dtypes import BOOL, REAL_FLOATS, DType
 from .._base.layout import Shape
 from .._copying import assign, begin_write, converted, duplicate, filled
 from .._creation import default_float
@@ -58,6 +58,17 @@ class _Plan(NamedTuple):
     conversions: tuple[tuple[int, DType], ...]
 
 
+class _Deferred(NamedTuple):
+    form: notes.Form
+    # The numbers that must first be checked or rounded, by position.
+    numbers: tuple[tuple[int, DType], ...]
+
+
+# Inside `fuse`, a real float to one of these powers is a few products and a root.
+_EXPONENTS = frozenset({*range(-4, 0), *range(1, 9), -1.5, -0.5, 0.5, 1.5})
+_MOST_DEFERRED = 4096
+_deferred: dict[tuple[Any, ...], _Deferred] = libraries.table()
+
 _plans: dict[tuple[Any, ...], _Plan] = libraries.table()
 
 
@@ -87,7 +98,8 @@ def _runner(name: str, backend: Queue, dtypes: tuple[DType, ...], result: DType)
     return run
 
 
-def _make_plan(name: str, operands: Sequence[Any]) -> _Plan:
+def _checked(name: str, operands: Sequence[Any]) -> tuple[Queue, tuple[DType, ...], DType]:
+    """The backend, the dtypes that the operands must take, and the result's."""
     rule, arrays = RULES[name], [x for x in operands if type(x) is Array]
     for place, x in enumerate(operands):
         if not arrays or place == rule.condition or number_kind(type(x)) is None:
@@ -98,8 +110,13 @@ def _make_plan(name: str, operands: Sequence[Any]) -> _Plan:
     backend = arrays[0]._backend
     dtype = _working_dtype(name, rule, operands, backend)
     dtypes = tuple(BOOL if place == rule.condition else dtype for place in range(len(operands)))
-    conversions = [(k, dtype) for k, x in enumerate(operands) if type(x) is not Array or x._dtype != dtypes[k]]
-    return _Plan(_runner(name, backend, dtypes, rule.result(dtype)), backend, rule.result(dtype), tuple(conversions))
+    return backend, dtypes, rule.result(dtype)
+
+
+def _make_plan(name: str, operands: Sequence[Any]) -> _Plan:
+    backend, dtypes, result = _checked(name, operands)
+    conversions = [(k, dtypes[k]) for k, x in enumerate(operands) if type(x) is not Array or x._dtype != dtypes[k]]
+    return _Plan(_runner(name, backend, dtypes, result), backend, result, tuple(conversions))
 
 
 def check_in_place(name: str, target: Array, shape: Shape, dtype: DType) -> None:
@@ -110,10 +127,55 @@ def check_in_place(name: str, target: Array, shape: Shape, dtype: DType) -> None
     begin_write(target)
 
 
+def _make_deferred(name: str, operands: Sequence[Any], exponent: float | None) -> _Deferred:
+    shape = layout.broadcast_shapes(*(x._shape for x in operands if type(x) is Array))
+    backend, dtypes, result = _checked(name, operands)
+    if exponent is not None and result.kind in REAL_FLOATS:
+        return _Deferred(notes.form_of(backend, "power", exponent, shape, result), ())
+    # A launch rounds a Python float as `as_number` would.
+    ready = Array, float if dtypes[-1].char in "fd" else Array
+    numbers = tuple((k, dtypes[k]) for k, x in enumerate(operands) if type(x) not in ready)
+    return _Deferred(notes.form_of(backend, "map", (name, dtypes), shape, result), numbers)
+
+
+def _note(book: notes.Notes, name: str, operands: Sequence[Any], out: Array | None) -> Array | None:
+    """`apply`, inside `fuse`. None means that the work cannot wait."""
+    exponent = None
+    if name == "pow" and type(operands[1]) in (int, float) and operands[1] in _EXPONENTS:
+        exponent = operands[1]
+    key: tuple[object, ...] = name, exponent
+    for x in operands:
+        key += (x._facts if type(x) is Array else type(x),)
+    if (found := _deferred.get(key)) is None:
+        if len(_deferred) >= _MOST_DEFERRED:
+            _deferred.clear()
+        found = _deferred[key] = _make_deferred(name, operands, exponent)
+    form, numbers = found
+    if out is not None and not (form.dtype is out._dtype and form.shape == out._shape and out._contiguous):
+        check_in_place(name, out, form.shape, form.dtype)
+    if numbers:
+        operands = list(operands)
+        for place, dtype in numbers:
+            x = operands[place]
+            operands[place] = float(x) if type(x) is int and dtype.char in "fd" else as_number(x, dtype).item()
+    if 0 in form.shape or (result := book.note(form, operands)) is None:
+        return None
+    if out is None:
+        return result
+    assign(out, result)
+    return out
+
+
 def apply(name: str, operands: Sequence[Any], out: Array | None = None) -> Array:
     """`out`, if given, is the first operand. All that depends only on types is settled once, in a plan."""
     # A recording takes the core's kernels, and other calls may take a library's.
-    key: tuple[object, ...] = (name, queues.is_recording()) if queues.observers else (name, False)
+    key: tuple[object, ...]
+    if not queues.observers:
+        key = name, False
+    elif (book := notes.current()) is not None and (noted := _note(book, name, operands, out)) is not None:
+        return noted
+    else:
+        key = name, queues.is_recording()
     shape: Any = None
     for x in operands:
         if type(x) is not Array:

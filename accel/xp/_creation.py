@@ -13,9 +13,11 @@ from .. import _creation
 from .._arrays import views
 from .._arrays.allocation import allocate
 from .._arrays.array import Array, device_dtype
+from .._arrays.notes import defer
 from .._base.dtypes import INT64, DType, fits, part_dtype
 from .._base.layout import as_shape
 from .._copying import duplicate, filled
+from .._runtime.deferral import deferrals
 from .._runtime.queues import Queue
 from .._runtime.selection import get_backend
 from ._applying import apply
@@ -102,7 +104,11 @@ def _ramp(backend: Queue, count: int, start: Any, step: Any, dtype: DType) -> Ar
     if not count or count * dtype.itemsize > backend.device.max_allocation:
         return allocate(backend, (count,), dtype)
     whole = dtype.kind in INTEGERS and type(start) is type(step) is int
-    numbers = (np.uint64(n % 2**64) if whole else _creation.default_float(backend).type(n) for n in (start, step))
+    numbers = [np.uint64(n % 2**64) if whole else _creation.default_float(backend).type(n) for n in (start, step)]
+    if deferrals:
+        noted = defer(backend, "ramp", numbers[0].dtype, (count,), dtype, *(n.item() for n in numbers))
+        if noted is not None:
+            return noted
     return operation(backend, "ramp", dtype)(*numbers, count=count, dtype=dtype)
 
 

@@ -12,6 +12,7 @@ from .._arrays.array import Array
 from .._base.dtypes import UINT16, HostArray, bfloat16, storage_dtype
 from .._copying import duplicate
 from .._creation import _wrapped, asarray
+from .._runtime import deferral
 from .._runtime.selection import get_backend
 
 # From dlpack.h.
@@ -77,6 +78,8 @@ def _on_host(data: Any, **options: Any) -> HostArray:
 def _opencl_capsule(x: Array, max_version: Any) -> Any:
     """NumPy makes the capsule and its deleter. For OpenCL the pointer is a cl_mem, and the offset stands apart."""
     # DLPack has no way to name the consumer's queue.
+    deferral.settle(written=[x._buffer])
+    deferral.share(x._buffer)
     x.backend.synchronize()
     capsule = np.asarray(_Phantom(x)).__dlpack__(max_version=max_version)
     tensor = _tensor_in(capsule)

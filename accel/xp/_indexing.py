@@ -17,7 +17,7 @@ from .._base.layout import Shape
 from .._copying import assign, begin_write, converted, duplicate, require_same_backend, reshaped
 from .._creation import arrays_in, asarray
 from ._applying import apply
-from ._operands import checked_indices, run
+from ._operands import checked_indices, gather, run
 from ._searching import nonzero
 
 _BASIC = frozenset({int, slice, type(None), type(...)})
@@ -132,7 +132,7 @@ def _read_selected(x: Array, key: tuple[Any, ...]) -> Array:
     view, indices, axis = selection = _select(x, items)
     if 0 in selection.shape:
         return allocate(x.backend, selection.shape, x.dtype)
-    return run("gather", view, *indices, axis=axis)
+    return gather(view, indices, axis, selection.shape)
 
 
 def _value_for(x: Array, value: Any) -> Array:

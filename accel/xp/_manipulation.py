@@ -10,10 +10,12 @@ from collections.abc import Sequence
 from .._arrays import views
 from .._arrays.allocation import allocate
 from .._arrays.array import Array
+from .._arrays.notes import defer
 from .._base import layout
 from .._base.dtypes import INT64
 from .._base.layout import Shape
 from .._copying import assign, converted, duplicate, reshaped
+from .._runtime.deferral import deferrals
 from ._creation import arange
 from ._operands import INTEGERS, Axes, as_axes, as_axis, begin, promote, require_array, require_kind, run
 
@@ -21,6 +23,8 @@ __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "concat", "expand_dims", "flip", "moveaxis",
     "permute_dims", "repeat", "reshape", "roll", "squeeze", "stack", "tile", "unstack",
 ]  # fmt: skip
+# A fused kernel chooses among so many arrays. More are assigned one by one.
+_MOST_JOINED = 8
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -121,7 +125,12 @@ def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
         if (x.ndim, x.shape[:axis], x.shape[axis + 1 :]) != (first.ndim, before, after):
             raise ValueError(f"the shapes {first.shape} and {x.shape} cannot be joined along axis {axis}")
     dtype = functools.reduce(promote, (x.dtype for x in arrays))
-    result, start = allocate(first.backend, (*before, sum(x.shape[axis] for x in arrays), *after), dtype), 0
+    shape = (*before, sum(x.shape[axis] for x in arrays), *after)
+    if deferrals and len(arrays) <= _MOST_JOINED:
+        noted = defer(first.backend, "concat", axis, shape, dtype, *(x for x in arrays if x.size))
+        if noted is not None:
+            return noted
+    result, start = allocate(first.backend, shape, dtype), 0
     for x in arrays:
         assign(views.along(result, axis, start, start := start + x.shape[axis]), x)
     return result
@@ -147,7 +156,10 @@ def roll(x: Array, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Arr
     for count, each in zip(shifts, axes, strict=True):
         each = as_axis(each, x.ndim)
         cut = -operator.index(count) % max(x.shape[each], 1)
-        x = concat([views.along(x, each, cut, None), views.along(x, each, None, cut)], axis=each)
+        if deferrals and (noted := defer(x._backend, "roll", (each, cut), x._shape, x._dtype, x)) is not None:
+            x = noted
+        else:
+            x = concat([views.along(x, each, cut, None), views.along(x, each, None, cut)], axis=each)
     return x if axes else duplicate(x, x.dtype)
 
 

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from .._arrays import libraries
 from .._arrays.array import Array
+from .._arrays.notes import defer
 from .._base import layout
 from .._base.dtypes import BOOL, COMPLEX64, FLOAT32, INT64, REAL_FLOATS, DType, array_dtype, computing_dtype, is_half
 from .._copying import converted, require_same_backend
 from .._creation import default_complex, default_float
+from .._runtime.deferral import deferrals
 from .._runtime.queues import Queue
 from .._runtime.selection import get_backend
 
@@ -141,6 +143,12 @@ def operation(backend: Queue, name: str, dtype: DType) -> libraries.Operation:
 
 def run(name: str, x: Array, *args: Any, **options: Any) -> Array:
     return operation(x._backend, name, x._dtype)(x, *args, **options)
+
+
+def gather(x: Array, indices: Sequence[Array], axis: int, shape: layout.Shape) -> Array:
+    """`x[:, ..., :, *indices]`, which has this shape, for indices that have been checked."""
+    noted = defer(x._backend, "gather", axis, shape, x._dtype, x, *indices) if deferrals else None
+    return run("gather", x, *indices, axis=axis) if noted is None else noted
 
 
 def run_briefly(name: str, x: Array, *args: Any) -> Array:

@@ -21,6 +21,7 @@ from ._operands import (
     as_number,
     begin,
     checked_indices,
+    gather,
     has_short_rows,
     in_float32,
     number_kind,
@@ -144,7 +145,7 @@ def take(x: Array, indices: Array, /, *, axis: int | None = None) -> Array:
     axis = only_axis("take", axis, x.ndim)
     indices = checked_indices(indices, x.shape[axis], axis)
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    return allocate(x.backend, shape, x.dtype) if 0 in shape else run("gather", x, indices, axis=axis)
+    return allocate(x.backend, shape, x.dtype) if 0 in shape else gather(x, [indices], axis, shape)
 
 
 def take_along_axis(x: Array, indices: Array, /, *, axis: int = -1) -> Array:

@@ -111,6 +111,8 @@ def repeatable(function: F) -> F:
 
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
+        if queues.observers:
+            return function(*args, **options)
         key: tuple[Any, ...] = (function, *options.items()) if options else (function,)
         arrays: list[Array] = []
         for x in args:
@@ -127,7 +129,7 @@ def repeatable(function: F) -> F:
         except TypeError:
             state = None
         # A shortcut's launches have none of checked mode's checks.
-        if state is None or queues.observers or not arrays or _scoped_checks(checking.default):
+        if state is None or not arrays or _scoped_checks(checking.default):
             return function(*args, **options)
         if type(state) is not int:
             try:

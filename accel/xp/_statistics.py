@@ -9,9 +9,11 @@ from typing import Any
 from .._arrays import views
 from .._arrays.allocation import allocate
 from .._arrays.array import Array, device_dtype
+from .._arrays.notes import defer
 from .._base.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, computing_dtype, is_half
 from .._copying import converted, duplicate, filled, reshaped
 from .._creation import default_float
+from .._runtime.deferral import deferrals
 from ._applying import apply
 from ._manipulation import concat
 from ._operands import FLOATS, NUMBERS, ORDERED, Axes, as_axes, as_axis, begin, in_float32, only_axis, require_kind, run
@@ -21,6 +23,15 @@ __all__ = [
     "all", "any", "cumulative_prod", "cumulative_sum", "diff", "max", "mean", "min", "prod", "std", "sum", "var",
 ]  # fmt: skip
 _IDENTITIES = {"sum": 0, "prod": 1, "any": False, "all": True}
+_LONGEST_SEARCH, _ENOUGH_SEARCHES = 1 << 14, 256
+
+
+def _reduced_later(name: str, x: Array, axes: tuple[int, ...], dtype: DType) -> Array | None:
+    shape = tuple([extent for each, extent in enumerate(x._shape) if each not in axes])
+    # A fused kernel gives each search to one group, so a few long ones would leave most of the device idle.
+    if name.startswith("arg") and x._shape[axes[0]] > _LONGEST_SEARCH and math.prod(shape) < _ENOUGH_SEARCHES:
+        return None
+    return defer(x._backend, "reduce", (name, tuple(sorted(axes))), shape, dtype, x)
 
 
 def reduced(name: str, x: Array, axis: Axes, keepdims: bool, dtype: DType) -> Array:
@@ -31,7 +42,8 @@ def reduced(name: str, x: Array, axis: Axes, keepdims: bool, dtype: DType) -> Ar
     if x._dtype.kind == "c" and dtype.kind != "c":
         x = converted(x, dtype)
     if axes and 0 not in x._shape:
-        result = run(name, x, axes=axes, dtype=dtype)
+        noted = _reduced_later(name, x, axes, dtype) if deferrals else None
+        result = run(name, x, axes=axes, dtype=dtype) if noted is None else noted
     elif not axes:
         result = duplicate(x, dtype)
     else:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel import OutOfMemoryError, dialects
+from accel._compiler.emit.vector_math import with_vector_math
 from accel.protocol import Program
 
 from .. import _host
@@ -119,7 +120,7 @@ class CpuBackend(_host.HostMemory):
     name = "cpu"
 
     def __init__(self) -> None:
-        self.dialect = dialects.c()
+        self.dialect = with_vector_math(dialects.c(), _toolchain.libmvec())
         self.device = dataclasses.replace(
             _host.device(_toolchain.compiler().version, "simd", "strict_math"), compute_units=_threads()
         )

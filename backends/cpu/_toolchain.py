@@ -81,6 +81,14 @@ def compiler() -> Compiler:
     raise BackendUnavailableError(problems[0] if problems else "No C compiler was found")
 
 
+def libmvec() -> tuple[int, ...]:
+    """The version of glibc, if the compiler can call its mathematical functions for vectors."""
+    if sys.platform != "linux" or platform.machine() != "x86_64" or not compiler().tuning:
+        return ()
+    name, version = platform.libc_ver()
+    return tuple(map(int, version.split(".")[:2])) if name == "glibc" else ()
+
+
 @functools.cache
 def instruction_set() -> str:
     """Part of the cache key: one home folder may serve unlike machines."""

@@ -46,6 +46,17 @@ def _bare(text: str) -> str:
     return text
 
 
+def _vector_calls(kernel: ir.Kernel, dialect: Dialect) -> set[ir.Op]:
+    """The calls of mathematical functions that go to the dialect's versions for vectors.
+
+    That is every call of a function that some vectorised loop has, so that edges round as the interior does.
+    """
+    loops = [node for node in ir.walk(kernel.body) if isinstance(node, ir.Loop) and node.independent]
+    calls = {(op.name, op.dtype) for op in ir.walk([*loops]) if isinstance(op, ir.Op) and op.name in ir.FLOAT_FUNCTIONS}
+    offered = {call for call in calls if kernel.math != "strict" and dialect._template(f"vector_{call[0]}", call[1])}
+    return {op for op in kernel.ops() if (op.name, op.dtype) in offered} if offered else set()
+
+
 class _Emitter:
     def __init__(self, kernel: ir.Kernel, dialect: Dialect) -> None:
         self._kernel, self._dialect, self._syntax = kernel, dialect, dialect.syntax
@@ -58,6 +69,7 @@ class _Emitter:
         self._uses = Counter(value for node in ir.walk(kernel.body) for value in ir.operands(node))
         self._tables_of_bits: set[ir.Memory] = set()
         self._wrappers = hazards.wrappers(kernel, dialect)
+        self._vector_calls = _vector_calls(kernel, dialect)
         self._lines: list[str] = []
         self._depth = 1
 
@@ -204,6 +216,8 @@ class _Emitter:
         elif op.name in ("bit_matmul", "multiply_words"):
             text = self._spell.operation(op, *map(self._text, op.args))
             type_ = self._syntax["vector.int32"].format(width=4) if op.name == "bit_matmul" else "u64"
+        elif op in self._vector_calls:
+            text = self._spell.call(f"vector_{op.name}", op.dtype, *map(self._text, op.args))
         elif op.name == "read":
             text = self._texts[op.attribute]
         elif op.name in ir.THREAD_IDS or op.name == "group_id":

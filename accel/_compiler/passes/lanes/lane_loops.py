@@ -10,6 +10,7 @@ from typing import Any
 from ...._base.dtypes import BOOL, INT32, INT64, LIMITS, DType
 from ... import ir
 from ..variation import Level
+from .edges import split_edges
 from .predication import without_branches
 from .prepare import LINEAR, vectorises
 from .regions import Region, Splitter
@@ -65,7 +66,7 @@ class _Expander:
             return False
         if item.name in ir.THREAD_IDS:
             return True
-        linear = item.name in LINEAR and self._variation.of(item) == Level.AFFINE
+        linear = item.name in (*LINEAR, "cast") and self._variation.of(item) == Level.AFFINE
         return linear and all(arg not in self.home or self._is_recomputed(arg) for arg in item.args)
 
     def _lane_array(self, item: Any) -> ir.Memory:
@@ -151,14 +152,14 @@ class _Expander:
         body = _Lane(self, region, list(counters)).body()
         if independent and any(memory in self.arrays.values() for memory in ir.written(body)):
             body = without_branches(body, set(self.arrays.values()))
-        return [*head, self._nest(counters, body, independent)]
+        return [*head, *self._nest(counters, body, independent)]
 
-    def _nest(self, counters: list[ir.Op], body: ir.Body, independent: bool) -> ir.Statement:
+    def _nest(self, counters: list[ir.Op], body: ir.Body, independent: bool) -> ir.Body:
         for counter in reversed(counters):
             counter.hint = "lane"
-            body = [ir.Loop(ir.Label("break"), ir.Label("continue"), body, counter, independent=independent)]
-            independent = False
-        return body[0]
+            loop = ir.Loop(ir.Label("break"), ir.Label("continue"), body, counter, independent=independent)
+            body, independent = split_edges(loop) if independent else [loop], False
+        return body
 
     def first_states(self) -> ir.Body:
         """Lanes past the grid are never active."""
@@ -171,7 +172,7 @@ class _Expander:
             state = ir.Builder(body).emit("select", INT32, ir.Builder(body).emit("ge", BOOL, counter, limit), -1, state)
         access = ir.Access(self.arrays[self.splitter.state])
         ir.Builder(body).emit("store", INT32, self.flat(body, list(counters), INT64), state, attribute=access)
-        return [self._nest(counters, body, independent=True)]
+        return self._nest(counters, body, independent=True)
 
 
 class _Lane:

@@ -9,14 +9,22 @@ from ..variation import Level, Variation
 
 LINEAR = ("add", "sub", "mul", "neg")
 _ONE_INSTRUCTION = ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign")
+# A C library may have these for vectors, within 4 ulp. Not so log2, cbrt and others that are expected to be exact.
+VECTOR_FUNCTIONS = (
+    *("exp", "expm1", "log", "log1p", "pow", "erf", "erfc", "sin", "cos", "tan"),
+    *("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
+)
 
 
-def vectorises(body: ir.Body, variation: Variation) -> bool:
+def vectorises(body: ir.Body, variation: Variation, with_calls: bool = True) -> bool:
+    calls = (*_ONE_INSTRUCTION, *VECTOR_FUNCTIONS) if with_calls else _ONE_INSTRUCTION
     for op in ir.walk(body):
         if isinstance(op, ir.Op) and variation.of(op) > Level.GROUP_UNIFORM:
-            if op.name == "atomic" or (op.name in ir.FLOAT_FUNCTIONS and op.name not in _ONE_INSTRUCTION):
+            if op.name == "atomic" or (op.name in ir.FLOAT_FUNCTIONS and op.name not in calls):
                 return False
-            if op.name in ("floordiv", "mod") and not isinstance(op.args[1], ir.Constant):
+            # An index that wraps round does so only at the edges, which `split_edges` sets apart.
+            wraps = op.name == "mod" and variation.of(op.args[0]) == Level.AFFINE > variation.of(op.args[1])
+            if op.name in ("floordiv", "mod") and not (wraps or isinstance(op.args[1], ir.Constant)):
                 return False
             if op.name == "store" and Level.VARYING in map(variation.of, ir.split_access(op)[0]):
                 return False
@@ -104,5 +112,7 @@ def leaves_lanes(node: ir.Statement, variation: Variation) -> bool:
         return True
     if isinstance(node, ir.Loop):
         # A lane that ran a strided loop alone would use one element of each cache line.
-        return node.strided or vectorises(node.body, variation)
+        # Where lanes leave at different times, calls for those that wait would cost more than vectors gain.
+        is_even = max(map(variation.of, (node.label, *ir.operands(node), *ir.escapes(node)))) <= Level.GROUP_UNIFORM
+        return node.strided or vectorises(node.body, variation, with_calls=is_even)
     return any(leaves_lanes(inner, variation) for body in ir.bodies(node) for inner in body if ir.bodies(inner))

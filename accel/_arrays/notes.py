@@ -1,0 +1,177 @@
+"""What `xp` notes inside `accel.fuse`, in place of computing. `_fusion` makes kernels of the notes."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+import weakref
+from collections.abc import Sequence
+from threading import get_ident
+from typing import Any, Literal, TypeAlias
+
+from .._base import layout
+from .._base.dtypes import DType
+from .._base.layout import Shape
+from .._runtime import deferral
+from .._runtime.backend import Buffer
+from .._runtime.deferral import Deferral, Lost, Pending, deferrals
+from .._runtime.queues import Queue
+from . import libraries
+from .array import Array, _Facts, _facts_of
+
+Kind = Literal["map", "power", "copy", "assign", "reduce", "roll", "concat", "gather", "ramp"]
+# An array's slot, layout and offset; or None for the next of the numbers.
+Operand: TypeAlias = tuple[int, _Facts, int] | None
+# The form, the slot of the result, and the operands. An assignment has no result, and its target is its first operand.
+Entry: TypeAlias = tuple[Any, ...]
+
+# After so many notes they are run, at the end of a loop's trip if there is a loop.
+USUAL_NOTES = 256
+_MOST_FORMS, _FEW_INPUTS = 4096, 8
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_addresses = itertools.count(-1 << 80, -1 << 80)
+_forms: dict[tuple[object, ...], Form] = libraries.table()
+
+
+class Form:
+    """An operation, apart from its operands. Forms are interned, so notes are quick to hash."""
+
+    __slots__ = ("detail", "dtype", "kind", "layout", "queue", "shape")
+
+    def __init__(self, queue: Queue, kind: Kind, detail: Any, shape: Shape, dtype: DType) -> None:
+        self.queue, self.kind, self.detail, self.shape, self.dtype = queue, kind, detail, shape, dtype
+        strides = layout.row_strides(shape)
+        facts = _facts_of(id(queue), shape, strides, dtype)
+        _, _, _, size, wide_offset, kinds = facts.values
+        self.layout = strides, facts, size, kinds[True][wide_offset <= 0]
+
+
+def form_of(queue: Queue, kind: Kind, detail: Any, shape: Shape, dtype: DType) -> Form:
+    if (form := _forms.get(key := (id(queue), kind, detail, shape, dtype))) is None:
+        if len(_forms) >= _MOST_FORMS:
+            _forms.clear()
+        form = _forms[key] = Form(queue, kind, detail, shape, dtype)
+    return form
+
+
+def _users_line() -> tuple[str, int]:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return os.path.basename(frame.f_code.co_filename), frame.f_lineno
+
+
+class Notes(Deferral):
+    """Each buffer that the notes use has a slot, which is its place in `buffers`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.queue: Queue | None = None
+        self.clear()
+
+    def clear(self) -> None:
+        self.entries: list[Entry] = []
+        self.numbers: list[Any] = []
+        self.buffers: list[Buffer] = []
+        self.dtypes: list[DType] = []
+        # Of each entry, and only while the thread is observed.
+        self.lines: list[tuple[str, int]] = []
+        self.slots, self.written = {}, set()
+        self.limit, self._inputs, self._input_bytes = USUAL_NOTES, 0, 0
+
+    def take_over(self, other: Notes) -> None:
+        """Swap these notes for others. Another thread may be looking, so a buffer that stays is never missing."""
+        self.entries, self.numbers, self.lines = other.entries, other.numbers, other.lines
+        self.buffers, self.dtypes, self.slots, self.written = other.buffers, other.dtypes, other.slots, other.written
+        self.limit, self._inputs, self._input_bytes = USUAL_NOTES, 0, 0
+
+    def make_room(self) -> None:
+        """Run the notes, or raise their limit."""
+        self.run(())
+
+    def add_slot(self, buffer: Buffer, dtype: DType) -> int:
+        slot = self.slots[id(buffer)] = len(self.buffers)
+        self.buffers.append(buffer)
+        self.dtypes.append(dtype)
+        return slot
+
+    def _admit(self, arrays: Sequence[Array]) -> bool:
+        """Give slots to an operation's arrays, if it can wait."""
+        dtypes: dict[int, DType] = {}
+        for x in arrays:
+            key = id(x._buffer)
+            if key in deferral.shared or type(x._buffer) is Lost or dtypes.setdefault(key, x._dtype) != x._dtype:
+                return False
+        # A kernel sees each buffer as one dtype.
+        if any(key in self.slots and self.dtypes[self.slots[key]] != dtype for key, dtype in dtypes.items()):
+            self.run()
+        for x in arrays:
+            if id(x._buffer) not in self.slots:
+                self.add_slot(x._buffer, x._dtype)
+                # The notes keep their inputs alive, which a loop over large chunks of data would soon feel.
+                self._inputs, self._input_bytes = self._inputs + 1, self._input_bytes + x._high - x._low
+                if self._inputs > _FEW_INPUTS and self._input_bytes > x._backend.device.memory // 8:
+                    self.limit = 0
+        return True
+
+    def note(self, form: Form, operands: Sequence[Any]) -> Array | None:
+        """The result, or for an assignment its target. None means that the caller must do the work now."""
+        assigns = form.kind == "assign"
+        if len(deferrals) > 1:
+            buffers = [x._buffer for x in operands if type(x) is Array]
+            deferral.settle(buffers, buffers[:assigns], but=self)
+        with self.lock:
+            if form.queue is not self.queue:
+                self.run()
+                form.queue.require_usable()
+                self.queue = form.queue
+            if len(self.entries) >= self.limit:
+                self.make_room()
+            slots, dtypes = self.slots, self.dtypes
+            for x in operands:
+                if type(x) is Array and ((slot := slots.get(id(x._buffer))) is None or dtypes[slot] is not x._dtype):
+                    if not self._admit([x for x in operands if type(x) is Array]):
+                        return None
+                    slots, dtypes = self.slots, self.dtypes
+                    break
+            entry: Entry = form, len(dtypes)
+            for x in operands:
+                if type(x) is Array:
+                    entry += ((slots[id(x._buffer)], x._facts, x._offset),)
+                else:
+                    entry += (None,)
+                    self.numbers.append(x)
+            self.entries.append(entry)
+            if self.observers:
+                self.lines.append(_users_line())
+            if assigns:
+                array: Array = operands[0]
+                self.written.add(id(array._buffer))
+                return array
+            # This is `add_slot` and `_assemble`, written out since it is much of an operation's time.
+            array, pending = object.__new__(Array), Pending()
+            slots[key := id(pending)] = len(dtypes)
+            self.written.add(key)
+            self.buffers.append(pending)
+            dtypes.append(form.dtype)
+            pending.owner, pending.real, pending.views = self, None, [weakref.ref(array)]
+            array._strides, array._facts, size, array._kind = form.layout
+            array._address = array._low = pending.address = address = next(_addresses)
+            array._backend, array._buffer, array._shape, array._dtype = form.queue, pending, form.shape, form.dtype
+            array._offset, array._high, array._contiguous = 0, address + size, True
+            array._native = array._flat = array._guard = None
+            return array
+
+
+def current() -> Notes | None:
+    """This thread's notes, if it is to defer its operations."""
+    notes: Notes | None = deferrals.get(get_ident())  # type: ignore[assignment]
+    return None if notes is None or notes.pauses else notes
+
+
+def defer(queue: Queue, kind: Kind, detail: Any, shape: Shape, dtype: DType, *operands: Any) -> Array | None:
+    """Note an operation whose arguments have been checked. None means that the caller must do it now."""
+    if (notes := current()) is None or 0 in shape:
+        return None
+    return notes.note(form_of(queue, kind, detail, shape, dtype), operands)

@@ -1,0 +1,163 @@
+"""The work of one element, as expressions in the variables of a loop nest. Equal expressions are one object."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from .._base.dtypes import BOOL, INT64, DType
+
+# The elements of a wide access.
+WIDTH = 4
+
+
+class Value:
+    """One of these operations, with its arguments and its detail.
+
+    Indices: "variable" (its name and extent); "linear" (the arguments' factors, and a constant); and "wrap", "clamp"
+    and "position" (an extent), the last of which counts a negative number from the end.
+    Numbers: "load" (a buffer), "number" (its place in the notes), "constant", "negative" (whether an index is), "cast",
+    "apply" (an elementwise function), "power" (an exponent) and "reduce" (a reduction, and its variable).
+    """
+
+    __slots__ = ("args", "detail", "dtype", "name", "serial", "stage", "variables")
+
+    def __init__(self, name: str, dtype: DType, args: tuple[Value, ...], detail: Any, serial: int) -> None:
+        self.name, self.dtype, self.args, self.detail, self.serial = name, dtype, args, detail, serial
+        found = frozenset([self] if name == "variable" else []).union(*(arg.variables for arg in args))
+        self.variables: frozenset[Value] = found - {detail[1]} if name == "reduce" else found
+        # How many reductions must end, one after another, before it is known.
+        self.stage: int = max((arg.stage for arg in args), default=0) + (name == "reduce")
+
+    @property
+    def terms(self) -> dict[Value, int]:
+        return dict(zip(self.args, self.detail[0], strict=True))
+
+    @property
+    def constant(self) -> int:
+        return int(self.detail[1])
+
+    @property
+    def extent(self) -> int:
+        return int(self.detail[1] if self.name == "variable" else self.detail)
+
+
+def reached(roots: Iterable[Value], stops: Callable[[Value], bool] = lambda value: False) -> list[Value]:
+    """All that the roots rest on, each after its arguments. The order depends only on the expressions' structure."""
+    found: dict[Value, None] = {}
+    pending = [(root, False) for root in reversed(list(roots))]
+    while pending:
+        value, is_ready = pending.pop()
+        if is_ready or stops(value):
+            found[value] = None
+        elif value not in found:
+            pending += [(value, True), *((arg, False) for arg in reversed(value.args))]
+    return list(found)
+
+
+def bounds(index: Value) -> tuple[int, int]:
+    spans = [factor * (atom.extent - 1) for atom, factor in index.terms.items()]
+    return index.constant + sum(min(span, 0) for span in spans), index.constant + sum(max(span, 0) for span in spans)
+
+
+def is_aligned(index: Value, width: int) -> bool:
+    """Whether a linear index, less its constant, is always a multiple of the width."""
+
+    def is_multiple(atom: Value) -> bool:
+        inner = atom.args[0] if atom.name == "wrap" else None
+        return inner is not None and not (atom.extent % width or inner.constant % width) and is_aligned(inner, width)
+
+    return all(factor % width == 0 or is_multiple(atom) for atom, factor in index.terms.items())
+
+
+class Pool:
+    """Makes the values of one plan."""
+
+    def __init__(self) -> None:
+        self._values: dict[tuple[object, ...], Value] = {}
+        # For each load, a view that holds all that it reads.
+        self.regions: dict[Value, Any] = {}
+
+    def make(self, name: str, dtype: DType, *args: Value, detail: Any = None) -> Value:
+        if (value := self._values.get(key := (name, dtype, args, detail))) is None:
+            value = self._values[key] = Value(name, dtype, args, detail, len(self._values))
+        return value
+
+    def variable(self, name: object, extent: int) -> Value:
+        return self.make("variable", INT64, detail=(name, extent))
+
+    def linear(self, parts: Iterable[tuple[Value, int]] = (), constant: int = 0) -> Value:
+        """A sum of multiples of indices."""
+        terms: dict[Value, int] = {}
+        for part, factor in parts:
+            constant += factor * part.constant if part.name == "linear" else 0
+            for atom, inner in part.terms.items() if part.name == "linear" else [(part, 1)]:
+                terms[atom] = terms.get(atom, 0) + factor * inner
+        atoms = sorted((atom for atom, factor in terms.items() if factor), key=lambda atom: atom.serial)
+        return self.make("linear", INT64, *atoms, detail=(tuple(terms[atom] for atom in atoms), constant))
+
+    def shifted(self, index: Value, by: int = 0) -> Value:
+        return self.linear([(index, 1)], by)
+
+    def wrap(self, index: Value, extent: int) -> Value:
+        """`index % extent`."""
+        inner = [(a.args[0] if a.name == "wrap" and a.extent == extent else a, f) for a, f in index.terms.items()]
+        index = self.linear(inner, index.constant)
+        low, high = bounds(index)
+        turns = (low + high) // 2 // extent * extent
+        index = self.shifted(index, -turns)
+        if low >= turns and high - turns < extent:
+            return index
+        # The elements of a wide access wrap together.
+        rest = index.constant % WIDTH if extent % WIDTH == 0 and is_aligned(index, WIDTH) else 0
+        if rest:
+            return self.shifted(self.wrap(self.shifted(index, -rest), extent), rest)
+        return self.shifted(self.make("wrap", INT64, index, detail=extent))
+
+    def clamp(self, index: Value, extent: int) -> Value:
+        low, high = bounds(index)
+        if extent == 1 or high <= 0 or low >= extent - 1:
+            return self.linear((), 0 if high <= 0 else extent - 1)
+        return index if low >= 0 and high < extent else self.shifted(self.make("clamp", INT64, index, detail=extent))
+
+    def negative(self, index: Value) -> Value:
+        low, high = bounds(index)
+        return self.make("negative", BOOL, index) if low < 0 <= high else self.make("constant", BOOL, detail=high < 0)
+
+    def load(self, buffer: Any, index: Value, region: Any) -> Value:
+        value = self.make("load", buffer.dtype, index, detail=buffer)
+        self.regions.setdefault(value, region)
+        return value
+
+    def cast(self, value: Value, dtype: DType) -> Value:
+        return value if value.dtype == dtype and value.name != "linear" else self.make("cast", dtype, value)
+
+    def apply(self, name: str, dtype: DType, *args: Value) -> Value:
+        if name == "where" and args[0].name == "constant":
+            return args[1] if args[0].detail else args[2]
+        return self.make("apply", dtype, *args, detail=name)
+
+    def substituted(self, roots: Iterable[Value], changes: Mapping[Value, Value]) -> list[Value]:
+        """The roots with some values replaced. A variable is replaced by a linear index."""
+        roots, new = list(roots), dict(changes)
+        for old in reached(roots, changes.__contains__):
+            if old not in new:
+                args = tuple(new[arg] for arg in old.args)
+                new[old] = old if args == old.args else self._remade(old, args, changes)
+        return [new[root] for root in roots]
+
+    def _remade(self, old: Value, args: tuple[Value, ...], changes: Mapping[Value, Value]) -> Value:
+        match old.name:
+            case "linear":
+                return self.linear(zip(args, old.detail[0], strict=True), old.constant)
+            case "wrap":
+                return self.wrap(args[0], old.extent)
+            case "clamp":
+                return self.clamp(args[0], old.extent)
+            case "negative":
+                return self.negative(args[0])
+            case "load":
+                return self.load(old.detail, args[0], self.regions.get(old))
+            case "apply":
+                return self.apply(old.detail, old.dtype, *args)
+        return self.make(old.name, old.dtype, *args, detail=old.detail)

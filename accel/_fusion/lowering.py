@@ -1,0 +1,179 @@
+"""From nodes to expressions: views, rolls and the like become arithmetic on indices."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .._base import layout
+from .._base.dtypes import BOOL, INT64, DType
+from .._base.layout import Shape
+from .expressions import Pool, Value
+from .graph import Memory, Node, Read, View
+
+Index = tuple[Value, ...]
+JOINS = {
+    **{"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"},
+    **{"all": "logical_and", "any": "logical_or", "argmin": "less", "argmax": "greater"},
+}
+
+
+class AxisMap(NamedTuple):
+    """An axis of a node in terms of a view's: where the view starts, and how far each of its axes steps."""
+
+    start: int
+    steps: tuple[tuple[int, int], ...]
+
+
+@functools.lru_cache(4096)
+def axis_maps(shape: Shape, view: View) -> tuple[AxisMap, ...] | None:
+    """For a view of a node of this shape. There are none if one of its axes runs across several of the node's."""
+    rows = layout.row_strides(shape)
+    steps: list[list[tuple[int, int]]] = [[] for _ in shape]
+    for own, (extent, stride) in enumerate(zip(view.shape, view.strides, strict=True)):
+        if extent > 1 and stride:
+            axis = next(axis for axis, row in enumerate(rows) if row <= abs(stride) and shape[axis] > 1)
+            if stride % rows[axis]:
+                return None
+            steps[axis].append((own, stride // rows[axis]))
+    maps = [AxisMap(view.offset // row % n, tuple(s)) for row, n, s in zip(rows, shape, steps, strict=True)]
+    for extent, (start, moves) in zip(shape, maps, strict=True):
+        low, high = layout.reach(tuple(view.shape[own] for own, _ in moves), tuple(step for _, step in moves))
+        if start + low < 0 or start + high > extent:
+            return None
+    return tuple(maps)
+
+
+def pieces(node: Node) -> Iterator[tuple[Read, int]]:
+    """The operands of a concatenation, each with where it starts."""
+    lengths = [each.view.shape[node.detail] for each in node.reads]
+    return zip(node.reads, itertools.accumulate(lengths, initial=0), strict=False)
+
+
+def _replaced(index: Index, axis: int, new: Value) -> Index:
+    return *index[:axis], new, *index[axis + 1 :]
+
+
+class Lowering:
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self._known: dict[tuple[Node, Index], Value] = {}
+
+    def loops(self, shape: Shape) -> Index:
+        """The index of a loop nest over a shape. Axes of one element get no variable."""
+        pool, places = self.pool, itertools.count()
+        return tuple(pool.linear() if n == 1 else pool.shifted(pool.variable(next(places), n)) for n in shape)
+
+    def address(self, view: View, index: Index) -> Value:
+        return self.pool.linear(zip(index, view.strides, strict=True), view.offset)
+
+    def inside(self, read: Read, index: Index) -> Index:
+        """An index of a view, as one of the node that it views."""
+        assert isinstance(read.source, Node)
+        maps = axis_maps(read.source.shape, read.view)
+        assert maps is not None
+        return tuple(self.pool.linear(((index[own], step) for own, step in steps), start) for start, steps in maps)
+
+    def accesses(self, node: Node, index: Index) -> list[tuple[Read, Index]]:
+        """The elements of its operands that one of a node's needs. A gather's source is left out."""
+        pool, reads = self.pool, node.reads
+        match node.kind:
+            case "roll":
+                axis, cut = node.detail
+                return [(reads[0], _replaced(index, axis, pool.wrap(pool.shifted(index[axis], cut), node.shape[axis])))]
+            case "concat":
+                axis = node.detail
+                return [
+                    (x, _replaced(index, axis, pool.clamp(pool.shifted(index[axis], -start), x.view.shape[axis])))
+                    for x, start in pieces(node)
+                ]
+            case "fold":
+                axes, extents = node.detail[1], reads[0].view.shape
+                kept = dict(zip((axis for axis in range(len(extents)) if axis not in axes), index, strict=True))
+                spans = [[kept[a]] if a in kept else [pool.linear((), k) for k in range(n)] for a, n in enumerate(extents)]
+                return [(reads[0], each) for each in itertools.product(*spans)]
+            case "gather":
+                own = slice(node.detail, node.detail + self._picked(node))
+                return [(Read(x.source, x.view.broadcast(node.shape[own])), index[own]) for x in reads[1:]]
+        return [(each, index) for each in reads]
+
+    def _picked(self, node: Node) -> int:
+        """How many of a gather's axes are those of its indices."""
+        return len(node.shape) - len(node.reads[0].view.shape) + len(node.reads) - 1
+
+    def read(self, read: Read, index: Index) -> Value:
+        source = read.source
+        memory = source if isinstance(source, Memory) else source.home
+        if memory is not None:
+            return self.pool.load(memory, self.address(read.view, index), read.view)
+        assert isinstance(source, Node)
+        key = source, self.inside(read, index)
+        if key not in self._known:
+            self._known[key] = self.value(*key)
+        return self._known[key]
+
+    def value(self, node: Node, index: Index) -> Value:
+        """Of any node but a long reduction."""
+        pool, dtype = self.pool, node.dtype
+        found = [self.read(*access) for access in self.accesses(node, index)]
+
+        def operands(dtypes: Sequence[DType]) -> list[Value]:
+            arrays = iter(found)
+            return [
+                pool.cast(next(arrays), own) if isinstance(x, Read) else pool.make("number", own, detail=x)
+                for x, own in zip(node.operands, dtypes, strict=True)
+            ]
+
+        match node.kind:
+            case "map":
+                return pool.apply(node.detail[0], dtype, *operands(node.detail[1]))
+            case "power":
+                return pool.make("power", dtype, pool.cast(found[0], dtype), detail=node.detail)
+            case "ramp":
+                start, step = operands([wide := node.detail] * 2)
+                distance = pool.apply("multiply", wide, step, pool.cast(index[0], wide))
+                return pool.cast(pool.apply("add", wide, start, distance), dtype)
+            case "concat":
+                value = pool.cast(found[-1], dtype)
+                for (_, stop), before in reversed(list(zip(list(pieces(node))[1:], found, strict=False))):
+                    is_before = pool.negative(pool.shifted(index[node.detail], -stop))
+                    value = pool.apply("where", dtype, is_before, pool.cast(before, dtype), value)
+                return value
+            case "gather":
+                x, axis = node.reads[0], node.detail
+                places = [
+                    pool.shifted(pool.make("position", INT64, each, detail=extent))
+                    for each, extent in zip(found, x.view.shape[axis:], strict=False)
+                ]
+                return self.read(x, (*index[:axis], *places, *index[axis + self._picked(node) :]))
+            case "fold":
+                return self._folded(node.detail[0], [pool.cast(each, node.detail[2]) for each in found])
+        return operands([dtype])[0]
+
+    def _folded(self, name: str, terms: list[Value]) -> Value:
+        pool, best, dtype = self.pool, terms[0], terms[0].dtype
+        if not name.startswith("arg"):
+            return functools.reduce(functools.partial(pool.apply, JOINS[name], dtype), terms)
+        place = pool.make("constant", INT64, detail=0)
+        for k, term in enumerate(terms[1:], 1):
+            # The first NaN wins.
+            wins = pool.apply("logical_or", BOOL, pool.apply(JOINS[name], BOOL, term, best), self._is_nan(term))
+            wins = pool.apply("logical_and", BOOL, wins, pool.apply("logical_not", BOOL, self._is_nan(best)))
+            best = pool.apply("where", dtype, wins, term, best)
+            place = pool.apply("where", INT64, wins, pool.make("constant", INT64, detail=k), place)
+        return place
+
+    def _is_nan(self, value: Value) -> Value:
+        return self.pool.apply("not_equal", BOOL, value, value)
+
+
+def domain(node: Node) -> Shape:
+    """The shape that a stored node's kernel runs over."""
+    return node.reads[0].view.shape if node.kind == "reduce" else node.shape
+
+
+def work(node: Node) -> int:
+    return math.prod(domain(node))

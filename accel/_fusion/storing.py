@@ -1,0 +1,113 @@
+"""Chooses the nodes that are stored. Any other is computed afresh wherever it is read."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from .._language.elementwise import IN_MATH
+from .graph import Memory, Node, View, overlap
+from .lowering import Index, Lowering, axis_maps, domain, pieces, work
+
+# Costs count additions, and a load as one. Storing an element and loading it again is worth this many.
+_ROUND_TRIP, _WORTH_HOISTING = 48, 8
+COSTS = {
+    **dict.fromkeys((*IN_MATH.split(), "pow", "logaddexp", "floor_divide", "remainder"), 20),
+    **dict.fromkeys(("divide", "reciprocal", "sqrt"), 6),
+    **dict.fromkeys(("copysign", "isfinite", "isinf", "isnan"), 1),
+}
+# These bound a kernel's parameters, and the time to compile it.
+_MOST_HEIGHT, MOST_LEAVES, _MOST_COPIES = 64, 64, 64
+# A node with so many times the elements of all that it reads is a broadcast.
+GROWTH = 4
+
+
+def _store_what_must_be(nodes: Sequence[Node], joins_lanes: bool) -> None:
+    heights: dict[Node, int] = {}
+    leaves: dict[Node, set[object]] = {}
+    for node in nodes:
+        for place, (source, view) in enumerate(node.reads):
+            is_gathered = node.kind == "gather" and not place
+            if isinstance(source, Node) and (is_gathered or axis_maps(source.shape, view) is None):
+                source.store()
+        # A choice between arrays along the lanes of a vector would have to load them element by element.
+        if node.kind == "concat" and joins_lanes and math.prod(node.shape[node.detail + 1 :]) == 1:
+            node.store()
+        while True:
+            inlined = [source for source in node.sources if not source.home]
+            own = {each for each in node.operands if isinstance(each, int) or each.source not in inlined}
+            leaves[node] = set[object](own).union(*(leaves[source] for source in inlined))
+            if len(leaves[node]) <= MOST_LEAVES or not inlined:
+                break
+            max(inlined, key=lambda source: len(leaves[source])).store()
+        heights[node] = 1 + max((heights[source] for source in inlined), default=0)
+        if heights[node] >= _MOST_HEIGHT:
+            node.store()
+
+
+def _store_before_overwriting(nodes: Sequence[Node]) -> None:
+    """A node that is needed after an assignment to memory that it reads cannot wait until then."""
+    places = {node: place for place, node in enumerate(nodes)}
+    waiting: dict[Node, set[tuple[Memory, View]]] = {}
+    for place, node in enumerate(nodes):
+        reads = {(source, view) for source, view in node.reads if isinstance(source, Memory)}
+        reads = reads.union(*(waiting.get(source, ()) for source in node.sources))
+        # A node's users are listed from the last to the first.
+        waiting = {each: found for each, found in waiting.items() if places[each.users[0]] > place}
+        if node.kind == "assign" and (target := node.target):
+            for each, found in list(waiting.items()):
+                if any(memory is node.home and overlap(view, target) for memory, view in found):
+                    each.store()
+                    del waiting[each]
+        elif not node.home:
+            waiting[node] = reads
+
+
+def _estimates(nodes: Sequence[Node]) -> tuple[dict[Node, int], dict[Node, int]]:
+    """What an element of each node costs, and the size of the largest array in memory that it comes from."""
+    costs: dict[Node, int] = {}
+    inputs: dict[Node, int] = {}
+    for node in nodes:
+        cost, inputs[node] = 0, 1
+        for source, view in dict.fromkeys(node.reads):
+            is_inlined = isinstance(source, Node) and not source.home and source.kind != "ramp"
+            size = math.prod(extent for extent, stride in zip(view.shape, view.strides, strict=True) if stride)
+            cost += costs[source] if isinstance(source, Node) and is_inlined else 1
+            inputs[node] = max(inputs[node], inputs[source] if isinstance(source, Node) and is_inlined else size)
+        if node.kind == "fold":
+            cost = (cost + 1) * (math.prod(node.reads[0].view.shape) // node.size)
+        elif node.kind in ("map", "power"):
+            cost += COSTS.get(node.detail[0], 1) if node.kind == "map" else 1 if node.detail in (1, 2, 3, 4) else 8
+        costs[node] = min(cost, 1 << 20)
+    return costs, inputs
+
+
+def choose(nodes: Sequence[Node], lowering: Lowering, has_lanes: bool) -> None:
+    """Give a home to each node that is to be stored."""
+    _store_what_must_be(nodes, has_lanes)
+    _store_before_overwriting(nodes)
+    costs, inputs = _estimates(nodes)
+    # The indices at which a node is needed, each with the stored nodes that need it there. Those that have one index
+    # have the same loops, and will most likely share a kernel.
+    needs: dict[Node, dict[Index, set[Node]]] = defaultdict(lambda: defaultdict(set))
+    for node in reversed(nodes):
+        wanted = needs.pop(node, {})
+        if not node.home:
+            roots = set[Node]().union(*wanted.values())
+            is_reduced_broadcast = node.size > GROWTH * inputs[node] and all(node.size > root.size for root in roots)
+            is_repeated = any(work(root) >= GROWTH * node.size for root in roots) and costs[node] >= _WORTH_HOISTING
+            # Copies that read different elements, as a fold's do, repeat no work.
+            copies = min(len(wanted), -(-len(wanted) * max(map(work, roots)) // node.size))
+            is_costly = is_repeated or (copies - 1) * costs[node] > _ROUND_TRIP
+            if (is_costly and not is_reduced_broadcast) or len(wanted) > _MOST_COPIES:
+                node.store()
+        if not node.home:
+            accesses = [(each, by) for index, by in wanted.items() for each in lowering.accesses(node, index)]
+        elif node.kind == "concat":
+            accesses = [((x, lowering.loops(x.view.shape)), {node}) for x, _ in pieces(node)]
+        else:
+            accesses = [(each, {node}) for each in lowering.accesses(node, lowering.loops(domain(node)))]
+        for (read, index), by in accesses:
+            if isinstance(read.source, Node) and not read.source.home:
+                needs[read.source][lowering.inside(read, index)] |= by

@@ -1,0 +1,137 @@
+"""Work that `accel.fuse` has put off, as a queue sees it: what must run before a step, and what may not wait."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NoReturn
+
+from .._base.errors import AccelError
+from .backend import Buffer, Step
+
+
+class Pending:
+    """Stands for the buffer of a deferred result. Its address is below any real one."""
+
+    __slots__ = ("address", "owner", "real", "views")
+    address: int
+    owner: Deferral
+    real: Buffer | None
+    # The arrays over it. If none is left when the work runs, the result is not stored.
+    views: list[weakref.ref[Any]]
+
+
+class Lost(Pending):
+    """What a `Pending` becomes if its work fails."""
+
+    __slots__ = ()
+
+    def __getattr__(self, _: object) -> NoReturn:
+        raise AccelError("This array has no values: an error stopped the work inside accel.fuse that was to give them.")
+
+    __getitem__ = __getattr__
+
+
+class Deferral(ABC):
+    """The deferred work of one thread."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        # The ids of the buffers that it uses, and of those that it writes.
+        self.slots: dict[int, int] = {}
+        self.written: set[int] = set()
+        # The thread that is running it, and what a profile should call the kernel at hand.
+        self.runner: int | None = None
+        self.label = ""
+        # While this is not 0, operations run at once.
+        self.pauses = 0
+        # How many scopes its thread is inside.
+        self.depth = 0
+        # Those of its thread. They see its work, whichever thread runs that.
+        self.observers: tuple[Any, ...] = ()
+
+    @abstractmethod
+    def run(self, wanted: Collection[int] | None = None) -> None:
+        """Queue the work. If only the buffers with the `wanted` ids are needed, a large broadcast may go on waiting."""
+
+
+# By thread. A thread that is here is also among the observed, so that no launch goes straight to a backend.
+deferrals: dict[int, Deferral] = {}
+# By id, the buffers that another library can read or write unseen.
+shared: dict[int, object] = {}
+
+
+def share(buffer: Buffer) -> None:
+    """Note that a buffer is shared, for as long as it lives."""
+    if (key := id(buffer)) in shared:
+        return
+    forget = functools.partial(shared.pop, key)
+    # A buffer that takes neither a weak reference nor an attribute leaves its id here, which costs only speed.
+    shared[key] = None
+    try:
+        shared[key] = weakref.ref(buffer, forget)
+    except TypeError:
+        with contextlib.suppress(AttributeError):
+            buffer.shared_mark = mark = set[None]()
+            shared[key] = weakref.ref(mark, forget)
+
+
+def real(buffer: Buffer) -> Buffer:
+    if type(buffer) is not Pending:
+        return buffer
+    if buffer.real is None:
+        buffer.owner.run({id(buffer)})
+    return buffer if buffer.real is None else buffer.real
+
+
+def settle(read: Iterable[object] = (), written: Iterable[object] = (), but: Deferral | None = None) -> None:
+    """Run the work, of any thread, that must come before these buffers are read and written."""
+    reads, writes = set(map(id, read)), set(map(id, written))
+    for work in list(deferrals.values()):
+        if work is not but and not (work.written.isdisjoint(reads) and work.slots.keys().isdisjoint(writes)):
+            work.run(reads | writes)
+
+
+def settle_all() -> None:
+    for work in list(deferrals.values()):
+        work.run()
+
+
+def running() -> Deferral | None:
+    """The work that this thread is running."""
+    thread = threading.get_ident()
+    return next((work for work in list(deferrals.values()) if work.runner == thread), None)
+
+
+def before(step: Step) -> None:
+    """Run what must come before a step."""
+    match step:
+        case "launch", (_, _, operands):
+            settle(written=operands)
+        case "copy", (target, _, source, *_):
+            settle([source], [target])
+        case "download", (buffer, *_):
+            settle(read=[buffer])
+        case "upload" | "native", (buffer, *_):
+            settle(written=[buffer])
+        case "call", (_, _, written, read):
+            settle(read, written)
+        case "event" | "synchronize", _ if own := deferrals.get(threading.get_ident()):
+            own.run()
+
+
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """Run all deferred work, and have this thread defer none inside the block."""
+    settle_all()
+    if own := deferrals.get(threading.get_ident()):
+        own.pauses += 1
+    try:
+        yield
+    finally:
+        if own:
+            own.pauses -= 1

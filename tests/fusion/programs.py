@@ -1,0 +1,190 @@
+"""Random array programs, with views, overlap and assignment, which must give inside `fuse` what NumPy gives.
+
+Every number is a small integer, so floats are exact, and no rounding can excuse a difference. For a long run:
+
+    python -m tests.fusion.programs --backend numpy --count 10000
+"""
+
+import argparse
+import contextlib
+import math
+import random
+import sys
+from unittest import mock
+
+import numpy as np
+
+import accel
+from accel._fusion import scope
+from accel._fusion.machines import Machine
+
+EXTENTS = 1, 2, 3, 4, 5, 8, 12, 17, 20, 36, 64, 70, 132
+_MOST_ELEMENTS, _LARGEST = 6000, 1 << 22
+
+
+class Writer:
+    """Writes a line at a time, and runs it in NumPy to learn what the next may do."""
+
+    def __init__(self, seed):
+        self.random, self.lines, self.count = random.Random(seed), [], 0
+        self.dtype = self.random.choice(["float32", "float32", "int32", "int64"])
+        shape = self.shape()
+        shapes = [shape, shape, self.random.choice([shape, shape[-1:], self.shape()])]
+        rng = np.random.default_rng(seed)
+        self.inputs = {f"x{k}": rng.integers(-4, 5, each).astype(self.dtype) for k, each in enumerate(shapes)}
+        self.arrays = {name: data.copy() for name, data in self.inputs.items()}
+        self.seen = []
+
+    def shape(self):
+        while math.prod(shape := tuple(self.random.choices(EXTENTS, k=self.random.choice([1, 2, 2, 2, 3, 4])))) > 3000:
+            pass
+        return shape
+
+    def evaluate(self, text):
+        return eval(text, {"xp": np, **self.arrays})
+
+    def name(self):
+        names = list(self.arrays)
+        return self.random.choice(names[-3:] if self.random.random() < 0.5 else names)
+
+    def window(self, extent, length):
+        step = self.random.choice([s for s in (1, 1, 1, 1, 2, 3, -1, -2) if (length - 1) * abs(s) < extent])
+        span = (length - 1) * abs(step)
+        low = self.random.choice([0, extent - span - 1, self.random.randrange(extent - span)])
+        return f"{low}:{low + span + 1}:{step}" if step > 0 else f"{low + span}:{low - 1 if low else ''}:{step}"
+
+    def view(self, name):
+        def item(extent):
+            length = self.random.choice([extent, extent, max(extent - 2, 1), self.random.randint(1, extent)])
+            return str(self.random.randrange(extent)) if self.random.random() < 0.12 else self.window(extent, length)
+
+        return f"{name}[{''.join(f'{item(extent)}, ' for extent in self.arrays[name].shape)}...]"
+
+    def fitting(self, shape):
+        """An operand that broadcasts to a shape."""
+        for _ in range(6):
+            name = self.name()
+            own = self.arrays[name].shape
+            if len(own) == 2 and self.random.random() < 0.15:
+                name, own = f"{name}.T", own[::-1]
+            wanted = (*[1] * (len(own) - len(shape)), *shape)[-len(own) :] if own else ()
+            if all(have >= want or have == 1 for have, want in zip(own, wanted, strict=True)):
+                items = [self.window(have, min(have, want)) for have, want in zip(own, wanted, strict=True)]
+                items[: max(len(own) - len(shape), 0)] = ["0"] * max(len(own) - len(shape), 0)
+                return f"{name}[{''.join(f'{item}, ' for item in items)}...]"
+        return str(self.random.randint(-3, 3))
+
+    def expression(self):
+        pick, name = self.random.choice, self.name()
+        x = self.view(name) if self.random.random() < 0.35 else name
+        shape = self.evaluate(x).shape
+        y, z, axis = self.fitting(shape), self.fitting(shape), self.random.randrange(len(shape) or 1)
+        axes = tuple(sorted({axis, self.random.randrange(len(shape) or 1)}))
+        options = [
+            *(f"{x} {pick('+-*')} {y}", f"{x} + {y} - {z}", f"xp.{pick(['maximum', 'minimum'])}({x}, {y})"),
+            *(f"xp.where({x} > {y}, {x}, {z})", f"abs({x}) % 5", f"{x} ** 2", f"xp.asarray({x}, copy=True)"),
+            *(f"xp.zeros_like({x}) + {y}", f"xp.astype({x} < {y}, xp.{self.dtype})"),
+        ]
+        if shape:
+            over = f"axis={pick([axis, axis, axes, None])}, keepdims={pick([True, False])}"
+            indices = [self.random.randrange(-shape[axis], shape[axis]) for _ in range(pick([1, 4, shape[axis]]))]
+            order = tuple(self.random.sample(range(len(shape)), len(shape)))
+            options += [
+                *(self.view(name), f"xp.flip({x}, axis={axis})", f"xp.permute_dims({x}, {order})"),
+                *(f"xp.reshape({x} + 1, ({pick(['-1,', f'-1, {shape[0]}'])}))", f"xp.stack([{x}, -{x}], axis={pick([0, -1])})"),
+                f"xp.roll({x}, {pick([1, -1, 2, 7])}, axis={pick([axis, axis, axes, None])}) + {y}",
+                f"xp.roll({x}, 1, axis={axis}) - xp.roll({x}, -1, axis=-1)",
+                f"xp.concat([{x}, {x} * {y}, xp.flip({x})], axis={axis})",
+                f"xp.take({x}, xp.asarray({indices}), axis={axis})",
+                *(f"xp.sum({x} * {y}, {over}, dtype=xp.{self.dtype})", f"xp.{pick(['max', 'min'])}({x}, {over})"),
+                f"{x} - xp.max({x}, axis={axis}, keepdims=True)",
+                f"{x} - xp.sum({x} - xp.min({x}, axis=-1, keepdims=True), axis=-1, keepdims=True, dtype=xp.{self.dtype})",
+                f"xp.astype(xp.{pick(['argmin', 'argmax', 'any', 'all'])}({x}, axis={axis}), xp.{self.dtype})",
+                f"xp.max({x}[..., None] - {x}[..., None, :], axis={pick([-1, -2])})",
+                f"{x} + xp.arange({shape[-1]}, dtype=xp.{self.dtype})",
+                f"xp.{pick(['sort', 'diff'] if shape[axis] > 1 else ['sort'])}({x}, axis={axis})",
+            ]
+        return pick(options)
+
+    def statement(self):
+        chance, name = self.random.random(), self.name()
+        if chance < 0.55:
+            self.count += 1
+            # NumPy gives a scalar for some results without axes.
+            return f"{name if chance < 0.08 else f'v{self.count}'} = xp.asarray({self.expression()})"
+        if chance < 0.88:
+            target = self.view(name) if chance < 0.78 else f"{name}[...]"
+            shape = self.evaluate(target).shape
+            value = self.random.choice(["{}", "{} + {}", "{} - {}"]).format(self.fitting(shape), self.fitting(shape))
+            if shape and self.random.random() < 0.15:
+                value = f"xp.max({target}, axis={self.random.randrange(len(shape))}, keepdims=True)"
+            return f"{target} {self.random.choice(['=', '=', '+=', '-='])} {value}"
+        if chance < 0.91:
+            return f"{name}[{name} > 1] = -1"
+        if chance < 0.95:
+            return f"seen.append(int(xp.max({name})))"
+        return f"del {name}" if len(self.arrays) > 2 else "pass"
+
+    def add_line(self):
+        line = self.statement()
+        before = {name: (array, array.copy()) for name, array in self.arrays.items()}
+        exec(line, {"xp": np, "seen": self.seen}, self.arrays)
+        # No sum of products of these can be inexact.
+        if all(a.size <= _MOST_ELEMENTS and float(abs(a).max()) ** 2 * a.size < _LARGEST for a in self.arrays.values()):
+            self.lines.append(line)
+            return
+        self.arrays = {name: array for name, (array, _) in before.items()}
+        for array, copy in before.values():
+            array[...] = copy
+
+
+def written(seed):
+    writer = Writer(seed)
+    for _ in range(writer.random.randint(3, 14)):
+        writer.add_line()
+    dropped = [name for name in list(writer.arrays)[:-1] if name[0] == "v" and writer.random.random() < 0.7]
+    writer.lines += [f"del {name}" for name in dropped]
+    return writer
+
+
+def check(seed):
+    """On the default backend."""
+    writer, seen = written(seed), []
+    inputs = {name: accel.asarray(data) for name, data in writer.inputs.items()}
+    text, arrays = "\n".join(writer.lines), dict(inputs)
+    context = f"seed {seed}, with {writer.dtype} of {[data.shape for data in writer.inputs.values()]}:\n{text}"
+    try:
+        with accel.fuse():
+            exec(text, {"xp": accel.xp, "seen": seen}, arrays)
+    except Exception as error:
+        raise AssertionError(f"{context}\n{error!r}") from error
+    assert seen == writer.seen, context
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(array.to_numpy(), writer.arrays[name], f"{name} of {context}", strict=True)
+
+
+@contextlib.contextmanager
+def shaped_for_a_gpu(shuffles=True, large=32):
+    """Any backend then runs the kernels that a GPU would get for large arrays."""
+    machine = Machine(is_gpu=True, has_lanes=False, has_shuffles=shuffles, group=64, threads=256, large=large)
+    with mock.patch.object(Machine, "of", lambda queue: machine), mock.patch.object(scope, "_plans", {}):
+        yield
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backend")
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--gpu-shaped", action="store_true", help="run the kernels that a GPU would get")
+    options, failures = parser.parse_args(), 0
+    with accel.use(options.backend), shaped_for_a_gpu() if options.gpu_shaped else contextlib.nullcontext():
+        for done, seed in enumerate(range(options.first, options.first + options.count), 1):
+            try:
+                check(seed)
+            except AssertionError as error:
+                failures += 1
+                print(error, flush=True)
+            if done % 100 == 0 or done == options.count:
+                print(f"{done} programs, {failures} failed", flush=True)
+    sys.exit(bool(failures))
