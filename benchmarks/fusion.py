@@ -152,7 +152,8 @@ def _compare_one(bench: Bench, program: Program, peers: Sequence[str], on_gpu: b
             times[who] = bench.sample(contender.call, contender.wait, runs=5, calls=10)
         else:
             calls[who] = lambda each=contender: (each.call(), each.wait())
-    medians = {who: statistics.median(own) for who, own in (times := times or bench.in_turns(calls, turns=3)).items()}
+    times = times or bench.in_turns(calls, turns=3)
+    medians = {who: statistics.median(own) for who, own in times.items()}
     # The targets on a CPU are against JAX.
     best = min(peers if on_gpu or "jax.jit" not in peers else ["jax.jit"], key=medians.__getitem__, default=None)
     for who, own in times.items():

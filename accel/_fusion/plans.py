@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import hashlib
 import linecache
@@ -13,9 +14,16 @@ import numpy as np
 
 from .._arrays.array import Array
 from .._arrays.notes import Entry
-from .._base.dtypes import STANDARD_DTYPES, DType, bfloat16
+from .._base.dtypes import INT64, STANDARD_DTYPES, DType, bfloat16
 from .._base.programs import Options
+from .._compiler.assumptions import Assumptions
+from .._compiler.reads import Read
+from .._compiler.variants import Variant, Witness
 from .._language import elementwise, halves, intrinsics
+from .._launch.arguments import Arguments
+from .._launch.artifact import Artifact
+from .._launch.compiling import Compiler
+from .._launch.grid import Grid
 from .._launch.kernel import Kernel, Launch
 from . import graph, grouping, helpers, maps, reductions, storing
 from .expressions import Pool
@@ -55,6 +63,19 @@ class Plan(NamedTuple):
     calls: list[Call]
 
 
+class _Compiler(Compiler):
+    """A fused kernel has no checks to prove away, so it assumes nothing of a launch, and one variant serves all."""
+
+    def _variant(self, grid: Grid, arguments: Arguments) -> Variant:
+        variant, dialect = super()._variant(grid, arguments), arguments.queue.dialect
+        # A C compiler cannot take 32-bit indices for consecutive, as they might wrap.
+        return dataclasses.replace(variant, index_dtype=INT64) if dialect and dialect.lanes else variant
+
+    def _artifact(self, grid: Grid, arguments: Arguments, witnesses: Sequence[Witness]) -> tuple[Artifact, list[Read]]:
+        artifact, reads = super()._artifact(grid, arguments, ())
+        return dataclasses.replace(artifact, assumptions=Assumptions()), reads
+
+
 @functools.lru_cache(1024)
 def kernel_of(text: str) -> Kernel:
     """The text holds only our own names and integers. Its digest names its file, and so its place in the disk cache."""
@@ -63,7 +84,9 @@ def kernel_of(text: str) -> Kernel:
     names = _NAMES | ({"bfloat16": bfloat16()} if "bfloat16" in text else {})
     exec(compile(text, file, "exec", dont_inherit=True), names)
     # Each index lies in a view that has been checked.
-    return Kernel(names["fused"], Options(unchecked=True))
+    kernel = Kernel(names["fused"], options := Options(unchecked=True))
+    kernel._compiler = _Compiler(kernel._definition, options)
+    return kernel
 
 
 def sources(entries: Sequence[Entry], results: Collection[int], machine: Machine) -> list[Source]:

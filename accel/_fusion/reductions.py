@@ -91,7 +91,9 @@ class _Reducer:
         with self._trips(trips, running) as (trip, inner):
             step(f"{trip} * {threads} + thread" if threads > 1 else trip, inner)
         if threads > 1:
-            with writer.block(f"if thread < {writer.let(f'{self._count} - {trips} * {threads}', 'i')}"):
+            rest = writer.let(f"{self._count} - {trips} * {threads}", "i")
+            # The first test spares a CPU a whole trip of masked lanes.
+            with writer.block(f"if {rest} > 0"), writer.block(f"if thread < {rest}"):
                 step(f"{trips} * {threads} + thread", running)
         return running
 

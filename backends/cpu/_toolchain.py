@@ -28,6 +28,8 @@ _OPTIONS = ("-std=gnu11", "-O3", "-w", "-shared", "-fno-strict-aliasing", "-fope
 _OPTIONS_FOR_FLOATS = ("-fno-math-errno", "-fno-trapping-math")
 # Clang does this unasked: it loads several vectors before it stores any, so that no load waits on a store.
 _GCC_TUNING: tuple[str, ...] = ("-funroll-loops", "--param=max-unroll-times=4", "-fschedule-insns", "-fsched-pressure")
+# It would jam two trips of a kernel's loop into the loop over lanes, and then fail to vectorise that.
+_GCC_TUNING += ("-fno-loop-unroll-and-jam",)
 # The time of these passes grows with the square of the code. The first passes each load of an unrolled stencil on to
 # the next lane.
 _GCC_WHEN_LONG = ("-fno-predictive-commoning", "-fno-thread-jumps")

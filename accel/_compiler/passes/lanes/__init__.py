@@ -22,7 +22,9 @@ def natural_group(kernel: ir.Kernel) -> tuple[int, ...]:
     if max(kernel.group) == 1:
         return kernel.group
     nodes = list(ir.walk(kernel.body))
-    lanes = 64 if any(isinstance(node, ir.Loop) for node in nodes) else 512 if len(nodes) > 64 else 4096
+    # A grid's rows already make many groups, and each row that is cut has one more remainder of single lanes.
+    is_short = len(nodes) <= (64 if len(kernel.group) == 1 else 256)
+    lanes = 64 if any(isinstance(node, ir.Loop) for node in nodes) else 4096 if is_short else 512
     # Along the rows of a grid, a launch may ask for more.
     asked = kernel.group[-1] if len(kernel.group) > 1 else 0
     return (*(1,) * (len(kernel.group) - 1), max(asked, lanes))

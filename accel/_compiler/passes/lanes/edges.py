@@ -89,7 +89,11 @@ class _Interior(ir.Cloner):
         if op.dtype == INT32:
             self._within(line, LIMITS[INT32][0], LIMITS[INT32][1] + 1)
         wide = code.emit("add", INT64, code.as_dtype(self._lane, INT64), self._offset(line))
-        wide = code.emit("add", INT64, wide, line.constant) if line.constant else wide
+        # In the interior these cannot overflow, which a C compiler must know to take them for consecutive.
+        wide.weak = True
+        if line.constant:
+            wide = code.emit("add", INT64, wide, line.constant)
+            wide.weak = True
         self.copies[op] = code.as_dtype(wide, op.dtype)
 
     def _turns(self, line: _Line, extent: ir.Value) -> ir.Value:

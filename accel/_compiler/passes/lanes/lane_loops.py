@@ -119,12 +119,14 @@ class _Expander:
         if test.name != "lt" or not traceless:
             return lanes
         (index, bound), axis = test.args, len(self._kernel.group) - 1
+        dtype = index.dtype
+        if isinstance(index, ir.Op) and index.name == "cast" and dtype == INT32:
+            index = index.args[0] if getattr(index.args[0], "name", "") == "local_id" else index
         if not (isinstance(index, ir.Op) and index.name in ("global_id", "local_id") and index.attribute == axis):
             return lanes
         # What a region works out is not known before its loop, and may differ from lane to lane.
         if bound in self.home:
             return lanes
-        dtype = index.dtype
         first = (
             ir.Builder(head).as_dtype(self._bases[axis], dtype) if index.name == "global_id" else ir.constant(0, dtype)
         )

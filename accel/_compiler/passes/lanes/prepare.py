@@ -45,12 +45,16 @@ def widen_indices(kernel: ir.Kernel) -> None:
     variation = Variation(kernel)
     loops = {op: loop for loop in ir.walk(kernel.body) if isinstance(loop, ir.Loop) for op in loop.body}
 
+    def never_wraps(op: ir.Op) -> bool:
+        # A kernel without checks has promised that its indices are in range.
+        return op.weak or (op.dtype == INT64 and not kernel.checks_faults)
+
     def widened(body: ir.Body, value: ir.Value, known: dict[ir.Value, ir.Value]) -> ir.Value:
         if value in known:
             return known[value]
         if not isinstance(value, ir.Op) or variation.of(value) != Level.AFFINE:
             known[value] = ir.Builder(body).as_dtype(value, INT64)
-        elif value.name in ir.THREAD_IDS or (value.name in LINEAR and value.weak):
+        elif value.name in ir.THREAD_IDS or (value.name in LINEAR and never_wraps(value)):
             args = [widened(body, arg, known) for arg in value.args]
             known[value] = op = ir.Builder(body).emit(value.name, INT64, *args, attribute=value.attribute)
             op.weak = True
