@@ -138,7 +138,9 @@ def escape(xp: Any, a: Any, b: Any) -> Any:
 
 def blur(xp: Any, image: Any, weights: Any) -> Any:
     rows, columns = image.shape
-    return sum(weights[i : i + 1, j : j + 1] * image[i : rows - 4 + i, j : columns - 4 + j] for i in range(5) for j in range(5))
+    return sum(
+        weights[i : i + 1, j : j + 1] * image[i : rows - 4 + i, j : columns - 4 + j] for i in range(5) for j in range(5)
+    )
 
 
 Shapes = list[tuple[int, ...]]

@@ -197,7 +197,9 @@ def first_calls(bench: Bench) -> None:
     for name in bench.size(("limited_diffusion", "softmax"), ("heat",)):
         for who in (*(peer for peer in PEERS if find_spec(PEERS[peer]) and not bench.quick), *bench.backends):
             with tempfile.TemporaryDirectory() as folder:
-                seconds = _child.call(f"{__spec__.name}:first_seconds", who, name, size, **dict.fromkeys(caches, folder))
+                seconds = _child.call(
+                    f"{__spec__.name}:first_seconds", who, name, size, **dict.fromkeys(caches, folder)
+                )
             targets = [] if who in PEERS else [Share(1), Share(None, 1, of="jax.jit")]
             bench.record(f"{name}, cold", who, [seconds], "s", baseline="torch.compile", targets=targets)
 
@@ -218,11 +220,11 @@ def deferring(bench: Bench) -> None:
 
 
 @accel.kernel
-def box(edges: accel.Const[str], u: accel.Array, out: accel.Array) -> None:
+def box(edges: accel.Const[str], unrolls: accel.Const[bool], u: accel.Array, out: accel.Array) -> None:
     i, j = accel.global_id()
     (rows, columns), total = u.shape, u.dtype.type(0)
-    for a in range(-2, 3):
-        for b in range(-2, 3):
+    for a in (-2, -1, 0, 1, 2) if unrolls else range(-2, 3):
+        for b in (-2, -1, 0, 1, 2) if unrolls else range(-2, 3):
             if edges == "clamped":
                 total += u[min(max(i + a, 0), rows - 1), min(max(j + b, 0), columns - 1)]
             elif edges == "wrapped":
@@ -233,19 +235,25 @@ def box(edges: accel.Const[str], u: accel.Array, out: accel.Array) -> None:
 
 
 def edges(bench: Bench) -> None:
+    for unrolls in (True, False):
+        _edges(bench, unrolls)
+
+
+def _edges(bench: Bench, unrolls: bool) -> None:
     side, calls = bench.size(2048, 70), {}
     data = _noise(0, (side, side))
     u, out = accel.asarray(data, backend="cpu"), xp.empty(data.shape, dtype=xp.float32, device="cpu")
     for kind, mode in (("interior", None), ("clamped", "edge"), ("wrapped", "wrap")):
         padded = np.pad(data, 2, mode) if mode else data  # type: ignore[call-overload]
         n = len(padded) - 4
-        calls[kind] = functools.partial(box.over((n, n)), kind, u, out)
+        calls[kind] = functools.partial(box.over((n, n)), kind, unrolls, u, out)
         calls[kind]()
         expected = sum(padded[a : a + n, b : b + n] for a in range(5) for b in range(5))
         check_close(out.to_numpy()[:n, :n], expected, f"the {kind} stencil", rtol=1e-5)
     for kind, times in bench.in_turns(calls).items():
         milliseconds, targets = [1e3 * each for each in times], [Share(0.6, 0.9)] * (kind != "interior")
-        bench.record(f"5 by 5 stencil, {side}²", kind, milliseconds, "ms", baseline="interior", targets=targets)
+        work = f"5 by 5 stencil, {side}², {'unrolled' if unrolls else 'in loops'}"
+        bench.record(work, kind, milliseconds, "ms", baseline="interior", targets=targets)
 
 
 def _show(event: dict[str, Any]) -> None:

@@ -31,6 +31,7 @@ USUAL_NOTES = 256
 _MOST_FORMS, _FEW_INPUTS = 4096, 8
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _addresses = itertools.count(-1 << 80, -1 << 80)
+_new, _weak = object.__new__, weakref.ref
 _forms: dict[tuple[object, ...], Form] = libraries.table()
 
 
@@ -44,7 +45,7 @@ class Form:
         strides = layout.row_strides(shape)
         facts = _facts_of(id(queue), shape, strides, dtype)
         _, _, _, size, wide_offset, kinds = facts.values
-        self.layout = strides, facts, size, kinds[True][wide_offset <= 0]
+        self.layout = queue, shape, dtype, strides, facts, kinds[True][wide_offset <= 0], size
 
 
 def form_of(queue: Queue, kind: Kind, detail: Any, shape: Shape, dtype: DType) -> Form:
@@ -115,52 +116,67 @@ class Notes(Deferral):
                     self.limit = 0
         return True
 
+    def _prepare(self, form: Form, operands: Sequence[Any]) -> bool:
+        """Make ready for an operation, if it can wait."""
+        if form.queue is not self.queue:
+            self.run()
+            form.queue.require_usable()
+            self.queue = form.queue
+        if len(self.entries) >= self.limit:
+            self.make_room()
+        return self._admit([x for x in operands if type(x) is Array])
+
     def note(self, form: Form, operands: Sequence[Any]) -> Array | None:
-        """The result, or for an assignment its target. None means that the caller must do the work now."""
-        assigns = form.kind == "assign"
+        """The result, or for an assignment its target. None means that the caller must do the work now.
+
+        Each line here counts in the time of every operation.
+        """
         if len(deferrals) > 1:
             buffers = [x._buffer for x in operands if type(x) is Array]
-            deferral.settle(buffers, buffers[:assigns], but=self)
+            deferral.settle(buffers, buffers[: form.kind == "assign"], but=self)
         with self.lock:
-            if form.queue is not self.queue:
-                self.run()
-                form.queue.require_usable()
-                self.queue = form.queue
-            if len(self.entries) >= self.limit:
-                self.make_room()
-            slots, dtypes = self.slots, self.dtypes
-            for x in operands:
-                if type(x) is Array and ((slot := slots.get(id(x._buffer))) is None or dtypes[slot] is not x._dtype):
-                    if not self._admit([x for x in operands if type(x) is Array]):
-                        return None
-                    slots, dtypes = self.slots, self.dtypes
-                    break
-            entry: Entry = form, len(dtypes)
-            for x in operands:
-                if type(x) is Array:
-                    entry += ((slots[id(x._buffer)], x._facts, x._offset),)
+            is_prepared = False
+            while True:
+                slots, dtypes = self.slots, self.dtypes
+                entry: list[Any] = [form, len(dtypes)]
+                numbers: tuple[Any, ...] = ()
+                for x in operands:
+                    if type(x) is not Array:
+                        entry.append(None)
+                        numbers += (x,)
+                    elif (slot := slots.get(id(x._buffer))) is not None and (is_prepared or dtypes[slot] is x._dtype):
+                        entry.append((slot, x._facts, x._offset))
+                    else:
+                        break
                 else:
-                    entry += (None,)
-                    self.numbers.append(x)
-            self.entries.append(entry)
+                    if is_prepared or (form.queue is self.queue and len(self.entries) < self.limit):
+                        break
+                if not (is_prepared := self._prepare(form, operands)):
+                    return None
+            self.entries.append(tuple(entry))
+            if numbers:
+                self.numbers += numbers
             if self.observers:
                 self.lines.append(_users_line())
-            if assigns:
+            if form.kind == "assign":
                 array: Array = operands[0]
                 self.written.add(id(array._buffer))
                 return array
-            # This is `add_slot` and `_assemble`, written out since it is much of an operation's time.
-            array, pending = object.__new__(Array), Pending()
-            slots[key := id(pending)] = len(dtypes)
+            # This is `add_slot` and `_assemble`, written out.
+            array = _new(Array)
+            array._buffer = pending = Pending()
+            slots[key := id(pending)] = entry[1]
             self.written.add(key)
             self.buffers.append(pending)
             dtypes.append(form.dtype)
-            pending.owner, pending.real, pending.views = self, None, [weakref.ref(array)]
-            array._strides, array._facts, size, array._kind = form.layout
+            pending.owner = self
+            pending.views = [_weak(array)]
+            array._backend, array._shape, array._dtype, array._strides, array._facts, array._kind, size = form.layout
             array._address = array._low = pending.address = address = next(_addresses)
-            array._backend, array._buffer, array._shape, array._dtype = form.queue, pending, form.shape, form.dtype
-            array._offset, array._high, array._contiguous = 0, address + size, True
-            array._native = array._flat = array._guard = None
+            array._high = address + size
+            array._offset = 0
+            array._contiguous = True
+            array._native = array._flat = array._guard = pending.real = None
             return array
 
 

@@ -93,7 +93,9 @@ class Lowering:
             case "fold":
                 axes, extents = node.detail[1], reads[0].view.shape
                 kept = dict(zip((axis for axis in range(len(extents)) if axis not in axes), index, strict=True))
-                spans = [[kept[a]] if a in kept else [pool.linear((), k) for k in range(n)] for a, n in enumerate(extents)]
+                spans = [
+                    [kept[a]] if a in kept else [pool.linear((), k) for k in range(n)] for a, n in enumerate(extents)
+                ]
                 return [(reads[0], each) for each in itertools.product(*spans)]
             case "gather":
                 own = slice(node.detail, node.detail + self._picked(node))

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 from .._base.layout import Shape
 from .._runtime.queues import Queue
-from ..primitives._limits import group_threads, most_operations, most_trips, works_in_groups
+from ..primitives._limits import group_threads, most_trips, works_in_groups
 
 # A row of up to so many elements stays in a cache between the passes of its group.
 LONGEST_ROW = 1 << 14
@@ -23,9 +22,8 @@ class Machine(NamedTuple):
     threads: int
     # From so many elements on, a GPU's thread takes several. With fewer, it is better to have all the threads one can.
     large: int = 1 << 18
-    # Of one thread's loop, and of one launch.
+    # Of one thread's loop.
     most_trips: int = 1 << 62
-    most_operations: int = 1 << 62
 
     @staticmethod
     def of(queue: Queue) -> Machine:
@@ -33,7 +31,7 @@ class Machine(NamedTuple):
         is_gpu = queue.dialect is not None and works_in_groups(queue)
         threads = 1024 * device.compute_units if is_gpu or has_lanes else 1 << 14
         machine = Machine(is_gpu, has_lanes, device.supports("subgroups"), group_threads(queue), threads)
-        return machine._replace(most_trips=most_trips(queue), most_operations=most_operations(queue))
+        return machine._replace(most_trips=most_trips(queue))
 
     @property
     def has_groups(self) -> bool:

@@ -58,7 +58,7 @@ def wide_run(nest: Nest, variable: Value) -> int:
     return max(widths, default=1) if _operations(nest) * WIDTH <= _MOST_OPERATIONS else 1
 
 
-def _tile(nest: Nest, machine: Machine) -> dict[Value, int]:
+def _tile(pool: Pool, nest: Nest, machine: Machine) -> dict[Value, int]:
     """A GPU's memory is kept busy only if each thread asks for some 16 bytes at a time.
 
     Along the last axis those are one aligned access. Along the others a stencil loads its shared elements once.
@@ -71,13 +71,16 @@ def _tile(nest: Nest, machine: Machine) -> dict[Value, int]:
     tile = {last: run}
     shares = len({load.detail for load in loads}) < len(loads)
     is_crossed = bool(rows) and any(abs(load.args[0].terms.get(rows[-1], 0)) == 1 for load in loads)
-    # About half of a stencil's loads are shared.
-    loaded = len(loads) // 2 + 1 if shares else len(loads)
+
+    def loaded(lengths: Mapping[Value, int]) -> int:
+        stores = tiled(pool, nest, {each: (each, length) for each, length in lengths.items()})
+        return len(Nest([], stores).named("load"))
+
     for variable, length in zip(reversed(rows), (4, 2) if shares else (4,) * (run == 1 or is_crossed), strict=False):
         while length > 1 and (
-            (size := length * math.prod(tile.values())) * operations > _MOST_OPERATIONS
-            or size * loaded > _MOST_LOADED
+            length * math.prod(tile.values()) * operations > _MOST_OPERATIONS
             or 4 * length > variable.extent
+            or loaded(tile | {variable: length}) > _MOST_LOADED
         ):
             length //= 2
         tile[variable] = length
@@ -86,7 +89,7 @@ def _tile(nest: Nest, machine: Machine) -> dict[Value, int]:
 
 def write(pool: Pool, nest: Nest, machine: Machine) -> Source:
     nest = simplified(pool, nest)
-    writer, tile = Writer(pool, machine, nest), _tile(nest, machine)
+    writer, tile = Writer(pool, machine, nest), _tile(pool, nest, machine)
     counts = {old: pool.variable(("tile", old), -(-old.extent // length)) for old, length in tile.items()}
     grid = writer.spread([counts.get(each, each) for each in nest.variables])
     if not tile:

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._arrays.array import Array
 from .._arrays.notes import Entry
-from .._base.dtypes import INT64, STANDARD_DTYPES, DType, bfloat16
+from .._base.dtypes import FLOAT16, INT64, STANDARD_DTYPES, DType, bfloat16
 from .._base.programs import Options
 from .._compiler.assumptions import Assumptions
 from .._compiler.reads import Read
@@ -37,7 +37,7 @@ _NAMES: dict[str, Any] = {
     **{name: getattr(intrinsics, name) for name in intrinsics.__all__},
     **{name: getattr(helpers, name) for name in ("join", "power", "total_by_halves", "total_by_shuffles")},
     **{"apply": elementwise.apply, "next_half": halves.next_half, "Array": Array},
-    **{"np": np, "float16": np.float16, "inf": math.inf, "__name__": __name__},
+    **{"float16": np.float16, "float16_dtype": FLOAT16, "inf": math.inf, "__name__": __name__},
 }
 
 
@@ -81,7 +81,7 @@ def kernel_of(text: str) -> Kernel:
     """The text holds only our own names and integers. Its digest names its file, and so its place in the disk cache."""
     file = f"<fused {hashlib.sha256(text.encode()).hexdigest()[:32]}>"
     linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
-    names = _NAMES | ({"bfloat16": bfloat16()} if "bfloat16" in text else {})
+    names = _NAMES | ({"bfloat16": bfloat16(), "bfloat16_dtype": np.dtype(bfloat16())} if "bfloat16" in text else {})
     exec(compile(text, file, "exec", dont_inherit=True), names)
     # Each index lies in a view that has been checked.
     kernel = Kernel(names["fused"], options := Options(unchecked=True))

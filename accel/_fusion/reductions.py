@@ -25,7 +25,7 @@ from .writing import Source, Writer, type_name
 # So many floats are added one after another. In a longer run, the total would absorb its terms.
 _BLOCK = 256
 _LEAST_PART, _MOST_PARTS_OF_ROW = 32, 4096
-_CPU_GROUP, _CPU_COLUMNS, _MOST_KEPT = 64, 256, 2
+_CPU_GROUP, _CPU_COLUMNS, _MOST_KEPT = 64, 256, 1
 
 
 def _is_search(total: Value) -> bool:
@@ -55,6 +55,7 @@ class _Reducer:
         self._threads, self._first, self._count = 1, "", ""
         # Costly values that a later pass needs again, and the shared arrays that keep them.
         self._kept: dict[Value, str] = {}
+        self._slots: dict[str, str] = {}
 
     def _at_each(self, values: Sequence[Value]) -> list[list[Value]]:
         """The values at each element of a step."""
@@ -132,7 +133,11 @@ class _Reducer:
     def _of_group(self, total: Value, own: str) -> str:
         shuffles = self._machine.has_shuffles and total.dtype.kind != "c"
         count = self._threads // 32 if shuffles else self._threads
-        slots = self.writer.let(f"({''.join(f'shared({count}, {type_name(each)}), ' for each in _dtypes(total))})", "s")
+        arrays = f"({''.join(f'shared({count}, {type_name(each)}), ' for each in _dtypes(total))})"
+        if arrays in self._slots:
+            # All threads must have read the last total.
+            self.writer.line("barrier()")
+        slots = self._slots[arrays] = self._slots.get(arrays) or self.writer.let(arrays, "s")
         how = "total_by_shuffles" if shuffles else "total_by_halves"
         return self.writer.let(f"{how}({JOINS[total.detail[0]]!r}, {own}, {slots})", "t")
 
@@ -196,7 +201,9 @@ def _group_size(nest: Nest, machine: Machine, steps: int) -> int:
     if machine.has_lanes:
         return _CPU_GROUP
     # Some four steps for each thread.
-    return min(max(1 << (steps // 4).bit_length() - 1, 32), machine.group) if nest.outer and steps >= 4 else machine.group
+    return (
+        min(max(1 << (steps // 4).bit_length() - 1, 32), machine.group) if nest.outer and steps >= 4 else machine.group
+    )
 
 
 def write(pool: Pool, nest: Nest, machine: Machine, is_first: bool = True) -> Iterator[Source]:

@@ -66,7 +66,10 @@ class _Scope(Notes):
         if is_foreign := tuple(outer or ()) != self.observers:
             queues.set_observers(thread, self.observers)
         try:
-            with checking.checked() if checking.current() is checking.Checks.NAN else contextlib.nullcontext():
+            if checking.current() is checking.Checks.NAN:
+                with checking.checked():
+                    self._run(wanted)
+            else:
                 self._run(wanted)
         finally:
             if is_foreign:
@@ -76,10 +79,11 @@ class _Scope(Notes):
         assert self.queue
         alive = []
         for slot, buffer in enumerate(self.buffers):
-            for view in buffer.views if type(buffer) is Pending else ():
-                if view() is not None:
-                    alive.append(slot)
-                    break
+            if type(buffer) is Pending:
+                for view in buffer.views:
+                    if view() is not None:
+                        alive.append(slot)
+                        break
         slots = None if wanted is None else frozenset(self.slots[key] for key in wanted if key in self.slots)
         if (found := _plans.get(key := (tuple(self.entries), tuple(alive), slots))) is None:
             waiting, results = ([], set(alive)) if slots is None else postponing.postponed(self.entries, alive, slots)

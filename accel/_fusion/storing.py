@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .._language.elementwise import IN_MATH
 from .graph import Memory, Node, View, overlap
@@ -24,8 +24,6 @@ GROWTH = 4
 
 
 def _store_what_must_be(nodes: Sequence[Node], joins_lanes: bool) -> None:
-    heights: dict[Node, int] = {}
-    leaves: dict[Node, set[object]] = {}
     for node in nodes:
         for place, (source, view) in enumerate(node.reads):
             is_gathered = node.kind == "gather" and not place
@@ -34,6 +32,12 @@ def _store_what_must_be(nodes: Sequence[Node], joins_lanes: bool) -> None:
         # A choice between arrays along the lanes of a vector would have to load them element by element.
         if node.kind == "concat" and joins_lanes and math.prod(node.shape[node.detail + 1 :]) == 1:
             node.store()
+
+
+def _store_to_bound_kernels(nodes: Sequence[Node]) -> None:
+    heights: dict[Node, int] = {}
+    leaves: dict[Node, set[object]] = {}
+    for node in nodes:
         while True:
             inlined = [source for source in node.sources if not source.home]
             own = {each for each in node.operands if isinstance(each, int) or each.source not in inlined}
@@ -64,8 +68,11 @@ def _store_before_overwriting(nodes: Sequence[Node]) -> None:
             waiting[node] = reads
 
 
-def _estimates(nodes: Sequence[Node]) -> tuple[dict[Node, int], dict[Node, int]]:
-    """What an element of each node costs, and the size of the largest array in memory that it comes from."""
+def _estimates(nodes: Sequence[Node], limits: Mapping[Node, float]) -> tuple[dict[Node, int], dict[Node, int]]:
+    """What an element of each node costs, and the size of the largest array in memory that it comes from.
+
+    A stored node that turns out to cost no more than its limit loses its home.
+    """
     costs: dict[Node, int] = {}
     inputs: dict[Node, int] = {}
     for node in nodes:
@@ -80,6 +87,8 @@ def _estimates(nodes: Sequence[Node]) -> tuple[dict[Node, int], dict[Node, int]]
         elif node.kind in ("map", "power"):
             cost += COSTS.get(node.detail[0], 1) if node.kind == "map" else 1 if node.detail in (1, 2, 3, 4) else 8
         costs[node] = min(cost, 1 << 20)
+        if cost <= limits.get(node, -1):
+            node.home = node.target = None
     return costs, inputs
 
 
@@ -87,7 +96,8 @@ def choose(nodes: Sequence[Node], lowering: Lowering, has_lanes: bool) -> None:
     """Give a home to each node that is to be stored."""
     _store_what_must_be(nodes, has_lanes)
     _store_before_overwriting(nodes)
-    costs, inputs = _estimates(nodes)
+    costs, inputs = _estimates(nodes, {})
+    limits: dict[Node, float] = {}
     # The indices at which a node is needed, each with the stored nodes that need it there. Those that have one index
     # have the same loops, and will most likely share a kernel.
     needs: dict[Node, dict[Index, set[Node]]] = defaultdict(lambda: defaultdict(set))
@@ -96,11 +106,15 @@ def choose(nodes: Sequence[Node], lowering: Lowering, has_lanes: bool) -> None:
         if not node.home:
             roots = set[Node]().union(*wanted.values())
             is_reduced_broadcast = node.size > GROWTH * inputs[node] and all(node.size > root.size for root in roots)
-            is_repeated = any(work(root) >= GROWTH * node.size for root in roots) and costs[node] >= _WORTH_HOISTING
+            most = max(map(work, roots))
             # Copies that read different elements, as a fold's do, repeat no work.
-            copies = min(len(wanted), -(-len(wanted) * max(map(work, roots)) // node.size))
-            is_costly = is_repeated or (copies - 1) * costs[node] > _ROUND_TRIP
-            if (is_costly and not is_reduced_broadcast) or len(wanted) > _MOST_COPIES:
+            copies = min(len(wanted), -(-len(wanted) * most // node.size))
+            limit = _ROUND_TRIP / (copies - 1) if copies > 1 else math.inf
+            limit = min(limit, _WORTH_HOISTING - 1) if most >= GROWTH * node.size else limit
+            if len(wanted) > _MOST_COPIES:
+                node.store()
+            elif costs[node] > limit and not is_reduced_broadcast:
+                limits[node] = limit
                 node.store()
         if not node.home:
             accesses = [(each, by) for index, by in wanted.items() for each in lowering.accesses(node, index)]
@@ -111,3 +125,6 @@ def choose(nodes: Sequence[Node], lowering: Lowering, has_lanes: bool) -> None:
         for (read, index), by in accesses:
             if isinstance(read.source, Node) and not read.source.home:
                 needs[read.source][lowering.inside(read, index)] |= by
+    # The first estimates took in all earlier steps of a loop, as nothing was yet known to be stored.
+    _estimates(nodes, limits)
+    _store_to_bound_kernels(nodes)

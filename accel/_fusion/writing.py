@@ -80,8 +80,9 @@ class Writer:
         new = f"k{len(self._integers)}"
         return self._integers.setdefault(new if key is None else key, (new, value))[0]
 
-    def _size(self, value: int, role: str) -> str:
-        return str(value) if abs(value) <= SHORT else self.integer(value, (role, value))
+    def _stride(self, atom: Value, factor: int) -> str:
+        """Equal sizes share a parameter only along one axis, so that a square array needs no kernel of its own."""
+        return str(factor) if abs(factor) <= SHORT else self.integer(factor, ("stride", factor, atom.variables))
 
     def _memory(self, memory: Memory) -> str:
         return self._memories.setdefault(memory, f"a{len(self._memories)}")
@@ -90,7 +91,7 @@ class Writer:
         # In the order of their names, which does not depend on what else the plan holds.
         terms = tuple(sorted(index.terms.items(), key=lambda term: (len(name := self.texts[term[0]]), name)))
         if terms and terms not in self.texts:
-            parts = [self.texts[a] + ("" if f == 1 else f" * {self._size(f, 'stride')}") for a, f in terms]
+            parts = [self.texts[a] + ("" if f == 1 else f" * {self._stride(a, f)}") for a, f in terms]
             self.texts[terms] = parts[0] if len(terms) == terms[0][1] == 1 else self.let(" + ".join(parts), "p")
         parts, rest = [self.texts[terms]] if terms else [], index.constant
         if memory or abs(rest) > SHORT or not terms:
@@ -107,17 +108,17 @@ class Writer:
         args = [self._linear(arg) if arg.name == "linear" else self.texts[arg] for arg in value.args]
         match value.name:
             case "wrap":
-                (low, high), extent = bounds(value.args[0]), self.integer(detail, ("extent", detail))
+                (low, high), extent = bounds(value.args[0]), self.integer(detail, ("extent", detail, value.variables))
                 if self.machine.has_lanes or low < -detail or high >= 2 * detail:
                     return f"({args[0]}) % {extent}"
                 x = self.let(args[0], "p")
                 text = f"apply('where', {x} < 0, {x} + {extent}, {x})" if low < 0 else x
                 return f"apply('where', {x} >= {extent}, {x} - {extent}, {text})" if high >= detail else text
             case "clamp":
-                return f"min(max({args[0]}, 0), {self.integer(detail - 1, ('last', detail))})"
+                return f"min(max({args[0]}, 0), {self.integer(detail - 1, value)})"
             case "position":
                 x = self.let(f"{self.index}({args[0]})", "p")
-                return f"apply('where', {x} < 0, {x} + {self.integer(detail, ('extent', detail))}, {x})"
+                return f"apply('where', {x} < 0, {x} + {self.integer(detail, value)}, {x})"
             case "negative":
                 return f"{args[0]} < 0"
             case "constant":
@@ -127,7 +128,7 @@ class Writer:
             case "power":
                 return f"{cast}(power({args[0]}, {detail}))"
             case "apply" if detail == "nextafter" and is_half(value.dtype):
-                return f"{cast}(next_half(np.dtype({cast}), {', '.join(args)}))"
+                return f"{cast}(next_half({cast}_dtype, {', '.join(args)}))"
         return f"{cast}(apply({detail!r}, {', '.join(args)}))"
 
     def _runs(self, accesses: Iterable[tuple[Memory, Value]]) -> dict[tuple[Memory, Value], dict[int, Value]]:

@@ -104,11 +104,14 @@ def settle_all() -> None:
 def running() -> Deferral | None:
     """The work that this thread is running."""
     thread = threading.get_ident()
-    return next((work for work in list(deferrals.values()) if work.runner == thread), None)
+    for work in list(deferrals.values()):
+        if work.runner == thread:
+            return work
+    return None
 
 
-def before(step: Step) -> None:
-    """Run what must come before a step."""
+def before(step: Step, observers: int) -> None:
+    """Run what must come before a step, which so many observers have yet to see."""
     match step:
         case "launch", (_, _, operands):
             settle(written=operands)
@@ -120,8 +123,10 @@ def before(step: Step) -> None:
             settle(written=[buffer])
         case "call", (_, _, written, read):
             settle(read, written)
-        case "event" | "synchronize", _ if own := deferrals.get(threading.get_ident()):
-            own.run()
+        case "event" | "synchronize", _:
+            # A profile's own waits must not change what is fused.
+            if (own := deferrals.get(threading.get_ident())) and observers == len(own.observers):
+                own.run()
 
 
 @contextlib.contextmanager

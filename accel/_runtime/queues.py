@@ -68,7 +68,7 @@ class Queue:
         self.require_usable()
         if deferrals:
             if (work := deferral.running()) is None:
-                deferral.before(step)
+                deferral.before(step, len(own_observers()))
             elif work.label and step.method == "launch":
                 self.labels[id(step.arguments[0])] = Label(work.label)
         if observers and (stack := observers.get(threading.get_ident())):
@@ -90,6 +90,8 @@ class Queue:
         return getattr(self.backend, step.method)(*step.arguments)
 
     def allocate(self, count: int, dtype: DType) -> Buffer:
+        if not (self.is_lost or own_observers()):
+            return self.backend.allocate(count, dtype)
         return self.submit(Step("allocate", (count, dtype)))
 
     def upload(self, buffer: Buffer, offset: int, data: HostArray) -> None:
@@ -107,6 +109,11 @@ class Queue:
         return self.backend.compile(program)
 
     def launch(self, compiled: Compiled, groups: Groups, arguments: Sequence[Buffer | float]) -> None:
+        if (work := deferrals.get(thread := threading.get_ident())) and work.runner == thread and not work.observers:
+            # A fused kernel waits for nothing, and nobody is looking.
+            self.require_usable()
+            self.backend.launch(compiled, groups, arguments)
+            return
         self.submit(Step("launch", (compiled, groups, tuple(map(real, arguments)))))
 
     def event(self) -> Event:

@@ -140,12 +140,15 @@ def _make_deferred(name: str, operands: Sequence[Any], exponent: float | None) -
 
 def _note(book: notes.Notes, name: str, operands: Sequence[Any], out: Array | None) -> Array | None:
     """`apply`, inside `fuse`. None means that the work cannot wait."""
-    exponent = None
-    if name == "pow" and type(operands[1]) in (int, float) and operands[1] in _EXPONENTS:
-        exponent = operands[1]
-    key: tuple[object, ...] = name, exponent
-    for x in operands:
-        key += (x._facts if type(x) is Array else type(x),)
+    key: tuple[object, ...]
+    if len(operands) == 2:
+        x, y = operands
+        exponent = y if name == "pow" and type(y) in (int, float) and y in _EXPONENTS else None
+        key = name, exponent, x._facts if type(x) is Array else type(x), y._facts if type(y) is Array else type(y)
+    else:
+        key = name, (exponent := None)
+        for x in operands:
+            key += (x._facts if type(x) is Array else type(x),)
     if (found := _deferred.get(key)) is None:
         if len(_deferred) >= _MOST_DEFERRED:
             _deferred.clear()

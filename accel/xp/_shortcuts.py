@@ -112,7 +112,7 @@ def repeatable(function: F) -> F:
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
         if queues.observers:
-            return function(*args, **options)
+            return function(*args, **options) if options else function(*args)
         key: tuple[Any, ...] = (function, *options.items()) if options else (function,)
         arrays: list[Array] = []
         for x in args:

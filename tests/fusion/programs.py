@@ -91,7 +91,10 @@ class Writer:
             order = tuple(self.random.sample(range(len(shape)), len(shape)))
             options += [
                 *(self.view(name), f"xp.flip({x}, axis={axis})", f"xp.permute_dims({x}, {order})"),
-                *(f"xp.reshape({x} + 1, ({pick(['-1,', f'-1, {shape[0]}'])}))", f"xp.stack([{x}, -{x}], axis={pick([0, -1])})"),
+                *(
+                    f"xp.reshape({x} + 1, ({pick(['-1,', f'-1, {shape[0]}'])}))",
+                    f"xp.stack([{x}, -{x}], axis={pick([0, -1])})",
+                ),
                 f"xp.roll({x}, {pick([1, -1, 2, 7])}, axis={pick([axis, axis, axes, None])}) + {y}",
                 f"xp.roll({x}, 1, axis={axis}) - xp.roll({x}, -1, axis=-1)",
                 f"xp.concat([{x}, {x} * {y}, xp.flip({x})], axis={axis})",

@@ -99,7 +99,9 @@ class _Interior(ir.Cloner):
     def _turns(self, line: _Line, extent: ir.Value) -> ir.Value:
         """The multiple of the extent that `%` takes off in the middle lane, as in `(i + n - 1) % n`."""
         code, far = self._head, line.constant * (abs(line.constant) >= _SHORT)
-        if (key := (line.terms, far, int(extent.value) if isinstance(extent, ir.Constant) else extent)) not in self._taken:
+        if (
+            key := (line.terms, far, int(extent.value) if isinstance(extent, ir.Constant) else extent)
+        ) not in self._taken:
             half = code.emit("shr", INT64, self._widened(self._lanes), 1)
             middle = code.emit("add", INT64, code.emit("add", INT64, self._offset(line), far), half)
             rest = code.emit("mod", INT64, middle, code.emit("max", INT64, self._widened(extent), 1))
