@@ -37,6 +37,10 @@ class Contender(NamedTuple):
     sample: Callable[[], Any]
     first_seconds: float = 0
 
+    def finish(self) -> None:
+        self.call()
+        self.wait()
+
 
 @functools.lru_cache(4)
 def _noise(seed: int, shape: tuple[int, ...]) -> Any:
@@ -128,8 +132,7 @@ def started(who: str, program: Program, data: list[Any], on_gpu: bool) -> Conten
     contender = make(program, data, on_gpu) if make else with_accel(program, data, who)
     contender.wait()
     start = time.perf_counter()
-    contender.call()
-    contender.wait()
+    contender.finish()
     return contender._replace(first_seconds=time.perf_counter() - start)
 
 
@@ -142,7 +145,7 @@ def _unfused(program: Program, data: list[Any], backend: str) -> Any:
 def _compare_one(bench: Bench, program: Program, peers: Sequence[str], on_gpu: bool) -> dict[str, float]:
     """Each backend's speed, as a multiple of the faster peer's."""
     name, data = program.function.__name__, inputs(program, "tiny" if bench.quick else "gpu" if on_gpu else "cpu")
-    expected, times, calls = _unfused(program, data, bench.backends[0]), {}, {}
+    expected, times, calls = _unfused(program, data, bench.backends[0]), {}, dict[str, Call]()
     for who in (*peers, *bench.backends):
         contender = started(who, program, data, on_gpu)
         error = np.linalg.norm(contender.sample() - expected)
@@ -151,7 +154,7 @@ def _compare_one(bench: Bench, program: Program, peers: Sequence[str], on_gpu: b
         if on_gpu or bench.quick:
             times[who] = bench.sample(contender.call, contender.wait, runs=5, calls=10)
         else:
-            calls[who] = lambda each=contender: (each.call(), each.wait())
+            calls[who] = contender.finish
     times = times or bench.in_turns(calls, turns=3)
     medians = {who: statistics.median(own) for who, own in times.items()}
     # The targets on a CPU are against JAX.
@@ -198,7 +201,7 @@ def first_calls(bench: Bench) -> None:
         for who in (*(peer for peer in PEERS if find_spec(PEERS[peer]) and not bench.quick), *bench.backends):
             with tempfile.TemporaryDirectory() as folder:
                 seconds = _child.call(
-                    f"{__spec__.name}:first_seconds", who, name, size, **dict.fromkeys(caches, folder)
+                    f"{__spec__.name}:first_seconds", who, name, size, ranks=0, **dict.fromkeys(caches, folder)
                 )
             targets = [] if who in PEERS else [Share(1), Share(None, 1, of="jax.jit")]
             bench.record(f"{name}, cold", who, [seconds], "s", baseline="torch.compile", targets=targets)
@@ -240,7 +243,7 @@ def edges(bench: Bench) -> None:
 
 
 def _edges(bench: Bench, unrolls: bool) -> None:
-    side, calls = bench.size(2048, 70), {}
+    side, calls = bench.size(2048, 70), dict[str, Call]()
     data = _noise(0, (side, side))
     u, out = accel.asarray(data, backend="cpu"), xp.empty(data.shape, dtype=xp.float32, device="cpu")
     for kind, mode in (("interior", None), ("clamped", "edge"), ("wrapped", "wrap")):

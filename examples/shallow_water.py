@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import time
+from typing import Any
 
 import accel
 from accel import Array, xp
@@ -12,7 +13,7 @@ from accel import Array, xp
 STEP, VISCOSITY = 0.4, 0.02
 
 
-def accelerate(u: Array, v: Array, h: Array) -> Array:
+def accelerate(u: Array, v: Array, h: Array) -> Any:
     """The change in `u`, the speed along the rows, at the inner faces. With transposes it serves for `v` too."""
     padded = xp.concat([u[:1], u, u[-1:]])
     here, left, right = u[:, 1:-1], u[:, :-2], u[:, 2:]
@@ -23,7 +24,7 @@ def accelerate(u: Array, v: Array, h: Array) -> Array:
     return STEP * (friction - carried - (h[:, 1:] - h[:, :-1]))
 
 
-def outflow(u: Array, h: Array) -> Array:
+def outflow(u: Array, h: Array) -> Any:
     """The water that leaves each cell along its row. A face carries the depth of the cell upstream."""
     padded = xp.concat([h[:, :1], h, h[:, -1:]], axis=1)
     flux = u * xp.where(u > 0, padded[:, :-1], padded[:, 1:])
@@ -40,11 +41,10 @@ def advance(h: Array, u: Array, v: Array, steps: int) -> None:
 
 
 @accel.fuse
-def drops(size: int) -> Array:
+def drops(size: int) -> Any:
     x = xp.linspace(0, 1, size, dtype=xp.float32)
     places = (0.3, 0.35), (0.7, 0.55), (0.4, 0.8)
-    depth: Array = 1 + sum(0.2 * xp.exp(-((x - a) ** 2 + (x[:, None] - b) ** 2) / 0.015**2) for a, b in places)
-    return depth
+    return 1 + sum(0.2 * xp.exp(-((x - a) ** 2 + (x[:, None] - b) ** 2) / 0.015**2) for a, b in places)
 
 
 def main() -> None:

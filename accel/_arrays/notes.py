@@ -6,6 +6,7 @@ import itertools
 import os
 import sys
 import weakref
+from abc import abstractmethod
 from collections.abc import Sequence
 from threading import get_ident
 from typing import Any, Literal, TypeAlias
@@ -38,12 +39,12 @@ _forms: dict[tuple[object, ...], Form] = libraries.table()
 class Form:
     """An operation, apart from its operands. Forms are interned, so notes are quick to hash."""
 
-    __slots__ = ("detail", "dtype", "kind", "layout", "queue", "shape")
+    __slots__ = ("detail", "dtype", "facts", "kind", "layout", "queue", "shape")
 
     def __init__(self, queue: Queue, kind: Kind, detail: Any, shape: Shape, dtype: DType) -> None:
         self.queue, self.kind, self.detail, self.shape, self.dtype = queue, kind, detail, shape, dtype
         strides = layout.row_strides(shape)
-        facts = _facts_of(id(queue), shape, strides, dtype)
+        self.facts = facts = _facts_of(id(queue), shape, strides, dtype)
         _, _, _, size, wide_offset, kinds = facts.values
         self.layout = queue, shape, dtype, strides, facts, kinds[True][wide_offset <= 0], size
 
@@ -87,9 +88,9 @@ class Notes(Deferral):
         self.buffers, self.dtypes, self.slots, self.written = other.buffers, other.dtypes, other.slots, other.written
         self.limit, self._inputs, self._input_bytes = USUAL_NOTES, 0, 0
 
+    @abstractmethod
     def make_room(self) -> None:
         """Run the notes, or raise their limit."""
-        self.run(())
 
     def add_slot(self, buffer: Buffer, dtype: DType) -> int:
         slot = self.slots[id(buffer)] = len(self.buffers)

@@ -131,7 +131,7 @@ class _Builder:
             self._assign(rest[0][0], operands[0], operands[1], form.dtype)
         elif form.kind == "reduce":
             assert isinstance(operands[0], Read)
-            self.held[slot] = self._reduce(*form.detail, operands[0], shape, form.dtype)
+            self.held[slot] = self._reduce(form.detail[0], form.detail[1], operands[0], shape, form.dtype)
         else:
             if form.kind in ("map", "power"):
                 operands = [Read(x.source, x.view.broadcast(shape)) if isinstance(x, Read) else x for x in operands]

@@ -12,7 +12,7 @@ from .._base.layout import Shape
 from .expressions import Pool, Value, reached
 from .graph import Memory, Node, View, overlap
 from .lowering import Lowering, domain, pieces
-from .machines import Machine
+from .machines import LONGEST_ROW, Machine
 from .storing import MOST_LEAVES
 
 _MOST_VALUES, _NESTS_TRIED = 400, 8
@@ -189,10 +189,11 @@ class _Grouper:
             # Several threads load what has no part in the reduced axis, so none of them may overwrite it.
             if any(inner not in store.address.variables for _, store in self._clashes(nest, nest)):
                 return None
+            # Only a group that does all of a row can go on to use its totals there.
             follows = any(v.stage > (inner not in v.variables) for v in values) or any(
                 store.value.stage and inner in store.address.variables for store in stores
             )
-            if follows and not (in_groups and self._machine.takes_whole_rows(inner.extent, _extents(nest.outer))):
+            if follows and not (in_groups and nest.outer and inner.extent <= LONGEST_ROW):
                 return None
         return nest
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .._base.layout import Shape
 from .._runtime.queues import Queue
 from ..primitives._limits import group_threads, most_trips, works_in_groups
 
@@ -36,7 +35,3 @@ class Machine(NamedTuple):
     @property
     def has_groups(self) -> bool:
         return self.is_gpu or self.has_lanes
-
-    def takes_whole_rows(self, length: int, rows: Shape) -> bool:
-        """Whether one group should do all of a row, and so can go on to use its totals."""
-        return bool(rows) and length <= LONGEST_ROW

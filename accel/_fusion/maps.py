@@ -36,7 +36,7 @@ def simplified(pool: Pool, nest: Nest) -> Nest:
     steps = nest.stores[0].address.terms
     outer, changes = collapsed(pool, sorted(nest.outer, key=lambda each: -abs(steps.get(each, 0))), nest.roots)
     nest = dataclasses.replace(nest, stores=nest.changed(pool, changes))
-    # A few elements are written out where they are the last, and would leave lanes idle; or may share a reduction's work.
+    # A short axis is written out if it is the last, and would leave lanes idle; or if it may share a reduction's work.
     for variable in reversed(outer[:] if nest.inner else outer[1:][-1:]):
         if variable.extent <= TINY and variable.extent * _operations(nest) <= _MOST_OPERATIONS:
             nest.stores = tiled(pool, nest, {variable: (None, variable.extent)})

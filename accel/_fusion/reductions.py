@@ -13,6 +13,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from .._base.dtypes import INT64, LIMITS, DType, computing_dtype
+from .._base.layout import Shape
 from . import maps
 from .expressions import Pool, Value, reached
 from .graph import Memory, View
@@ -229,7 +230,9 @@ def write(pool: Pool, nest: Nest, machine: Machine, is_first: bool = True) -> It
     part = pool.variable(("part", inner), -(-inner.extent // run // length))
     nest, rest = _cut(pool, nest, part) if is_cut else (nest, None)
     reducer = _Reducer(pool, nest, machine, part, length, run)
-    writer, group = reducer.writer, None
+    writer = reducer.writer
+    grid: Shape
+    group: Shape | None
     if nest.in_groups:
         writer.unravel("group_id(0)", [*nest.outer, part])
         writer.line("thread = local_id(0)")

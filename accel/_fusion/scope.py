@@ -6,14 +6,15 @@ import contextlib
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from .._arrays import libraries
 from .._arrays.allocation import allocate
 from .._arrays.array import move, over_buffer
-from .._arrays.notes import USUAL_NOTES, Notes
+from .._arrays.notes import USUAL_NOTES, Entry, Notes
 from .._base import checking
+from .._base.errors import OutOfMemoryError
 from .._runtime import queues
 from .._runtime.deferral import Lost, Pending, deferrals
 from .._runtime.queues import Queue
@@ -23,7 +24,7 @@ from .machines import Machine
 F = TypeVar("F", bound=Callable[..., Any])
 _MOST_NOTES, _MOST_PLANS = 4 * USUAL_NOTES, 512
 # By the notes, the results that are alive and those that are wanted: a plan, and the notes that go on waiting.
-_plans: dict[tuple[object, ...], tuple[plans.Plan, list[int]]] = libraries.table()
+_plans: dict[tuple[object, ...], tuple[plans.Plan, postponing.Cut]] = libraries.table()
 
 
 def _label(lines: Sequence[tuple[str, int]]) -> str:
@@ -33,6 +34,9 @@ def _label(lines: Sequence[tuple[str, int]]) -> str:
 
 
 class _Scope(Notes):
+    # How many scopes its thread is inside, and whether that was observed before the first.
+    depth, was_observed = 0, False
+
     def make_room(self) -> None:
         count = len(self.entries)
         if self.limit and count % USUAL_NOTES == 0 and count < _MOST_NOTES:
@@ -85,21 +89,35 @@ class _Scope(Notes):
                         alive.append(slot)
                         break
         slots = None if wanted is None else frozenset(self.slots[key] for key in wanted if key in self.slots)
-        if (found := _plans.get(key := (tuple(self.entries), tuple(alive), slots))) is None:
-            waiting, results = ([], set(alive)) if slots is None else postponing.postponed(self.entries, alive, slots)
+        if (found := _plans.get(key := (tuple(self.entries), tuple(alive), slots, len(self.buffers)))) is None:
+            cut = postponing.cut(self.entries, len(self.buffers), alive, slots)
+            plan = plans.make([entry for _, entry in cut.now], cut.results, Machine.of(self.queue))
             if len(_plans) >= _MOST_PLANS:
                 _plans.clear()
-            found = _plans[key] = plans.make(self.entries, results, Machine.of(self.queue)), waiting
-        self._launch(self.queue, found[0])
-        self._keep_only(found[1]) if found[1] else self.clear()
+            found = _plans[key] = plan, cut
+        plan, cut = found
+        for dtype in cut.added:
+            copy = Pending()
+            copy.real, copy.views = None, []
+            self.add_slot(copy, dtype)
+        lines, self.lines = self.lines, [self.lines[place] for place, _ in cut.now] if self.lines else []
+        self._launch(self.queue, plan)
+        self._keep_only(cut.later, lines) if cut.later else self.clear()
 
     def _launch(self, queue: Queue, plan: plans.Plan) -> None:
         layouts, numbers = plan.layouts, self.numbers
         arrays: list[Any] = [None] * len(layouts)
         for place, slot in plan.inputs:
             arrays[place] = over_buffer(queue, self.buffers[slot], 0, (layouts[place][0],), (1,), layouts[place][1])
-        for place, _ in plan.results:
-            arrays[place] = allocate(queue, (layouts[place][0],), layouts[place][1])
+        for place, slot in plan.results:
+            try:
+                arrays[place] = allocate(queue, (layouts[place][0],), layouts[place][1])
+            except OutOfMemoryError:
+                # Nothing has run yet, so only this result need be lost.
+                self.buffers[slot].__class__ = Lost
+                arrays.clear()
+                self._run(None)
+                raise
         for launch, places, picked, integers, made, dropped, entries in plan.calls:
             for place in made:
                 arrays[place] = allocate(queue, (layouts[place][0],), layouts[place][1])
@@ -115,7 +133,7 @@ class _Scope(Notes):
                 if (array := view()) is not None:
                     move(array, stored._buffer, stored._address)
 
-    def _keep_only(self, places: Sequence[int]) -> None:
+    def _keep_only(self, later: Mapping[int, Entry], lines: list[tuple[str, int]]) -> None:
         """Take some notes again, on the buffers that their operands now have."""
         kept, numbers = _Scope(), iter(self.numbers)
 
@@ -124,24 +142,26 @@ class _Scope(Notes):
             buffer = buffer.real if type(buffer) is Pending and buffer.real is not None else buffer
             return kept.slots[id(buffer)] if id(buffer) in kept.slots else kept.add_slot(buffer, self.dtypes[old])
 
-        for place, (form, slot, *operands) in enumerate(self.entries):
-            own = [next(numbers) for each in operands if each is None]
-            if place in places:
+        for place, entry in enumerate(self.entries):
+            own = [next(numbers) for each in entry[2:] if each is None]
+            if place in later:
+                form, slot, *operands = later[place]
                 operands = [each and (slot_of(each[0]), *each[1:]) for each in operands]
                 kept.entries.append((form, slot_of(slot), *operands))
                 kept.written.add(id(self.buffers[slot]))
                 kept.numbers += own
-                kept.lines += self.lines[place : place + 1]
+                kept.lines += lines[place : place + 1]
         self.take_over(kept)
 
 
 @contextlib.contextmanager
 def _fused() -> Iterator[None]:
     thread = threading.get_ident()
-    if (scope := deferrals.get(thread)) is None:
+    if not isinstance(scope := deferrals.get(thread), _Scope):
         scope = deferrals[thread] = _Scope()
         queues.set_observers(thread, stack := queues.observers.get(thread))
         queues.tell_observers(scope, stack or ())
+        scope.was_observed = stack is not None
     scope.depth += 1
     try:
         yield
@@ -152,7 +172,8 @@ def _fused() -> Iterator[None]:
                 scope.run()
             finally:
                 del deferrals[thread]
-                queues.set_observers(thread, queues.observers.get(thread) or None)
+                stack = queues.observers.get(thread)
+                queues.set_observers(thread, stack if stack or scope.was_observed else None)
 
 
 @overload

@@ -23,14 +23,15 @@ _MOST_HEIGHT, MOST_LEAVES, _MOST_COPIES = 64, 64, 64
 GROWTH = 4
 
 
-def _store_what_must_be(nodes: Sequence[Node], joins_lanes: bool) -> None:
+def _store_what_must_be(nodes: Sequence[Node], has_lanes: bool) -> None:
     for node in nodes:
         for place, (source, view) in enumerate(node.reads):
             is_gathered = node.kind == "gather" and not place
             if isinstance(source, Node) and (is_gathered or axis_maps(source.shape, view) is None):
                 source.store()
-        # A choice between arrays along the lanes of a vector would have to load them element by element.
-        if node.kind == "concat" and joins_lanes and math.prod(node.shape[node.detail + 1 :]) == 1:
+        # A choice between long arrays along the lanes of a vector would have to load them element by element.
+        is_along_lanes = node.kind == "concat" and has_lanes and math.prod(node.shape[node.detail + 1 :]) == 1
+        if is_along_lanes and sum(x.view.shape[node.detail] > 1 for x in node.reads) > 1:
             node.store()
 
 

@@ -144,7 +144,7 @@ class Writer:
         """Give a text to the roots and to all that they rest on, or only to some of these."""
         values = [v for v in reached(roots, self.texts.__contains__) if v not in self.texts and only(v)]
         loads = {(v.detail, v.args[0]): v for v in values if v.name == "load"}
-        wide = {}
+        wide: dict[Value, tuple[Value, dict[int, Value]]] = {}
         for (memory, first), run in self._runs(loads).items():
             width = width_of(memory)
             # Elements that are not needed must be there, and must not be another thread's to write.

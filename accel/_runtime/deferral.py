@@ -49,8 +49,6 @@ class Deferral(ABC):
         self.label = ""
         # While this is not 0, operations run at once.
         self.pauses = 0
-        # How many scopes its thread is inside.
-        self.depth = 0
         # Those of its thread. They see its work, whichever thread runs that.
         self.observers: tuple[Any, ...] = ()
 

@@ -212,7 +212,7 @@ def observed_by(*stack: Observer) -> Iterator[None]:
         install(list(stack) or None)
         yield
     finally:
-        install(outer or None)
+        install(outer)
 
 
 def own_observers() -> list[Observer]:

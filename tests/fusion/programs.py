@@ -87,6 +87,7 @@ class Writer:
         ]
         if shape:
             over = f"axis={pick([axis, axis, axes, None])}, keepdims={pick([True, False])}"
+            rows = "axis=-1, keepdims=True"
             indices = [self.random.randrange(-shape[axis], shape[axis]) for _ in range(pick([1, 4, shape[axis]]))]
             order = tuple(self.random.sample(range(len(shape)), len(shape)))
             options += [
@@ -101,9 +102,10 @@ class Writer:
                 f"xp.take({x}, xp.asarray({indices}), axis={axis})",
                 *(f"xp.sum({x} * {y}, {over}, dtype=xp.{self.dtype})", f"xp.{pick(['max', 'min'])}({x}, {over})"),
                 f"{x} - xp.max({x}, axis={axis}, keepdims=True)",
-                f"{x} - xp.sum({x} - xp.min({x}, axis=-1, keepdims=True), axis=-1, keepdims=True, dtype=xp.{self.dtype})",
+                f"{x} - xp.sum({x} - xp.min({x}, {rows}), {rows}, dtype=xp.{self.dtype})",
                 f"xp.astype(xp.{pick(['argmin', 'argmax', 'any', 'all'])}({x}, axis={axis}), xp.{self.dtype})",
-                f"xp.max({x}[..., None] - {x}[..., None, :], axis={pick([-1, -2])})",
+                f"xp.max({x}[..., :140, None] - {x}[..., None, :140], axis={pick([-1, -2])})",
+                f"{x}[..., :20, None] - {x}[..., None, :20]",
                 f"{x} + xp.arange({shape[-1]}, dtype=xp.{self.dtype})",
                 f"xp.{pick(['sort', 'diff'] if shape[axis] > 1 else ['sort'])}({x}, axis={axis})",
             ]

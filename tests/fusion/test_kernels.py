@@ -117,6 +117,18 @@ def test_all_pairs_are_not_stored_while_they_are_still_named(quick_backend):
     assert_allclose(found, [distances.max(), 2 * distances.mean(dtype=float)], rtol=1e-5)
 
 
+def test_all_pairs_are_not_stored_in_a_loop_that_moves_the_points(quick_backend):
+    def move(xp, p):
+        for _ in range(150):
+            d = p[None] - p[:, None]
+            p -= 1e-5 * xp.sum(d, axis=1)
+
+    p = accel.asarray(data := noise(300, 2))
+    assert spent(move, xp, p)[2] < 300**2
+    move(np, data)
+    assert_allclose(p.to_numpy(), data, atol=1e-5)
+
+
 def test_a_broadcast_that_waits_keeps_its_values(quick_backend):
     x = accel.asarray(data := noise(20))
     with accel.fuse():

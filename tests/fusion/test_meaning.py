@@ -211,10 +211,19 @@ def test_an_error_comes_at_its_line_and_earlier_work_is_done(quick_backend, mist
     assert not queues.observers
 
 
-def test_a_result_whose_work_failed_says_so(quick_backend):
+def test_a_result_with_no_room_says_so_and_spoils_no_other(quick_backend):
     x = xp.zeros(1 << 21, dtype=xp.float32)
-    with pytest.raises(accel.OutOfMemoryError), accel.fuse():
-        huge = x[:, None] + x
+    found = []
+
+    @accel.fuse
+    def work():
+        x[...] += 1
+        found.extend([x[:2] + 1, x[:, None] + x])
+
+    with pytest.raises(accel.OutOfMemoryError):
+        work()
+    small, huge = found
+    assert (float(x[0]), float(small[0])) == (1, 2)
     with pytest.raises(accel.AccelError, match="has no values"):
         huge[0].to_numpy()
     assert not queues.observers

@@ -46,7 +46,8 @@ def _definitions(name: str, bits: int, sets: tuple[tuple[str, int], ...]) -> str
     ]
     for letter, size in sets:
         count = 8 * size // bits
-        body = f"{vector(widest)} r = {call('{}[{}]', count)}; return ({vector(size)}){{{', '.join(f'r[{k}]' for k in range(count))}}};"
+        first = ", ".join(f"r[{k}]" for k in range(count))
+        body = f"{vector(widest)} r = {call('{}[{}]', count)}; return ({vector(size)}){{{first}}};"
         body = f"return {library}({', '.join(operands)});" if size == widest else body
         lines.append(f"{hidden} {head(vector(size), symbol(letter, size, own))} {{ {body} }}")
     return "\n".join(lines)

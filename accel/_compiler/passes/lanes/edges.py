@@ -1,7 +1,7 @@
 """Splits a loop over lanes into its interior and its edges.
 
-A stencil's `min(i + 1, n - 1)` or `(i - 1) % n` is just `i + 1` or `i - 1` in all lanes but a few. Those lanes get a loop
-of their own without the clamps, whose loads are consecutive. The others go one by one, with the code as it was.
+A stencil's `min(i + 1, n - 1)` or `(i - 1) % n` is just `i + 1` or `i - 1` in all lanes but a few. The interior gets a
+loop without the clamps, whose loads are consecutive. The other lanes go one by one, with the code as it was.
 """
 
 from __future__ import annotations
