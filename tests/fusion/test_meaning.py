@@ -52,7 +52,7 @@ def awkward(dtype):
     return np.array([0.0, -0.0, 0.3, -0.7, 1, -1, 2, 2.5, 30, np.inf, -np.inf, np.nan], dtype)
 
 
-@pytest.mark.slow(but_on="numpy", but_every=8)
+@pytest.mark.slow(but_on="numpy")
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "complex64", "int8", "uint8", "int32", "bool"])
 def test_each_elementwise_function(backend, dtype):
     data = awkward(dtype)
