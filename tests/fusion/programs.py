@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import math
 import random
+import re
 import sys
 from unittest import mock
 
@@ -133,7 +134,9 @@ class Writer:
     def add_line(self):
         line = self.statement()
         before = {name: (array, array.copy()) for name, array in self.arrays.items()}
-        exec(line, {"xp": np, "seen": self.seen}, self.arrays)
+        # NumPy 2.4 misses the overlap in `x[::2] = x[:13]`, so it is given a copy.
+        safe = re.sub(r"\] = (.*)", r"] = xp.array(\1)", line)
+        exec(safe, {"xp": np, "seen": self.seen}, self.arrays)
         # No sum of products of these can be inexact.
         if all(a.size <= _MOST_ELEMENTS and float(abs(a).max()) ** 2 * a.size < _LARGEST for a in self.arrays.values()):
             self.lines.append(line)
