@@ -22,6 +22,7 @@ nav:
       - porting.md
   - Arrays:
       - arrays.md
+      - fusion.md
       - linear-algebra.md
       - numpy.md
       - primitives.md

@@ -71,6 +71,7 @@ __all__ = [
     "float32",
     "float64",
     "function",
+    "fuse",
     "get_backend",
     "has_gpu_support",
     "int8",
@@ -100,6 +101,7 @@ __all__ += _intrinsics.__all__
 
 if _typing.TYPE_CHECKING:
     from . import dialects, distributed, primitives, random, testing
+    from ._fusion.scope import fuse
     from ._launch.raw import raw_kernel
     from ._runtime.profiling import profile
     from ._runtime.replay import record
@@ -107,7 +109,7 @@ if _typing.TYPE_CHECKING:
     bfloat16: _typing.Any
 else:
     _HOMES = {"raw_kernel": "_launch.raw", "profile": "_runtime.profiling", "record": "_runtime.replay"}
-    _HOMES["bfloat16"] = "xp"
+    _HOMES |= {"bfloat16": "xp", "fuse": "_fusion.scope"}
 
     def __dir__():
         return list({*globals(), *__all__})

@@ -13,6 +13,7 @@ from ._measure import Bench, Mode, WrongResult
 LIBRARIES = {
     "numpy": "NumPy",
     "cupy": "CuPy",
+    "torch": "PyTorch",
     "pyopencl": "PyOpenCL",
     "jax": "JAX",
     "numba": "Numba",

@@ -33,7 +33,7 @@ def nearby(x: Any) -> Any:
 def to_grid(particles: Particles, grid: Array, dt: float) -> None:
     (x, v, C, F, packing), p, n, stiffness = particles, accel.global_id(0), len(grid), 0.3
     F[p] += dt * C[p] @ F[p]
-    U, stretches, Vh = np.linalg.svd(F[p])
+    U, stretches, Vh = xp.linalg.svd(F[p])
     if packing[p] > 0:  # Snow gives way beyond a small strain, and hardens as it is packed.
         elastic = xp.clip(stretches, 0.975, 1.0045)
         packing[p] *= xp.prod(stretches) / xp.prod(elastic)
@@ -58,7 +58,7 @@ def to_particles(particles: Particles, grid: Array, dt: float) -> None:
     p, n, v, C = accel.global_id(0), len(grid), xp.zeros(3), xp.zeros((3, 3))
     for node, weight, gap in nearby(particles.x[p] * n):
         share = weight * grid[node][:3]
-        v, C = v + share, C + np.linalg.outer(share, gap)
+        v, C = v + share, C + xp.linalg.outer(share, gap)
     particles.x[p], particles.v[p], particles.C[p] = particles.x[p] + dt * v, v, 4 * n * C
 
 

@@ -25,7 +25,7 @@ class Quaternion(NamedTuple):
     @accel.function
     def __mul__(self, other: Quaternion) -> Quaternion:
         (s, u), (t, v) = self, other
-        return Quaternion(s * t - u @ v, s * v + t * u + np.linalg.cross(u, v))
+        return Quaternion(s * t - u @ v, s * v + t * u + xp.linalg.cross(u, v))
 
     @accel.function
     def __invert__(self) -> Quaternion:
@@ -41,7 +41,7 @@ class Quaternion(NamedTuple):
 @accel.function
 def turn(angle: Any) -> Quaternion:
     """The rotation about a vector, by its length in radians."""
-    size = np.linalg.vector_norm(angle)
+    size = xp.linalg.vector_norm(angle)
     return Quaternion(math.cos(size / 2), angle * (math.sin(size / 2) / size if size else 0.5))
 
 
@@ -49,20 +49,20 @@ def turn(angle: Any) -> Quaternion:
 def tumble(orientation: Array, momentum: Array, inertia: Array, dt: float, steps: int) -> None:
     """The angular momentum is constant in space. A body's inertia is constant in its own frame."""
     b = accel.global_id(0)
-    q, inverse = Quaternion(orientation[b, 0], orientation[b, 1:].copy()), np.linalg.inv(inertia[b])
+    q, inverse = Quaternion(orientation[b, 0], orientation[b, 1:].copy()), xp.linalg.inv(inertia[b])
     for _ in range(steps):
         # The midpoint rule: turn at the angular velocity that the body has half way through the step.
         middle = q * turn(dt / 2 * inverse @ (~q @ momentum[b]))
         q *= turn(dt * inverse @ (~middle @ momentum[b]))
     row = xp.concat([[q.scalar], q.vector])
-    orientation[b] = row / np.linalg.vector_norm(row)
+    orientation[b] = row / xp.linalg.vector_norm(row)
 
 
 @accel.kernel
 def spins(orientation: Array, momentum: Array, inertia: Array, out: Array) -> None:
     """Each body's angular velocity, in its own frame."""
     b = accel.global_id(0)
-    out[b] = np.linalg.solve(inertia[b], ~Quaternion(orientation[b, 0], orientation[b, 1:]) @ momentum[b])
+    out[b] = xp.linalg.solve(inertia[b], ~Quaternion(orientation[b, 0], orientation[b, 1:]) @ momentum[b])
 
 
 def simulate(inertia: NDArray[Any], spin: NDArray[Any], seconds: float, frames: int) -> NDArray[Any]:
