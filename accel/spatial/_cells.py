@@ -66,7 +66,8 @@ class PeriodicAxis(NamedTuple):
 
     @accel.function
     def wrapped(self, x: Any) -> Any:
-        return x if 0 <= x < self.length else x % self.length
+        """The image nearest to 0, which is exact. Moving -1 to `length - 1` would lose its digits in a long box."""
+        return self.nearest(x if abs(x) <= self.length else x % self.length)
 
     @accel.function
     def nearest(self, gap: Any) -> Any:
@@ -74,7 +75,8 @@ class PeriodicAxis(NamedTuple):
 
     @accel.function
     def cell(self, x: Any) -> Any:
-        return min(accel.int32(x * self.scale), self.cells - 1) if x > 0 else accel.int32(0)
+        scaled = (x + self.length / 2) * self.scale
+        return min(accel.int32(scaled), self.cells - 1) if scaled > 0 else accel.int32(0)
 
     @accel.function
     def span(self, x: Any) -> Any:

@@ -28,9 +28,7 @@ def coordinates(data: Any, name: str, widths: tuple[int, ...], backend: Any) -> 
 
 def replacement(data: Any, old: Array, name: str) -> Array:
     """New coordinates for the arrays that were sized for `old`."""
-    if data is None:
-        return old
-    new = coordinates(data, name, old.shape[1:], None if isinstance(data, Array) else old.backend)
+    new = coordinates(data, name, old.shape[1:], old.backend)
     if (new.shape, new.dtype) != (old.shape, old.dtype):
         raise accel.InputError(
             f"the {name} were {len(old):,} rows of {old.dtype}, and these are {len(new):,} of {new.dtype}. "

@@ -59,11 +59,13 @@ class PointGrid:
     _starts: Array
     _cells: Cells
     if TYPE_CHECKING:
-        # It is no field, so that a kernel can be given the grid and also write to the user's array.
+        # They are no fields, so that a kernel can be given the grid and also write to the user's array.
+        # `_given` is what the user passed, and `_source` is that on the device: the same array, or a copy.
+        _given: Any
         _source: Array
 
     def __init__(self, points: Any, radius: float, box: Any = None, *, backend: Any = None) -> None:
-        points = coordinates(points, "points", (2, 3), backend)
+        given, points = points, coordinates(points, "points", (2, 3), backend)
         (count, dimensions), limits = points.shape, np.finfo(points.dtype)
         # Distances are compared by their squares.
         least, most = 10 * math.sqrt(limits.tiny), math.sqrt(limits.max) / 10
@@ -80,16 +82,21 @@ class PointGrid:
             _points=copy,
             _starts=xp.empty(int(cells.mask) + 2, dtype=xp.int32, device=device),
             _cells=cells,
+            _given=given,
             _source=points,
         )
-        self.rebuild()
+        self._sort(points)
 
     def __repr__(self) -> str:
         return f"<PointGrid of {len(self.order):,} points, radius {self.radius:g}, on {self.order.backend.name}>"
 
     def rebuild(self, points: Any = None) -> None:
         """Sort the points again, in place: those of the array that was given last, or as many others."""
-        vars(self)["_source"] = points = replacement(points, self._source, "points")
+        given = self._given if points is None else points
+        vars(self).update(_given=given, _source=replacement(given, self._source, "points"))
+        self._sort(self._source)
+
+    def _sort(self, points: Array) -> None:
         count, cells = len(points), self._cells
         slots = xp.empty(count, dtype=xp.int32, device=points.backend)
         self._starts[...] = 0

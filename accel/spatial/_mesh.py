@@ -39,7 +39,10 @@ def _is_finite(v: Any) -> Any:
 
 @accel.function
 def _limit(bound: Any) -> Any:
-    """A search's bound, in an array so that the walk sees it fall. A box that is missed lies at infinity."""
+    """A search's bound, in an array so that the walk sees it fall. A box that is missed lies at infinity.
+
+    A search makes it first, because on the host `accel.private` is what tells the user that a kernel is needed.
+    """
     limit = accel.private(1, bound.dtype)
     limit[0] = min(bound, np.finfo(bound.dtype).max)
     return limit
@@ -56,12 +59,14 @@ class Mesh:
     _tree: _tree.Tree
     if TYPE_CHECKING:
         # They are no fields, so that a kernel can be given the mesh and also write to the user's vertices.
+        # `_given` is what the user passed, and `_vertices` is that on the device: the same array, or a copy.
+        _given: Any
         _vertices: Array
         _triangles: Array
         _ranges: Array
 
     def __init__(self, vertices: Any, triangles: Any, *, backend: Any = None) -> None:
-        vertices = coordinates(vertices, "vertices", (3,), backend)
+        given, vertices = vertices, coordinates(vertices, "vertices", (3,), backend)
         triangles = accel.asarray(triangles, backend=vertices.backend, copy=True)
         if triangles.ndim != 2 or triangles.shape[1] != 3:
             raise accel.InputError(f"triangles must have the shape (n, 3), not {triangles.shape}")
@@ -72,8 +77,8 @@ class Mesh:
         if len(triangles) > MOST_ROWS:
             raise accel.InputError(f"there are {len(triangles):,} triangles, and the limit is {MOST_ROWS:,}")
         tree, ranges = _tree.build(vertices, triangles)
-        vars(self).update(_tree=tree, _vertices=vertices, _triangles=triangles, _ranges=ranges)
-        self.refit(check=False)
+        vars(self).update(_tree=tree, _given=given, _vertices=vertices, _triangles=triangles, _ranges=ranges)
+        _tree.fit(tree, ranges, vertices, triangles)
 
     def __repr__(self) -> str:
         return f"<Mesh of {len(self._triangles):,} triangles, on {self._vertices.backend.name}>"
@@ -83,10 +88,11 @@ class Mesh:
 
         With `check=False` this does not wait, and can be recorded. A triangle with a bad vertex is then left out.
         """
-        vertices = replacement(vertices, self._vertices, "vertices")
+        given = self._given if vertices is None else vertices
+        vertices = replacement(given, self._vertices, "vertices")
         if check:
             _tree.inspect(vertices, self._triangles)
-        vars(self)["_vertices"] = vertices
+        vars(self).update(_given=given, _vertices=vertices)
         _tree.fit(self._tree, self._ranges, vertices, self._triangles)
 
     @accel.function
@@ -105,8 +111,8 @@ class Mesh:
     def ray(self, origin: Any, direction: Any, max_distance: float = math.inf) -> Any:
         """In a kernel, the first `Hit` of a ray, on either side of a triangle. `direction` may have any length."""
         real = self._tree.corners.dtype.type
-        start, way = as_vector(origin, real), as_vector(direction, real)
-        ray, limit, best = aimed(start, way), _limit(real(max_distance)), accel.int32(-1)
+        limit, start, way = _limit(real(max_distance)), as_vector(origin, real), as_vector(direction, real)
+        ray, best = aimed(start, way), accel.int32(-1)
         if _is_finite(start) and _is_finite(way) and largest(way) > 0:
             for place in candidates(self._tree, ray, limit):
                 a, b, c = corners_at(self._tree, place)
@@ -120,8 +126,8 @@ class Mesh:
     def closest(self, p: Any, max_distance: float = math.inf) -> Any:
         """In a kernel, the `Hit` that is nearest to `p`."""
         real = self._tree.corners.dtype.type
-        point, reach = Point(as_vector(p, real)), real(max_distance)
-        limit, best = _limit(reach * reach), accel.int32(-1)
+        reach = real(max_distance)
+        limit, point, best = _limit(reach * reach), Point(as_vector(p, real)), accel.int32(-1)
         if _is_finite(point.at) and reach >= 0:
             for place in candidates(self._tree, point, limit):
                 squared, _ = point.meet(*corners_at(self._tree, place))
@@ -135,8 +141,8 @@ class Mesh:
         """In a kernel, whether `p` is inside a closed mesh: whether a ray from it crosses the mesh an odd number of
         times. A triangle that is repeated counts once."""
         real = self._tree.corners.dtype.type
-        start, inside = as_vector(p, real), False
-        ray, limit = aimed(start, accel.vec(real(0), real(0), real(1))), _limit(real(math.inf))
+        limit, start = _limit(real(math.inf)), as_vector(p, real)
+        ray, inside = aimed(start, accel.vec(real(0), real(0), real(1))), False
         if _is_finite(start):
             for place in candidates(self._tree, ray, limit):
                 a, b, c = corners_at(self._tree, place)

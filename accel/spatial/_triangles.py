@@ -56,7 +56,8 @@ def covers_origin(a: Any, b: Any, c: Any, once: accel.Const[bool]) -> Any:
 
 @accel.function
 def _share(part: Any, whole: Any) -> Any:
-    return part / whole if whole > 0 else whole
+    """A square below the normal floats counts as zero, since its inverse would overflow."""
+    return part / whole if whole >= np.finfo(whole.dtype).tiny else whole.dtype.type(0)
 
 
 @accel.function

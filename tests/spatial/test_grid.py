@@ -85,6 +85,13 @@ def test_the_nearest_image_comes_once(backend, box):
     assert_as_all_pairs(2 * cloud(200), 0.5, box)
 
 
+def test_a_long_box_keeps_the_digits_of_points_near_the_origin(quick_backend):
+    counts, gaps, _ = visits(PointGrid(cloud(200), 0.4, (10, 1e9, 1e4)), cloud(200))
+    expected = cloud(200) - cloud(200)[:, None]
+    assert np.array_equal(counts, np.linalg.norm(expected, axis=2) <= 0.4)
+    assert np.array_equal(gaps[counts == 1], expected[counts == 1])
+
+
 def test_long_boxes_of_every_length_have_a_layout(quick_backend):
     for cells in [*range(4093, 4101), *range(2047, 2052), 8193, 10**6]:
         assert_as_all_pairs(2 * cloud(60, 2, float), 1, (cells + 0.5, cells + 0.5))
@@ -151,6 +158,21 @@ def test_no_points_and_other_points(quick_backend):
     assert visits(grid, [[0.0, 0.5]])[0].tolist() == [[0, 1]]
     with pytest.raises(accel.InputError, match="were 2 rows of float64, and these are 3"):
         grid.rebuild(np.zeros((3, 2)))
+
+
+@pytest.mark.parametrize("make", [np.float64, accel.asarray], ids=["host floats", "device integers"])
+def test_a_rebuild_follows_an_array_that_had_to_be_copied(quick_backend, make):
+    points = make([[0, 0], [5, 5]])
+    grid = PointGrid(points, 1)
+    points[1] = 0
+    grid.rebuild()
+    assert visits(grid, [[0.0, 0.5]])[0].tolist() == [[1, 1]]
+
+
+def test_a_rebuild_takes_points_from_another_backend(quick_backend):
+    grid = PointGrid([[0.0, 0], [5, 5]], 1)
+    grid.rebuild(accel.asarray([[5.0, 5], [0, 0]], backend="numpy"))
+    assert visits(grid, [[0.0, 0.5]])[0].tolist() == [[0, 1]]
 
 
 def test_memory_does_not_depend_on_the_extent(quick_backend):

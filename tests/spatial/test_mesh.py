@@ -256,6 +256,26 @@ def test_a_refit_follows_the_vertices_and_can_be_recorded(backend):
     assert_as_every_triangle(mesh, moved)
 
 
+def test_a_refit_follows_host_data(quick_backend):
+    corners = soup(150)
+    mesh = mesh_of(corners)
+    corners *= 0.5
+    mesh.refit()
+    assert_as_every_triangle(mesh, corners)
+
+
+def test_a_triangle_whose_square_underflows_is_met(quick_backend):
+    mesh, above = mesh_of(np.float32([[[-1e-20, -1e-20, 0], [1e-20, 0, 0], [0, 1e-20, 0]]])), [[0, 0, 1]]
+    assert hits(cast, mesh, above, [[0, 0, -1]]).distance == hits(approach, mesh, above).distance == 1
+
+
+def test_a_search_on_the_host_says_that_it_needs_a_kernel(quick_backend):
+    mesh, places = mesh_of(soup(3)), normal(5, 3)
+    for search, *arguments in (mesh.ray, places, places), (mesh.closest, places), (mesh.contains, places):
+        with pytest.raises(accel.AccelError, match="only inside a kernel"):
+            search(*arguments)
+
+
 def test_a_bad_refit_changes_nothing_or_leaves_the_triangle_out(quick_backend):
     mesh, bad = mesh_of(soup(150)), soup(150).reshape(-1, 3)
     bad[448, 1] = np.nan
