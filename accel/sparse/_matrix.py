@@ -36,6 +36,13 @@ def _values(data: Any, axes: int, dtype: Any, backend: Any, copy: bool = False) 
     return values
 
 
+def _require_dense(x: object) -> None:
+    if isinstance(x, csr_array) or hasattr(x, "tocsr"):
+        raise TypeError("there is no product of two sparse matrices. Multiply them in SciPy, with to_scipy().")
+    if not isinstance(x, Array):
+        raise TypeError(f"a csr_array multiplies a dense accel.Array, not {type(x).__name__}. Use accel.asarray.")
+
+
 def _entries(source: Any, shape: Shape | None, dtype: Any, copy: bool, backend: Any) -> tuple[Entries, Shape]:
     """From any of the forms that SciPy's constructor takes."""
     if hasattr(source, "tocsr"):
@@ -116,8 +123,7 @@ class csr_array:
             yield self.indices[k], self.data[k]
 
     def __matmul__(self, x: Array) -> Array:
-        if not isinstance(x, Array):
-            raise TypeError(f"a csr_array multiplies a dense accel.Array, not {type(x).__name__}. Use accel.asarray.")
+        _require_dense(x)
         if x.ndim not in (1, 2) or len(x) != self.shape[1]:
             raise InputError(f"a matrix of the shape {self.shape} cannot multiply an array of the shape {x.shape}")
         dtype = xp.result_type(self.data, x)
@@ -129,7 +135,10 @@ class csr_array:
         self._product(Entries(self.data, self.indices, self.indptr), x, out)
 
     def __rmatmul__(self, x: Array) -> Array:
-        return (self.T @ x.T).T if isinstance(x, Array) and x.ndim == 2 else self.T @ x
+        _require_dense(x)
+        if x.ndim not in (1, 2) or x.shape[-1] != self.shape[0]:
+            raise InputError(f"an array of the shape {x.shape} cannot multiply a matrix of the shape {self.shape}")
+        return (self.T @ x.T).T if x.ndim == 2 else self.T @ x
 
     @property
     def T(self) -> csr_array:
@@ -158,3 +167,15 @@ class csr_array:
 
         parts = tuple(array.to_numpy() for array in (self.data, self.indices, self.indptr))
         return scipy.sparse.csr_array(parts, shape=self.shape)
+
+
+def _refuse_new_parts(self: csr_array, name: str, value: object) -> None:
+    """`a.data *= 2` changes the values and then assigns the same array, which a frozen dataclass would refuse."""
+    if name != "data" or value is not self.data:
+        raise dataclasses.FrozenInstanceError(
+            f"cannot assign to {name!r} of a csr_array. Only its values can change, in place: a.data[...] = values"
+        )
+
+
+# A kernel takes only frozen dataclasses, and those cannot define this in their body.
+csr_array.__setattr__ = _refuse_new_parts  # type: ignore[method-assign, assignment]

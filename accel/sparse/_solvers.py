@@ -106,9 +106,12 @@ def _checked_solve(a: Any, b: Any, x0: Any, m: Any, settings: Settings) -> tuple
         raise InputError(f"rtol and atol must be 0 or more, not {settings.rtol} and {settings.atol}")
     if settings.maxiter is not None and operator.index(settings.maxiter) < 1:
         raise InputError(f"maxiter must be 1 or more, not {settings.maxiter}")
+    settings = settings._replace(rtol=float(settings.rtol), atol=float(settings.atol))
     b = _vector(b, "b", a.backend if isinstance(a, csr_array | Array) and not isinstance(b, Array) else None)
     a, m = _matrix_or_function(a, "A", b), None if m is None else _matrix_or_function(m, "M", b)
-    dtype = xp.result_type(b, a.dtype) if isinstance(a, csr_array | Array) else b.dtype
+    dtype = b.dtype if getattr(a, "dtype", None) is None else xp.result_type(b, a.dtype)
+    if isinstance(m, csr_array | Array) and m.dtype.kind == "c" and dtype.kind != "c":
+        raise InputError(f"M holds {m.dtype}, but A and b are real")
     b = xp.astype(b, dtype, copy=False) if dtype.kind in "fc" else xp.astype(b, xp.int64) / 1
     if isinstance(x0, str) and x0 == "Mb":
         x0 = xp.asarray(b, copy=True)

@@ -142,6 +142,15 @@ def test_it_shares_values_unless_asked_and_never_indices(interpreted):
     assert (shared.to_scipy().toarray().tolist(), copied.to_scipy().toarray().tolist()) == ([[0, 5]], [[0, 1]])
 
 
+def test_the_values_change_in_place_and_nothing_is_replaced(interpreted):
+    ours = csr_array(DENSE)
+    ours.data *= 2
+    for name, value in ("data", ours.data + 1), ("shape", (7, 5)):
+        with pytest.raises(AttributeError, match=r"a\.data\[\.\.\.\] = "):
+            setattr(ours, name, value)
+    assert_same(ours, 2 * DENSE)
+
+
 def test_a_kernel_walks_the_rows(backend):
     @accel.kernel
     def weigh(a, out):
@@ -185,3 +194,7 @@ def test_bad_factors_are_refused(interpreted):
         csr_array(DENSE) @ xp.ones(5)
     with pytest.raises(TypeError, match=r"accel\.asarray"):
         csr_array(DENSE) @ np.ones(7)
+    with pytest.raises(accel.InputError, match=r"\(2, 7\) cannot multiply a matrix of the shape \(5, 7\)"):
+        xp.ones((2, 7)) @ csr_array(DENSE)
+    with pytest.raises(TypeError, match="two sparse matrices"):
+        csr_array(DENSE) @ csr_array(DENSE.T)

@@ -76,6 +76,18 @@ def test_functions_and_other_operators(quick_backend, name):
     assert xp.all(start == 1)
 
 
+@pytest.mark.parametrize(("held", "given"), [("f8", "f4"), ("c16", "f8")])
+def test_the_dtype_of_an_operator_counts(held, given):
+    a, b = system("cg", held)[0], system("cg", given)[1]
+    with accel.use("numpy"):
+        assert_solves(a, b.astype(held), sparse.cg(linalg.aslinearoperator(a), b))
+
+
+def test_a_tolerance_may_be_worked_out_on_the_device(quick_backend):
+    a, b = system("cg")
+    assert_solves(a, b, sparse.cg(a, b, rtol=0, atol=1e-5 * xp.sqrt(xp.sum(accel.asarray(b) ** 2))))
+
+
 @BOTH
 def test_systems_that_need_no_work_or_one_step(quick_backend, name):
     solve, a = getattr(sparse, name), sparse.csr_array([[2, 0], [0, 2]])
@@ -127,6 +139,7 @@ def test_it_does_not_look_at_every_iteration(quick_backend):
         ({"x0": np.ones(3)}, "x0 has 3"),
         ({"M": np.eye(3)}, "M must have the shape"),
         ({"M": lambda v: v[:1]}, "M was given"),
+        ({"M": scipy.sparse.eye_array(2, dtype=complex)}, "A and b are real"),
         ({"A": lambda v: 1j * v}, "returned complex"),
         ({"A": lambda v: None}, "returned None"),
         ({"rtol": -1}, "0 or more"),
