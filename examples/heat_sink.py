@@ -84,6 +84,8 @@ def read(path: str) -> tuple[Any, Any]:
     model = meshio.read(path)
     if not len(cells := model.get_cells_type("tetra")):
         raise accel.InputError(f"{path} has no linear tetrahedra")
+    if others := sorted({block.type for block in model.cells if block.dim == 3} - {"tetra"}):
+        raise accel.InputError(f"{path} also has cells that are not linear tetrahedra: {', '.join(others)}")
     # A point that no cell uses would have no equation.
     used, cells = np.unique(cells, return_inverse=True)
     return model.points[used], cells.reshape(-1, 4)
@@ -105,7 +107,7 @@ def plot(path: str, points: Any, cells: Any, rise: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mesh", nargs="?", help="a file such as part.msh; needs meshio")
+    parser.add_argument("mesh", nargs="?", help="a file such as part.msh, in millimetres; needs meshio")
     parser.add_argument("--power", type=float, default=30, help="in watts")
     parser.add_argument("--side", type=float, default=1, choices=(0.25, 0.5, 1, 2), help="of the heat sink's cells")
     parser.add_argument("--plot", metavar="FILE", help="needs matplotlib")

@@ -97,6 +97,9 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--plot", metavar="FILE", help="needs matplotlib")
     accel.add_backend_argument(parser)
     options = parser.parse_args(arguments)
+    if options.cells < 3 or options.steps < 0:
+        # In a narrower box, an atom would be within the cutoff of two images of another.
+        parser.error("--cells must be at least 3, and --steps at least 0")
     fluid, marks = Fluid(options.cells), [*range(0, options.steps, 5), options.steps]
     history = []
     for steps in np.diff(marks, prepend=0):

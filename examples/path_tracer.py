@@ -121,6 +121,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--plot", metavar="FILE", help="needs matplotlib")
     accel.add_backend_argument(parser)
     options = parser.parse_args(arguments)
+    if min(options.width, options.samples) < 1:
+        parser.error("--width and --samples must be at least 1")
     vertices, triangles = read(options.mesh) if options.mesh else knot()
     # The model stands on the floor, and is 2 units large.
     low, high = vertices.min(axis=0), vertices.max(axis=0)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import accel
 from tests.shipped_kernels import example
 
 heat = example("heat_sink")
@@ -31,3 +32,13 @@ def test_a_file_gives_what_its_mesh_does(quick_backend, tmp_path, capsys):
     from_file, built_in = capsys.readouterr().out.splitlines()
     assert from_file == built_in and "takes 30.00 W" in built_in
     assert (tmp_path / "part.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_cells_of_other_kinds_are_refused_and_not_left_out(tmp_path):
+    import meshio
+
+    points, cells = heat.from_cubes(np.ones((1, 1, 1), bool), 1.0)
+    blocks = [("tetra", cells), ("triangle", cells[:, :3]), ("pyramid", [[0, 1, 3, 2, 4]])]
+    meshio.write_points_cells(tmp_path / "part.vtu", points, blocks)
+    with pytest.raises(accel.InputError, match=r"not linear tetrahedra: pyramid$"):
+        heat.read(tmp_path / "part.vtu")

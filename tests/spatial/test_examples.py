@@ -66,3 +66,12 @@ def test_the_commands(quick_backend, tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "12 triangles" in printed and "72,000 triangles" in printed and "changed by at most 0.00" in printed
     assert all((tmp_path / name).read_bytes().startswith(b"\x89PNG") for name in ("box.png", "atoms.png"))
+
+
+@pytest.mark.parametrize(
+    ("program", "option"), [(atoms, "--cells=2"), (atoms, "--steps=-1"), (tracer, "--width=0"), (tracer, "--samples=0")]
+)
+def test_counts_that_are_too_small_are_refused(program, option, capsys):
+    with pytest.raises(SystemExit):
+        program.main([option])
+    assert "must be at least" in capsys.readouterr().err
