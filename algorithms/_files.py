@@ -89,6 +89,14 @@ def check_writable(path: FilePath) -> None:
             _folder_beside(path).cleanup()
 
 
+def check_not_replaced(source: FilePath | None, *outputs: FilePath | None) -> None:
+    """For an input that a result could not stand in for."""
+    if not source or source == "-" or not os.path.isfile(source):
+        return
+    if any(path and os.path.isfile(path) and os.path.samefile(source, path) for path in outputs):
+        raise accel.InputError("the result would replace this input; choose another name for it", source)
+
+
 @contextlib.contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Write a file beside `path` and rename it on success. Any exception leaves `path` as it was."""

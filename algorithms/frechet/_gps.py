@@ -30,19 +30,21 @@ def xml_ending(text: str) -> str | None:
     return f".{root[1]}" if (root := _ROOT.match(text)) else None
 
 
-def checked_xml(text: str, root: str, heights: bool) -> bytes:
-    """As UTF-8. GDAL takes a bad number for 0 or for its first digits, and may stop at damage without a word."""
+def checked_xml(text: str, root: str, heights: bool) -> tuple[bytes, list[str]]:
+    """As UTF-8, with notes. GDAL takes a bad number for 0 or for its first digits, and may stop at damage silently."""
     if xml_ending(text) != f".{root}":
         raise accel.InputError(f"this is not {root.upper()}")
     data = re.sub(r"^\s*<\?xml.*?\?>", lambda found: "\n" * found[0].count("\n"), text, count=1, flags=re.S).encode()
     parser, pieces, has_height = expat.ParserCreate("utf-8"), list[str](), False
+    links = 0
 
     def refuse(problem: str) -> None:
         raise accel.InputError(problem, line=parser.CurrentLineNumber)
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal has_height
+        nonlocal has_height, links
         pieces.clear()
+        links += tag.rpartition(":")[2] == "NetworkLink"
         if tag.rpartition(":")[2] in ("trkpt", "rtept"):
             has_height = False
             for name in ("lat", "lon"):
@@ -66,12 +68,13 @@ def checked_xml(text: str, root: str, heights: bool) -> bytes:
         parser.Parse(data, True)
     except expat.ExpatError as error:
         raise accel.InputError(f"this is not XML ({expat.ErrorString(error.code)})", line=error.lineno) from None
+    if links and b"coord" not in data:
+        raise accel.InputError("the file only links to others, which are not opened; give those instead")
     # GDAL looks for the root only near the start, where long comments would hide it.
     opening = _ROOT.match(text := data.decode())
-    return (
-        b'<?xml version="1.0" encoding="UTF-8"?>\n'
-        + text[text.rindex("<", 0, opening.end() if opening else 1) :].encode()
-    )
+    body = text[text.rindex("<", 0, opening.end() if opening else 1) :].encode()
+    notes = [f"links to other files are left out: {links:,}"] if links else []
+    return b'<?xml version="1.0" encoding="UTF-8"?>\n' + body, notes
 
 
 def read_plt(text: str, file: str, heights: bool) -> Contents:

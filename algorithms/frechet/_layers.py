@@ -1,7 +1,7 @@
 """GPX, KML, Shapefile and GeoPackage, which GDAL reads through pyogrio.
 
 GDAL opens some two hundred formats, of which several refer to other files or to the network. So it is given only a
-copy of what has been recognised here, in a folder of its own, and it runs in a child process.
+copy of what has been recognised here, in a folder of its own, and it runs in a child process without the other drivers.
 """
 
 from __future__ import annotations
@@ -35,6 +35,9 @@ _ZIP = b"PK\3\4"
 _FORMATS = {".gpx": "GPX", ".kml": "KML", ".shp": "a Shapefile", ".gpkg": "a GeoPackage"}
 # KML may name a schema in another file, and GDAL takes some names for addresses. The second option allows none.
 _GDAL_OPTIONS = {"GPX_ELE_AS_25D": True, "CPL_VSIL_CURL_ALLOWED_FILENAME": "none"}
+# The frame of a picture on the ground is no curve.
+_GDAL_OPTIONS |= {"LIBKML_READ_GROUND_OVERLAY": False}
+_DRIVERS = {"GPX", "LIBKML", "KML", "ESRI Shapefile", "GPKG"}
 _HARMLESS = "Measured|Non closed ring|winding order"
 
 # The content of each file of a data set, by the ending of its name. The main one is first.
@@ -46,7 +49,7 @@ def ending_of(data: bytes) -> str | None:
     return next((ending for magic, ending in _MAGICS.items() if data.startswith(magic)), None)
 
 
-def beside(path: FilePath, ending: str) -> Files:
+def companions(path: FilePath, ending: str) -> dict[str, str]:
     """A Shapefile's other parts, or the log that has a GeoPackage's latest changes while a program has it open."""
     name = os.fspath(path)
     if ending == ".gpkg":
@@ -54,7 +57,11 @@ def beside(path: FilePath, ending: str) -> Files:
     else:
         stem = re.sub(r"(?i)(\.shp)?(\.(gz|xz|bz2|zst))?$", "", name, count=1)
         names = {each: [stem + each, stem + each.upper()] for each in SHAPEFILE_PARTS}
-    return {each: read_bytes(one, MAX_BYTES) for each in names for one in names[each] if os.path.isfile(one)}
+    return {each: one for each in names for one in names[each] if os.path.isfile(one)}
+
+
+def beside(path: FilePath, ending: str) -> Files:
+    return {each: read_bytes(name, MAX_BYTES) for each, name in companions(path, ending).items()}
 
 
 def is_archive(path: FilePath) -> bool:
@@ -89,11 +96,12 @@ def unzipped(path: FilePath) -> Files:
 
 
 def read_layers(files: Files, choices: Choices) -> Contents:
-    ending, data = next(iter(files.items()))
+    (ending, data), notes = next(iter(files.items())), list[str]()
     for module in ("shapely", "pyproj", "pyogrio"):
         require(module, f"reading {_FORMATS[ending]}")
     if ending in (".gpx", ".kml"):
-        files = {ending: _gps.checked_xml(decoded(data), ending[1:], choices.heights)}
+        checked, notes = _gps.checked_xml(decoded(data), ending[1:], choices.heights)
+        files = {ending: checked}
     elif ending_of(data) != ending:
         raise accel.InputError(f"this is not {_FORMATS[ending]}")
     elif ending == ".shp" and len(data) < (stated := 2 * int.from_bytes(data[24:28], "big")):
@@ -102,10 +110,14 @@ def read_layers(files: Files, choices: Choices) -> Contents:
         for each, content in files.items():
             Path(folder, f"layer{each}").write_bytes(content)
         size = sum(map(len, files.values()))
-        return _worker.call("GDAL", _read_in_child, os.path.join(folder, f"layer{ending}"), size, choices)
+        others = sorted(require("pyogrio", "reading maps").list_drivers().keys() - _DRIVERS)
+        contents = _worker.call("GDAL", _read_in_child, os.path.join(folder, f"layer{ending}"), size, choices, others)
+    return contents._replace(notes=(*notes, *contents.notes))
 
 
-def _read_in_child(path: str, size: int, choices: Choices) -> Contents:
+def _read_in_child(path: str, size: int, choices: Choices, other_drivers: list[str]) -> Contents:
+    # Any driver may claim a file for a word near its start, as GML's does. GDAL reads this as pyogrio is imported.
+    os.environ["GDAL_SKIP"] = ",".join(other_drivers)
     ogr, shapely = (require(module, "reading maps") for module in ("pyogrio", "shapely"))
     _worker.allow(4 * size)
     # A Shapefile's index can be made again from the rest.

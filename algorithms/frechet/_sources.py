@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import accel
 
-from .._files import file_errors, source_name, suffix
-from ._layers import SHAPEFILE_PARTS
+from .._files import check_not_replaced, file_errors, read_bytes, source_name, suffix
+from ._layers import SHAPEFILE_PARTS, companions
 from ._readers import read
-from ._shapes import Contents
+from ._shapes import MAX_BYTES, Contents
 from ._tables import Choices
 
 _CURVES = re.compile(
@@ -44,7 +44,19 @@ def _in_folder(folder: str) -> list[str]:
     return sorted(paths)
 
 
-def _expanded(argument: str, outputs: Collection[str], notes: list[str]) -> list[tuple[str, str]]:
+def _is_result(path: str, choices: Choices) -> bool:
+    """Whether an earlier run wrote it. A table of curves may start as a result does, but can be read."""
+    data = read_bytes(path, MAX_BYTES)
+    if not data.startswith(b"curve,"):
+        return not data or b"Matplotlib v" in data[:4096]
+    try:
+        read(path, choices)
+    except accel.InputError:
+        return True
+    return False
+
+
+def _expanded(argument: str, choices: Choices, outputs: Collection[str], notes: list[str]) -> list[tuple[str, str]]:
     """Each file, and what it is called in the table."""
     if os.path.isdir(argument):
         found = [path for path in _in_folder(argument) if suffix(path) not in _COMPANIONS]
@@ -56,16 +68,20 @@ def _expanded(argument: str, outputs: Collection[str], notes: list[str]) -> list
         named = [(path, path) for path in found if not os.path.isdir(path) and suffix(path) not in _COMPANIONS]
     else:
         return [(argument, source_name(argument))]
-    # What an earlier run wrote there holds no curves.
-    if not (named := [(path, name) for path, name in named if os.path.realpath(path) not in outputs]):
+    results = [path for path, _ in named if os.path.realpath(path) in outputs and _is_result(path, choices)]
+    if not (named := [(path, name) for path, name in named if path not in results]):
         raise accel.InputError("there is no file of curves here", argument)
     return named
 
 
 def read_side(arguments: Sequence[str], choices: Choices, outputs: Collection[str]) -> Side:
     side = Side([], [], [], [], [])
-    expanded = [(argument, each) for argument in arguments for each in _expanded(argument, outputs, side.notes)]
+    expanded = [
+        (argument, each) for argument in arguments for each in _expanded(argument, choices, outputs, side.notes)
+    ]
     for argument, (path, title) in expanded:
+        for part in (path, *companions(path, ".shp").values()) if outputs else ():
+            check_not_replaced(part, *outputs)
         side.files.append(file := read(path, choices))
         side.paths.append(source := source_name(path))
         # Two folders may hold files of one name. A name's bytes need not be text.

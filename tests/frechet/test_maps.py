@@ -156,3 +156,33 @@ def test_folders_patterns_and_many_files(run, facts):
     found = facts(a="0,0\n1,0", b="0,1\n1,1", c="0,3\n1,3")
     assert (found["rows"], found["distances"][0]) == (["a", "b", "c"], [0, 1, 3])
     assert "no file of curves here" in run("trips/*.kml")[0]
+
+
+def test_only_the_driver_of_its_format_sees_a_file(facts):
+    """GDAL's driver for GML would claim this one, and that driver loads schemas."""
+    assert facts(walks=GPX.replace("<gpx ", '<gpx xmlns:gml="http://www.opengis.net/gml" '))["distance"] == APART
+
+
+def test_links_and_overlays_are_no_curves(run, facts):
+    Path("other.kml").write_text(KML, "utf-8")
+    link = f"<NetworkLink><Link><href>{Path('other.kml').resolve()}</href></Link></NetworkLink>"
+    box = "<LatLonBox><north>1</north><south>0</south><east>1</east><west>0</west></LatLonBox>"
+    overlay = f"<GroundOverlay><Icon><href>map.png</href></Icon>{box}</GroundOverlay>"
+    assert facts(walks=KML.replace("</Document>", f"{link}{overlay}</Document>"))["rows"] == ["plan", "café"]
+    assert "links to other files are left out: 1" in run("walks")[2]
+    assert "only links to others" in run(links=f"<kml>{link}</kml>")[0]
+
+
+def test_a_result_replaces_no_input(run):
+    Path("trips").mkdir()
+    for k, header in enumerate(["curve,x,y", "name,x,y", "id,x,y"]):
+        Path(f"trips/{k}.csv").write_text(f"{header}\na,0,{k}\na,5,{k}\n")
+    Path("trips/3.svg").write_text('<svg><polyline points="0,3 5,3"/></svg>')
+    save("walks.shp")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    for command in (
+        *("trips --out trips/0.csv", "trips/*.csv --nearest 1 --out trips/1.csv", "trips --plot trips/3.svg"),
+        *("trips/0.csv trips/1.csv --out trips/../trips/1.csv", "walks.shp --out walks.dbf"),
+    ):
+        assert "would replace this input" in run(*command.split())[0]
+    assert before == {path: path.read_bytes() for path in Path().rglob("*.*")}
