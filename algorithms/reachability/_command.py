@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from .._files import named
+from .._files import check_not_replaced, named
 from .._options import BackendOption, JsonOption
 from .._run import Run
 from . import _formats
@@ -41,6 +41,8 @@ def command(
     graph, device = _formats.read(file, _parse_columns(columns)), run.choose(backend)
     if out:
         _formats.check_output(out, graph.names)
+    if graph.names is not None:  # Its other columns and attributes would be lost.
+        check_not_replaced(file, out)
     with named(file):
         check_closure(graph.shape, device, copies=1)
     listed = both_ways(graph.edges()) if undirected else graph.edges()

@@ -31,6 +31,7 @@ _WHOLE = re.compile(r"-?[0-9]{1,18}")
 _ATTRIBUTES = re.compile(r"""[\s,;]\{(?:['"0-9].*)?\}\s*$""")
 # The first comments of SNAP's files and of KONECT's.
 _UNDIRECTED = re.compile(r"#\s*undirected graph\b|%\s*sym\s", re.IGNORECASE)
+_BIPARTITE = re.compile(r"%\s*bip\s")
 # Headings in unknown words are the ends if there are just two, or a third for the weight.
 _PLAIN_HEADERS = [False, False], [False, False, True]
 _CHOOSE = "give the two columns by name, or by number if there is no header, as in --columns 1,2"
@@ -41,7 +42,7 @@ Row = tuple[int, list[str]]
 class _Reader:
     def __init__(self, text: str, file: str, columns: tuple[str, str] | None) -> None:
         self._data, self._file, self._columns = text.encode(), file, columns
-        self._undirected = self._has_attributes = False
+        self._undirected = self._has_attributes = self._has_heading_comment = False
         self._header: list[str] | None = None
         self._numbered_columns = None
         if columns and all(map(_WHOLE.fullmatch, columns)):
@@ -50,6 +51,14 @@ class _Reader:
 
     def _error(self, message: str, line: int | None = None) -> accel.InputError:
         return accel.InputError(message, self._file, line)
+
+    def _take_comment(self, comment: str, line: int) -> None:
+        """One above the first row."""
+        self._undirected |= bool(_UNDIRECTED.match(comment))
+        self._has_heading_comment |= line < 20 and "\t" in comment and bool(known_ends(comment.split("\t")))
+        if _BIPARTITE.match(comment) and not self._columns:
+            problem = "a bipartite graph numbers each side from 1, so two nodes would become one"
+            raise self._error(f"{problem}; rename one side's, and remove this line", line)
 
     def _lines(self, delimiter: str) -> Iterator[str]:
         """A comment becomes an empty line, so that the lines keep their numbers."""
@@ -64,7 +73,8 @@ class _Reader:
             # Below a header, a row may well start with a name such as #python.
             mark = line.lstrip()[:2]
             if not quoted and mark[:1] in ("#", "%") and not (self._header and mark[1:].strip() and delimiter in line):
-                self._undirected |= not started and bool(_UNDIRECTED.match(line))
+                if not started:
+                    self._take_comment(line, number)
                 line = ""
             elif "{" in line and (self._has_attributes or not started) and (attributes := _ATTRIBUTES.search(line)):
                 line, self._has_attributes = line[: attributes.start()], True
@@ -94,15 +104,15 @@ class _Reader:
             return False, False
         return 2 * len(cut) >= len(rows) > 0, any(map(self._named_ends, cut[:20]))
 
-    def _named_ends(self, fields: list[str]) -> tuple[int, int] | None:
-        """The two columns, if this row is a header that the user's choice or the usual words name."""
+    def _named_ends(self, fields: list[str]) -> list[tuple[int, int]]:
+        """The pairs of columns that may be the ends, if the user's choice or the usual words head them in this row."""
         if self._columns is None or self._numbered_columns:
             return known_ends(fields)
         headings = [field.casefold() for field in fields]
         if not all(column.casefold() in headings for column in self._columns):
-            return None
+            return []
         source, target = (headings.index(column.casefold()) for column in self._columns)
-        return source, target
+        return [(source, target)]
 
     def _head(self, sample: list[Row]) -> tuple[int, tuple[int, int]]:
         """How many rows come before the edges, and the two columns. A header is noted."""
@@ -113,7 +123,10 @@ class _Reader:
             is_apart = filled[k] not in filled[:k] or line > sample[k - 1][0] + 1
             if is_apart and (ends := self._named_ends(fields)):
                 self._header = fields
-                return k + 1, chosen or ends
+                if len(ends) > 1 and not chosen:
+                    choices = " or ".join(repr(f"{fields[source]},{fields[target]}") for source, target in ends[:5])
+                    raise self._error(f"an edge's ends may be {choices}; choose with --columns", line)
+                return k + 1, chosen or ends[0]
         line, first = sample[0]
         if self._columns and not chosen:
             raise self._error(f"no header has the columns {self._columns[0]!r} and {self._columns[1]!r}", line)
@@ -129,9 +142,11 @@ class _Reader:
     def _check_plain(self, sample: list[Row]) -> None:
         """With no header and no choice, what follows the two names must not be able to be a name too."""
         rows = [fields for _, fields in sample]
-        for line, fields in sample:
-            is_text = [bool(field) and not is_number(field) for field in fields[:3]]
-            if len(fields) > 2 and (self._has_attributes or (is_text[2] and any(is_text[:2]))):
+        kinds = [tuple(bool(field) and not is_number(field) for field in fields[:3]) for fields in rows]
+        # As in `1 -> 2` and `e 1 2`.
+        has_two_numbers = set(kinds) in ({(False, True, False)}, {(True, False, False)})
+        for (line, fields), is_text in zip(sample, kinds, strict=True):
+            if len(fields) > 2 and (self._has_attributes or has_two_numbers or (is_text[2] and any(is_text[:2]))):
                 hint = "a name with a blank needs quotes, or commas between the names; or " * (self._delimiter == " ")
                 raise self._error(f"which two of these {len(fields)} fields are the edge? {hint}{_CHOOSE}", line)
         if len(rows) == len(rows[0]) > 2 and {field for fields in rows for field in fields} <= {"0", "1", "0.0", "1.0"}:
@@ -176,7 +191,7 @@ class _Reader:
         if lines := [line for name, line in lone.items() if name not in numbers or not may_have_roots]:
             raise self._error("this row lacks an end of its edge; fill it in, or remove the row", lines[0])
         edges = np.frombuffer(ends, np.int32).reshape(-1, 2)
-        if is_plain:
+        if is_plain and not self._has_heading_comment:
             self._check_first_row(*sample[0], edges, list(numbers))
         return self._numbered(list(numbers), edges)
 
@@ -193,10 +208,15 @@ class _Reader:
         raise self._error(f"the row has {len(fields)} fields, but {where} has {width}{problem}", line)
 
     def _check_first_row(self, line: int, fields: list[str], edges: Any, names: list[str]) -> None:
-        """It must not be a header in unknown words, or the sizes of a matrix."""
+        """It must not be a header in unknown words, or the sizes of a matrix or a graph."""
         rest = edges[1 + self._undirected :]
         if len(fields) == 3 and fields[0] == fields[1] and fields[2] == str(len(rest)) and len(rest):
             raise self._error(f"if this row has a matrix's sizes, Matrix Market needs its banner; or {_CHOOSE}", line)
+        counts_edges = fields[1:] == [str(len(rest))] and len(rest) > 1 and not self._has_attributes
+        is_numbered = counts_edges and all(map(_WHOLE.fullmatch, names))
+        if is_numbered and int(fields[0]) >= max(int(names[k]) for k in np.unique(rest)):
+            problem = "if this row has the numbers of nodes and edges, remove it"
+            raise self._error(f"{problem}; if it is an edge, give --columns 1,2", line)
         is_table = self._delimiter != " " and not self._has_attributes
         # pandas heads columns that have no names with 0 and 1.
         is_unlike = not any(map(is_number, names[2:] if fields == ["0", "1"] else fields))

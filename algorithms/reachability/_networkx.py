@@ -44,6 +44,8 @@ def _parse_graphml(networkx: Any, text: str) -> Any:
             raise accel.InputError("an edge lacks its source or its target")
         if not graphs[0].has_edge(*ends):
             raise accel.InputError("graphs nested in a node are not supported")
+    if any(each.get("edgedefault") not in ("directed", "undirected") for each in reader.xml.findall("{*}graph")):
+        raise accel.InputError('the graph must say edgedefault="directed" or edgedefault="undirected"')
     return graphs[0]
 
 

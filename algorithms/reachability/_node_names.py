@@ -25,16 +25,28 @@ def words_of(heading: str) -> frozenset[str]:
     return frozenset(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:100]).lower()))
 
 
-def known_ends(fields: list[str]) -> tuple[int, int] | None:
-    """The columns whose headings differ only as `source id` and `target id` do. The plainest such pair wins."""
+def known_ends(fields: list[str]) -> list[tuple[int, int]]:
+    """The pairs of columns whose headings differ only as `source id` and `target id` do, if they may be the ends.
+
+    Of pairs that have the same two words, the plainest is. Others may be anything: `start` and `end` are often dates.
+    """
     words, found = [words_of(field) for field in fields[:100]], []
     for (first, second), (column, own) in itertools.product(_ENDS, enumerate(words)):
         rest = own - {first}
         # Nodes are often called a and b, or n1 and n2.
         is_telling = len(first) > 1 or (first == "u" and not rest) or (rest and rest <= _NODE_WORDS)
         if first in own and is_telling and rest | {second} in words:
-            found.append((len(rest), column, words.index(rest | {second})))
-    return min(found)[1:] if found else None
+            if first == "source" and second == "target" and not rest:
+                return [(column, words.index(frozenset({second})))]
+            found.append((len(rest - _NODE_WORDS), len(rest), (column, words.index(rest | {second})), first))
+    # `source id` and `source name` give one graph, but `source ip` and `source port` do not.
+    best: dict[str, int] = {}
+    pairs = []
+    for others, _, pair, first in sorted(found):
+        if first not in best or best[first] == others > 0:
+            pairs.append(pair)
+        best.setdefault(first, others)
+    return list(dict.fromkeys(pairs))
 
 
 def _spelling(name: str, is_typed: bool) -> str | Decimal:

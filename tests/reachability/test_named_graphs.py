@@ -43,8 +43,10 @@ def read(tmp_path):
         "who,whom,weight\nAnn,Bob,1\nBob,Zoë,0\n",
         "SOURCE_SUBREDDIT\tTARGET_SUBREDDIT\tPOST_ID\nAnn\tBob\t1u4nrps\nBob\tZoë\t1u4qkd\n",
         gzip.compress("Ann Bob\rBob Zoë\r".encode(), mtime=0),
+        "start,end,source,target\n2001,2005,Ann,Bob\n2002,2006,Bob,Zoë\n",
+        "from name,to name,from id,to id,from port,to port\nAnn,Bob,1,2,8,9\nBob,Zoë,2,3,8,9\n",
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_edge_lists_as_they_are_really_saved(read, content):
     assert read(content) == CHAIN
@@ -132,8 +134,15 @@ def test_names_come_from_labels_where_ids_are_made_up(read):
         (GRAPHML('<graph><edge source="a"/></graph>'), None, "lacks its source or its target"),
         (GRAPHML('<graph><node id="a"><graph><edge source="b" target="c"/></graph></node></graph>'), None, "nested"),
         ('<!DOCTYPE g [<!ENTITY a "b">]>' + GRAPHML("<graph/>"), None, "entities"),
+        (GRAPHML('<graph><edge source="a" target="b"/></graph>'), None, "must say edgedefault"),
+        ("from node,to node,start,end\nAnn,Bob,1,2\n", 1, "may be 'start,end' or 'from node,to node'"),
+        ("src_port,dst_port,src_ip,dst_ip\n1,2,a,b\n", 1, "may be 'src_port,dst_port' or 'src_ip,dst_ip'"),
+        ("1 -> 2\n2 -> 3\n", 1, "which two"),
+        ("e 1 2\ne 2 3\n", 1, "which two"),
+        ("3 2\n1 2\n2 3\n", 1, "numbers of nodes and edges"),
+        ("% bip unweighted\n1 2\n2 1\n", 1, "bipartite"),
     ],
-    ids=range(33),
+    ids=range(40),
 )
 def test_what_is_doubtful_or_unsupported_is_refused(read, content, line, message):
     with pytest.raises(accel.InputError, match=message) as caught:
@@ -179,3 +188,15 @@ def test_a_closure_too_large_for_networkx_leaves_the_old_output(closure, monkeyp
     Path("edges.txt").write_text("a b\nb c\n")
     Path("out.gml").write_text("old")
     assert "write .csv" in closure("edges.txt", "--out", "out.gml")[0] and Path("out.gml").read_text() == "old"
+
+
+def test_a_result_whose_first_edge_stands_alone_can_be_read_again(closure, read):
+    Path("edges.txt").write_text("a b\nc d\n")
+    assert closure("edges.txt", "--out", "out.txt")[0] == 0
+    assert read(Path("out.txt").read_bytes()) == {("a", "b"), ("c", "d")}
+
+
+def test_the_result_does_not_replace_an_edge_list(closure):
+    Path("edges.csv").write_text(text := "from,to,cost\na,b,3\n")
+    assert "would replace this input" in closure("edges.csv", "--out", "edges.csv")[0]
+    assert Path("edges.csv").read_text() == text
