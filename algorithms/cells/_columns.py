@@ -103,7 +103,13 @@ class Columns:
         return self._type_names
 
     def _type_name(self, type: int) -> str:
-        return self._type_names[type] if 0 <= type < len(self._type_names) else str(type)
+        if 0 <= type < len(self._type_names):
+            return self._type_names[type]
+        # A rule may give cells a type that their table did not name, and a table cannot mix names and numbers.
+        name = f"type {type}" if self._type_names else str(type)
+        while name in self._type_names:
+            name += "+"
+        return name
 
     @property
     def positions(self) -> NDArray[Any]:

@@ -177,3 +177,12 @@ def test_a_column_that_may_be_z_is_not_dropped(quick_backend, tmp_path, name):
     assert cells.Simulation.load(path, columns=f"z={name}").positions[:, 2].tolist() == [5, 6]
     with pytest.warns(UserWarning, match="not used"):
         assert not cells.Simulation.load(path, columns="z=none").positions[:, 2].any()
+
+
+def test_dead_cells_beside_named_types_are_read_back(quick_backend, tmp_path):
+    (path := tmp_path / "tissue.csv").write_text("x,y,type\n0,0,stroma\n50,0,tumour\n")
+    tissue = cells.Simulation.load(path)
+    tissue.add_death(type=1, becomes=2)
+    tissue.step()
+    tissue.save(path)
+    assert cells.Simulation.load(path).type_names == ("stroma", "type 2")
