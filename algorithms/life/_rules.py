@@ -129,6 +129,9 @@ def _items(terms: str, text: str) -> frozenset[int | str]:
         if unknown := set(given) - set(letters):
             known = f"the letters of {digit} are {letters}" if letters else f"{digit} takes no letters"
             raise accel.InputError(f"rule {text.strip()!r}: there is no neighbourhood {digit}{min(unknown)}; {known}")
+        # Golly does not take the union of such terms.
+        if minus and terms.count(digit) > 1:
+            raise accel.InputError(f"rule {text.strip()!r}: {digit} has a minus sign, and so must be listed only once")
         chosen = set(letters) - set(given) if minus else given
         items |= {digit + letter for letter in chosen} if given else {int(digit)}
     for count, letters in enumerate(LETTERS):

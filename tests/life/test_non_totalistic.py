@@ -7,6 +7,7 @@ import zlib
 import numpy as np
 import pytest
 
+import accel
 from accel.algorithms import life
 from accel.algorithms.life._circuits import circuit
 from accel.algorithms.life._rules import parse_rule
@@ -99,6 +100,7 @@ KERNELS = {
 
 
 @pytest.mark.slow(but_every=3)
+@pytest.mark.slow(on=("jax", "opencl"))
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("edge", ["torus", "dead"])
 def test_each_kernel(backend, kernel, edge):
@@ -116,3 +118,8 @@ def test_each_kernel(backend, kernel, edge):
         simulation = life.Simulation(cells, rule=LONG, edge=edge)
         KERNELS[kernel](simulation._boards)
         np.testing.assert_array_equal(simulation.cells, reference(cells, 6, table, edge))
+
+
+def test_a_count_with_a_minus_sign_stands_once():
+    with pytest.raises(accel.InputError, match="2 has a minus sign"):
+        parse_rule("B2a2-a/S")
