@@ -14,7 +14,7 @@ import typer
 
 import accel
 
-from .._files import named
+from .._files import check_not_replaced, named
 from .._options import BackendOption, JsonOption, MpiOption, parse_sides
 from .._ranks import on_first
 from .._run import Run, plain_warnings
@@ -181,6 +181,7 @@ def command(
         raise typer.BadParameter("give a model's file, or try: accel rdme bimolecular", param_hint="MODEL")
     asked = Schedule(None if time is None else amount(time, "--time"), every, lattice_every)
     run.check_outputs(out=out, plot=plot)
+    on_first(run.comm, lambda: check_not_replaced(regions, out, plot))
     if out:
         on_first(run.comm, lambda: _check_output(out, model, resume))
 

@@ -125,6 +125,8 @@ class Values:
             return self.initial_amount(name) * self.per_amount(name)
         if self.source.getCompartment(name) is not None:
             return self.size(name)
+        if self.source.getReaction(name) is not None:
+            raise NotMassAction(f"uses the rate of the reaction {name!r}; write out its law instead")
         if (parameter := self.source.getParameter(name)) is None or not parameter.isSetValue():
             raise NotMassAction(f"uses {name!r}, which has no value")
         return float(parameter.getValue())

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from .._files import write_text
+from .._files import check_not_replaced, write_text
 from .._options import BackendOption, JsonOption, MpiOption, require_finite
 from .._ranks import on_first
 from .._run import Costs, Run
@@ -101,6 +101,7 @@ def command(
         raise typer.BadParameter("walk can neither count nor find the first model", param_hint="--engine")
     run = Run(json, mpi)
     run.check_outputs(out=out)
+    on_first(run.comm, lambda: check_not_replaced(file, out))
     formula, repairs = on_first(run.comm, lambda: _read(file, strict))
     question = formula._question if count and formula is not None else Question()
     for repair in repairs:

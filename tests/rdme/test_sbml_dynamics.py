@@ -97,7 +97,7 @@ def test_events_switch_rates(load, quick_backend):
     assert_array_equal(alone.slots, batch.slots[2])
 
 
-@pytest.mark.slow(on=("jax", "opencl"))
+@pytest.mark.slow(on=("numpy", "jax", "opencl"))
 def test_an_event_takes_particles_evenly_and_leaves_the_rest(load, backend):
     simulation = rdme.Simulation(load(sbml({"A": 0}, events=[("time > 0.1", {"A": "8"})]), diffusion=0), replicates=400)
     simulation.add([0] * 12 + [1, 2, 3, 4], "A")
@@ -264,3 +264,15 @@ def test_the_stochastic_cases_of_the_sbml_test_suite(quick_backend, public_data,
         pytest.skip("the SBML Test Suite's stochastic cases are absent")
     means, deviations = suite_scores(folder, case, 1000)
     assert len(means) >= 49 and means.max() < 3 and deviations.max() < 5
+
+
+def test_a_rule_that_names_a_reaction_is_told_what_to_do(load):
+    with pytest.raises(accel.InputError, match="the rule for 'flux' uses the rate of the reaction 'r0'; write"):
+        load(sbml({"A": 5}, [("A", "", "2 * A")], rules={"flux": "r0"}))
+
+
+def test_a_run_does_not_replace_its_regions(run_accel):
+    Path("model.xml").write_text(sbml({"A": 5}))
+    Path("shapes").write_text(text := '[[region]]\nname = "cell"\nbox = { low = [0, 0, 0], high = [2, 2, 2] }\n')
+    error = run_accel("rdme", "model.xml", *OPTIONS.split(), "--time", 1, "--regions", "shapes", "--out", "shapes")[0]
+    assert "would replace this input" in error and Path("shapes").read_text() == text

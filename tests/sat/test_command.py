@@ -120,3 +120,8 @@ def test_ctrl_c_under_the_progress_bar_gives_unknown(quick_backend, tmp_path):
         output = child.communicate()[0].decode()
     os.close(screen)
     assert child.returncode == 0 and output.startswith("c no answer: interrupted\ns UNKNOWN\n")
+
+
+def test_the_answer_does_not_replace_the_formula(run_accel, tmp_path):
+    (path := tmp_path / "formula.cnf").write_text(text := "p cnf 2 1\n1 2 0\n")
+    assert "would replace this input" in run_accel("sat", path, "--out", path.name)[0] and path.read_text() == text
