@@ -40,6 +40,8 @@ def _in_folder(folder: str) -> list[str]:
     paths = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith(".")]
+        # A link to a folder is not followed, but is listed, so that it counts as left out.
+        names += [name for name in folders if os.path.islink(os.path.join(parent, name))]
         paths += [os.path.join(parent, name) for name in names if not name.startswith(".")]
     return sorted(paths)
 

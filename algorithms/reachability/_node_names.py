@@ -51,6 +51,7 @@ def known_ends(fields: list[str]) -> list[tuple[int, int]]:
 
 def _spelling(name: str, is_typed: bool) -> str | Decimal:
     """Equal for names that are likely to mean one node. Ids such as 007 and 7 are left apart."""
+    name = name.removesuffix(":")  # As a makefile's rows have it.
     if is_typed:
         name = "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
     is_value = is_number(name) and "," not in name and not re.match("0[0-9]", name)

@@ -186,3 +186,10 @@ def test_a_result_replaces_no_input(run):
     ):
         assert "would replace this input" in run(*command.split())[0]
     assert before == {path: path.read_bytes() for path in Path().rglob("*.*")}
+
+
+def test_a_linked_folder_is_not_left_out_in_silence(run):
+    Path("trips").mkdir(), Path("more").mkdir()
+    Path("trips/a.gpx").write_text(GPX, "utf-8")
+    Path("trips/more").symlink_to("../more")
+    assert "left out: 1, such as trips/more" in run("trips")[2]

@@ -141,8 +141,9 @@ def test_names_come_from_labels_where_ids_are_made_up(read):
         ("e 1 2\ne 2 3\n", 1, "which two"),
         ("3 2\n1 2\n2 3\n", 1, "numbers of nodes and edges"),
         ("% bip unweighted\n1 2\n2 1\n", 1, "bipartite"),
+        ("app: lib\nlib: cc\n", None, "'lib:' is also spelt 'lib'"),
     ],
-    ids=range(40),
+    ids=range(41),
 )
 def test_what_is_doubtful_or_unsupported_is_refused(read, content, line, message):
     with pytest.raises(accel.InputError, match=message) as caught:
