@@ -90,8 +90,8 @@ def test_life_watch_draws_each_frame_and_restores_the_cursor(glider):
 @pytest.mark.parametrize(
     ("text", "options", "status", "message"),
     [
-        ("#C fine\nx = 3, y = 3\nbo$\n2bq!", [], 1, "line 4"),
-        ("x = 1, y = 1, rule = B2-a/S12\no!", [], 1, "totalistic"),
+        ("#C fine\nx = 3, y = 3\nbo$\n2bz!", [], 1, "line 4"),
+        ("x = 1, y = 1, rule = B2-q/S12\no!", [], 1, "B2-q"),
         ("o!", ["--rule", "B3/S23:K40*,20"], 1, "Klein"),
         ("o!", ["--size", "9000000x9000000"], 1, "GiB"),
         ("9o!", ["--size", "4x4"], 1, "9x1"),

@@ -160,9 +160,10 @@ def test_new_sizes_and_numbers_compile_nothing(backend):
         u[1:-1, 1:-1] += k * (xp.roll(u, 1, axis=1)[2:, 1:-1] - xp.exp(u[1:-1, :-2] * k))
         return xp.sum(u * k)
 
-    sizes = (40, 60), (64, 64), (33, 131), (200, 90)
+    # A GPU has one kernel for rows that are multiples of 4, and one for all others.
+    sizes = (40, 60), (41, 61), (64, 64), (33, 131), (200, 90)
     counts = [spent(work, accel.asarray(noise(*shape)), 0.5 * k)[1] for k, shape in enumerate(sizes)]
-    assert counts[1:] == [0, 0, 0]
+    assert counts[2:] == [0, 0, 0] and counts[1] <= backend.device.supports("gpu")
 
 
 def test_a_long_loop_is_bounded_and_compiles_its_body_once():

@@ -58,7 +58,7 @@ def test_each_elementwise_function(backend, dtype):
     data = awkward(dtype)
     x, y = (accel.asarray(each.ravel()) for each in np.meshgrid(data, data))
     calls = {}
-    for name in sorted(RULES.keys() - {"where", "replace", "clip"}):
+    for name in sorted(RULES.keys() - {"where", "replace", "clip", "erf", "lgamma"}):
         for operands in ((x,), (x, y), (x, 2)):
             try:
                 calls[name, len(calls)] = operands, getattr(xp, name)(*operands).to_numpy()

@@ -19,8 +19,9 @@ from .._statistics import all as every
 # By the longest side: how many matrices it takes for a thread each to be worth a compilation for their shape.
 _ENOUGH_ON_GPU, _ENOUGH_ON_CPU = {4: 256, 8: 4096}, {4: 16384}
 _MAY_FAIL = ("cholesky", "inv", "solve")
+_BY_LU, _BY_ROTATIONS = ("det", "inv", "slogdet", "solve"), ("eigh", "eigvalsh", "svd", "svdvals")
 # LAPACK and cuSOLVER answer an infinity or a NaN in these with an error, with rubbish or by never ending.
-_ITERATIVE = ("eig", "eigh", "eigvals", "eigvalsh", "svd", "svdvals")
+_ITERATIVE = ("eig", "eigvals", *_BY_ROTATIONS)
 
 
 def _takes_a_thread_each(name: str, sources: Sequence[Array]) -> bool:
@@ -34,12 +35,23 @@ def _takes_a_thread_each(name: str, sources: Sequence[Array]) -> bool:
     return any(side <= limit <= longest and count >= least for limit, least in enough.items())
 
 
+def _suits_a_library(name: str, a: Array, is_small: bool) -> bool:
+    if not a._backend.device.supports("gpu"):
+        return True
+    # cuBLAS's routines for stacks square the elements, and so fail on a huge or a tiny matrix.
+    overflows = len(a) > 1 and (name == "qr" or (name in _BY_LU and a._dtype.kind == "c"))
+    # cuSOLVER's rotations for small matrices have over ten times LAPACK's residuals.
+    return not overflows and not (is_small and name in _BY_ROTATIONS)
+
+
 def _by_matrix(name: str, sources: Sequence[Array], forms: Forms, options: dict[str, Any]) -> Sequence[Array]:
-    if found := by_library(f"linalg.{name}", sources, forms, options, waits=name in _MAY_FAIL):
-        return found
     from .._kernels import factorising, rotating
 
-    is_small = min(sources[0].shape[1:]) <= rotating.LONGEST_SIDE
+    is_small, waits = min(sources[0].shape[1:]) <= rotating.LONGEST_SIDE, name in _MAY_FAIL
+    if _suits_a_library(name, sources[0], is_small) and (
+        found := by_library(f"linalg.{name}", sources, forms, options, waits=waits)
+    ):
+        return found
     if own := (factorising.OPERATIONS | (rotating.OPERATIONS if is_small else {})).get(name):
         return own(*sources, **options)
     return on_host(f"linalg.{name}", functools.partial(getattr(np.linalg, name), **options), sources, forms)
