@@ -20,6 +20,7 @@ from ._language.intrinsics import global_id, unroll
 from ._launch.kernel import kernel
 from ._runtime.deferral import deferrals
 from ._runtime.queues import Queue
+from ._runtime.taping import listener, listeners
 
 # Up to this many elements, compiling is the only cost that counts, so arrays share a few general kernels.
 SMALL = 1 << 14
@@ -60,7 +61,9 @@ def simplified(*arrays: Array) -> list[Array]:
 
 
 def _fill(target: Array, value: Any) -> None:
-    if operation := libraries.find(target._backend, "assign", target._dtype):
+    if listeners and (other := listener()):
+        other.call("fill", _fill, target, value)
+    elif operation := libraries.find(target._backend, "assign", target._dtype):
         operation(target, value)
     elif target._dtype.kind == "c":
         _fill(views.part(target, 0), value.real)
@@ -75,7 +78,9 @@ def _fill(target: Array, value: Any) -> None:
 def _copy(target: Array, source: Array) -> None:
     """Between arrays of one shape, which do not overlap."""
     backend, dtype, size = target._backend, target._dtype, target._dtype.itemsize
-    if target._contiguous and source._contiguous and dtype == source._dtype:
+    if listeners and (other := listener()):
+        other.call("copy", _copy, target, source)
+    elif target._contiguous and source._contiguous and dtype == source._dtype:
         backend.route.copy(
             target._buffer, target._offset * size, source._buffer, source._offset * size, target.size * size
         )

@@ -29,6 +29,7 @@ COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
 LARGEST = 1100, 640
 # The examples that draw, with their arguments.
 EXAMPLES = {"turbulence": "--plot picture.png", "mpm": "", "rigid_bodies": ""}
+EXAMPLES |= {"wave_inversion": "", "jelly_throw": ""}
 EXAMPLES |= dict.fromkeys(("lennard_jones", "path_tracer", "heat_sink"), "--plot picture.png")
 
 

@@ -12,6 +12,7 @@ from .._base.errors import OutOfMemoryError
 from .._runtime import deferral, queues
 from .._runtime.backend import Step
 from .._runtime.queues import Queue
+from .._runtime.taping import listener
 from .array import Array
 
 Operation = Callable[..., Array]
@@ -73,8 +74,11 @@ def _as_step(queue: Queue, name: str, operation: Operation) -> Operation:
 
 
 def find(queue: Queue, name: str, dtype: DType, method: str = "find") -> Operation | None:
-    """A library gives its result only by running, so it is not asked while work is being recorded."""
-    if queues.observers and queues.is_recording():
+    """A library gives its result only by running, so it is not asked while work is being recorded.
+
+    Nor is it where a tape listens, which must first be told of the operation.
+    """
+    if queues.observers and (queues.is_recording() or listener()):
         return None
     if (key := (id(queue), name, dtype, method)) not in _found:
         _found[key] = (operation := offered(queue, name, dtype, method)) and _as_step(queue, name, operation)

@@ -25,8 +25,8 @@ def refuse_gradient(tensor: ForeignArray) -> None:
         getattr(forward, "_current_level", 0) >= 0 and forward.unpack_dual(tensor).tangent is not None
     ):
         raise TypeError(
-            "the tensor needs a gradient, and accel computes none. Pass its .detach(), work under torch.no_grad(), "
-            "or give the gradient yourself in a torch.autograd.Function"
+            "the tensor needs a gradient, and accel computes none outside accel.differentiable. Wrap your function in "
+            "that, pass the tensor's .detach(), or work under torch.no_grad()"
         )
 
 

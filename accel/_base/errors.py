@@ -40,6 +40,10 @@ class KernelFault(AccelError, IndexError, ArithmeticError, RuntimeError):
         self.kernel, self.line, self.thread, self.index = kernel, line, thread, index
 
 
+class GradientError(AccelError, TypeError):
+    """A derivative is asked for that does not exist, or that accel cannot give. The message has the line."""
+
+
 class OutOfMemoryError(AccelError, MemoryError):
     """The device cannot hold what was asked for."""
 

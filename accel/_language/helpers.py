@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import linecache
 import os
 import sys
@@ -65,6 +66,9 @@ def _enclosing_names(python: types.FunctionType) -> dict[str, Any]:
 class Function:
     """A helper for kernels. Called from Python, it runs as the plain function."""
 
+    # From `accel.custom_vjp`: the helpers that run forward and backward, and the positions that have no gradient.
+    _rule: tuple[Function, Function, tuple[int, ...]] | None = None
+
     def __init__(self, python: Callable[..., Any]) -> None:
         self._definition = Definition(python)
         functools.update_wrapper(self, python)
@@ -82,6 +86,12 @@ class Function:
 def function(python: Callable[..., Any], /) -> Function:
     """Mark a helper that kernels and other helpers can call. It is inlined, and takes arrays by reference."""
     return Function(python)
+
+
+def stop_gradient(x: Any, /) -> Any:
+    """The same values, which a derivative takes for constants. It works in kernels too. An array is copied."""
+    # By name, as this layer knows nothing of arrays.
+    return importlib.import_module("accel._gradients.constants").stop_gradient(x)
 
 
 @functools.cache

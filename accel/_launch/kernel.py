@@ -12,6 +12,7 @@ from .._base.errors import CompileError, LaunchError
 from .._base.programs import Options
 from .._language.helpers import Definition
 from .._runtime.selection import provider
+from .._runtime.taping import listener, listeners
 from .grid import Grid
 from .plans import Plans
 
@@ -35,6 +36,9 @@ class Launch:
         self._kernel, self._grid, self._plans = kernel, grid, plans
 
     def __call__(self, *args: Any, **keywords: Any) -> None:
+        if listeners and (other := listener()):
+            other.call("launch", Launch.__call__, self, *args, **keywords)
+            return
         for launcher in () if keywords else self._plans.recent:
             if launcher(self._grid, args):
                 return

@@ -7,7 +7,7 @@ each plan gets straight-line code: tests that the plan applies, checks on the va
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -288,6 +288,25 @@ class _Writer:
         if self._foreign and not is_immediate:
             lines.append(f"{self.keep(foreign.hand_back)}(queue, {self._originals})")
         self.lines += [*lines, "return True"]
+
+
+def make_matcher(
+    artifact: Artifact, arguments: Arguments, reads: Sequence[Read]
+) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    """A function from arguments that translate as these did to the value of each leaf. For others it gives False."""
+    writer = _Writer(artifact, arguments, reads)
+    writer.match_arguments()
+    writer.match_layouts()
+    writer.match_reads()
+    values = []
+    for number, (_, _, _, leaf, *_) in enumerate(arguments.nodes):
+        values.append(f"a{number}, " if isinstance(leaf, ArrayLeaf | ScalarLeaf) else "None, ")
+        if isinstance(leaf, ScalarLeaf):
+            writer.require(f"type(a{number}) is {'' if leaf.traced else 'not '}Traced")
+    text = "\n    ".join(["def match(args):", *writer.lines, f"return ({''.join(values)})"])
+    exec(compile(text, f"<launch of {arguments.kernel}>", "exec"), writer.names)
+    match: Callable[[tuple[Any, ...]], tuple[Any, ...]] = writer.names.pop("match")
+    return match
 
 
 def make_plan(

@@ -32,6 +32,8 @@ class Plans:
         self._make = make
         # The latest first. Trying one costs less than working out a key.
         self.recent: tuple[Launcher, ...] = ()
+        # The kernel as the gradient's tape has translated it.
+        self.translations: list[Any] = []
         self._by_key: dict[Hashable, list[Plan]] = {}
 
     def launch(self, grid: Grid, arguments: Arguments) -> list[Array]:

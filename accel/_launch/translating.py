@@ -153,9 +153,18 @@ def _is_slowed_by_float64(kernel: ir.Kernel) -> bool:
 def artifact(
     definition: Definition, variant: Variant, target: Target, arguments: Arguments, witnesses: Sequence[Witness]
 ) -> tuple[Artifact, list[Read]]:
-    (kernel, assumptions, report, printout), reads, widths = _translate(
-        definition, variant, target, arguments, witnesses
-    )
+    specialised, reads, widths = _translate(definition, variant, target, arguments, witnesses)
+    return finished(specialised, variant, target, arguments, widths), reads
+
+
+def finished(
+    specialised: Specialised,
+    variant: Variant,
+    target: Target,
+    arguments: Arguments,
+    widths: dict[int, tuple[int, bool]],
+) -> Artifact:
+    kernel, assumptions, report, printout = specialised
     _check_limits(kernel, variant, arguments.queue.device)
     program, parameters = _program(kernel, target.dialect)
     return Artifact(
@@ -172,7 +181,7 @@ def artifact(
         report=report,
         printout=printout,
         is_slowed_by_float64=_is_slowed_by_float64(kernel),
-    ), reads
+    )
 
 
 def summary(artifact: Artifact, reads: Sequence[Read]) -> object:

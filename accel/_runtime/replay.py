@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from .._base.errors import LaunchError
 from . import deferral, queues
 from .backend import Step
 from .queues import Observer, Queue
 from .steps import Steps
+from .taping import Listener, heard, heard_by
 
 _WAITS = {
     "download": "Reading an array's values, as indexing by an array and functions such as xp.nonzero do too,",
@@ -18,12 +20,37 @@ _WAITS = {
 }
 
 
-class _Recorder(Observer):
+class Call(NamedTuple):
+    """What a listener is told, with the result and the steps that came of it."""
+
+    name: str
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+    result: Any
+    steps: list[Step]
+
+
+class _Recorder(Observer, Listener):
     defers = True
 
     def __init__(self) -> None:
         self.steps: Steps | None = None
         self.notices: list[Callable[[], None]] = []
+        # The same work as a tape must hear it.
+        self.calls: list[Call | Step] = []
+
+    def call(self, name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+        if name == "replay":
+            return function(*args)
+        start = len(self.calls)
+        with heard_by(None):
+            result = function(*args, **options)
+        steps = [each for each in self.calls[start:] if isinstance(each, Step)]
+        # Inside `fuse`, work that was noted earlier may have run too.
+        if not deferral.deferrals:
+            self.calls[start:] = [Call(name, function, args, options, result, steps)]
+        return result
 
     def observe(self, queue: Queue, step: Step) -> object:
         match step:
@@ -49,13 +76,14 @@ class _Recorder(Observer):
                 f"A recording runs on one backend, but this one has work on {first.name} and on {queue.name}."
             )
         self.steps.list.append(step)
+        self.calls.append(step)
 
 
 class Recording:
     """Work that `accel.record` captured. It keeps alive every buffer that it touches."""
 
-    def __init__(self, steps: Steps | None, notices: list[Callable[[], None]]) -> None:
-        self._steps, self._notices = steps, notices
+    def __init__(self, steps: Steps | None, notices: list[Callable[[], None]], calls: list[Call | Step]) -> None:
+        self._steps, self._notices, self._calls = steps, notices, calls
         self._combined = steps.combined() if steps else None
 
     def replay(self, times: int = 1) -> None:
@@ -71,8 +99,9 @@ class Recording:
         if not queues.observers:
             self._combined(times)
         else:
+            run = steps.submit if queues.own_observers() else self._combined
             with deferral.paused():
-                (steps.submit if queues.own_observers() else self._combined)(times)
+                heard("replay", lambda queue, calls, times: run(times))(steps.queue, self._calls, times)
         if steps.has_checks:
             steps.queue.faults.launched()
 
@@ -87,6 +116,6 @@ def record(function: Callable[[], object]) -> Recording:
     waiting are errors meanwhile.
     """
     queues.refuse_while_recording("Another recording")
-    with queues.observing(recorder := _Recorder()):
+    with queues.observing(recorder := _Recorder()), heard_by(recorder):
         function()
-    return Recording(recorder.steps, recorder.notices)
+    return Recording(recorder.steps, recorder.notices, recorder.calls)

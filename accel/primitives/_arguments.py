@@ -13,7 +13,8 @@ from .._arrays.overlap import overlap
 from .._base.dtypes import INT32, INT64, DType, is_half, unsigned
 from .._copying import begin_write, duplicate
 from .._launch.arguments import common_backend
-from .._runtime.queues import Queue
+from .._runtime.queues import Queue, is_recording
+from .._runtime.taping import listener
 
 _KINDS = {"b": "bools", "i": "integers", "u": "integers", "f": "real floats", "c": "complex numbers"}
 
@@ -77,6 +78,9 @@ def by_library(
     function: Callable[..., object], options: object, sources: Sequence[Array], targets: Sequence[Array]
 ) -> bool:
     """`targets = function(np, options, *sources)`, if the backend's library offers that in place of slow kernels."""
+    # A tape can tell that floats lead only to counts if it sees the kernels.
+    if listener() and not is_recording() and any(x.dtype.kind == "f" for x in sources):
+        return False
     if not (apply := libraries.offered(targets[0].backend, "apply", targets[0].dtype)):
         return False
     for target in targets:

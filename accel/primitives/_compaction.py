@@ -8,6 +8,7 @@ from .._arrays.allocation import allocate
 from .._arrays.array import Array
 from .._language.intrinsics import global_id
 from .._launch.kernel import kernel
+from .._runtime.taping import listeners
 from . import _arguments
 from ._scan import scan
 
@@ -41,6 +42,9 @@ def compact(
     backend = _arguments.one_backend("compact", values=values, flags=flags, out=out, count=count)
     places = allocate(backend, (length + 1,), dtype)
     scan(flags, places, counting=True)
-    keep_flagged.over(length)(_arguments.as_bits(_arguments.apart(values, out)), places, _arguments.as_bits(out))
+    source = _arguments.apart(values, out)
+    # Bits have no derivative.
+    source, target = (source, out) if listeners else map(_arguments.as_bits, (source, out))
+    keep_flagged.over(length)(source, places, target)
     count[...] = places[length, ...]
     return out, count

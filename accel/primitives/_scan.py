@@ -26,6 +26,7 @@ from .._language.intrinsics import (
 from .._language.vectors import vec
 from .._launch.kernel import kernel
 from .._runtime.queues import Queue
+from .._runtime.taping import heard
 from . import _arguments, _limits
 from ._operations import combine, span_end, subgroup_scan
 
@@ -234,5 +235,5 @@ def exclusive_scan(x: Array, *, out: Array | None = None) -> Array:
         _arguments.check_array(out, "out", _arguments.sum_kinds(x.dtype)), "out", len(x), len(x) + 1
     )
     _arguments.one_backend("exclusive_scan", x=x, out=out)
-    scan(x, out)
+    heard("primitives.scan", scan)(x, out)
     return out

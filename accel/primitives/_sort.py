@@ -11,6 +11,7 @@ import numpy as np
 from .._arrays.allocation import allocate
 from .._arrays.array import Array
 from .._arrays.overlap import overlap
+from .._runtime.taping import heard
 from . import _arguments, _limits, _radix
 from ._arguments import as_bits
 from ._radix import DIGITS, Digit, Pairs
@@ -145,5 +146,6 @@ def sort_by_key(
         raise TypeError(f"out[1] is {new_values.dtype}, which does not hold the positions of {length} keys")
     if overlap(new_keys, new_values):
         raise ValueError("the two arrays of out overlap")
-    sort(Pairs(keys, values), Pairs(new_keys, new_values), Order(None if bits is None else _check_bits(bits, keys)))
+    order = Order(None if bits is None else _check_bits(bits, keys))
+    heard("primitives.sort", sort)(Pairs(keys, values), Pairs(new_keys, new_values), order)
     return new_keys, new_values

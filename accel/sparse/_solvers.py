@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -12,9 +15,11 @@ import numpy as np
 import accel
 from accel import Array, InputError, xp
 
+from ._assembly import rows_of, taken
 from ._iteration import CONVERGED, RUNNING, Iteration
 from ._matrix import csr_array
 from ._methods import Operator, conjugate_gradients, stabilised_gradients
+from ._product import Entries
 
 # The residual that the method updates has met the tolerance, but the true one is nowhere near it.
 FALSE_CONVERGENCE = -12
@@ -101,6 +106,70 @@ def solve(a: Any, b: Array, x0: Array | None, m: Any, settings: Settings) -> tup
     return x, most if status == RUNNING else status
 
 
+@dataclasses.dataclass
+class _Problem:
+    """All of a solve but the matrix's values and the right side, which alone have gradients."""
+
+    a: Any
+    x0: Array | None
+    m: Any
+    settings: Settings
+
+
+def _with_values(matrix: Any, values: Array | None) -> Any:
+    if not isinstance(matrix, csr_array):
+        return matrix if values is None else values
+    changed = copy.copy(matrix)
+    vars(changed)["data"] = values
+    return changed
+
+
+def _constant(matrix: Any) -> Any:
+    is_matrix = isinstance(matrix, csr_array | Array)
+    values = matrix.data if isinstance(matrix, csr_array) else matrix
+    return _with_values(matrix, accel.stop_gradient(values)) if is_matrix else matrix
+
+
+def _transposed(given: Any, like: Array) -> Any:
+    if given is None or isinstance(given, csr_array | Array):
+        return given if given is None else given.T
+    _, pullback = accel.vjp(getattr(given, "matvec", given), xp.zeros_like(like))
+    return lambda v: pullback(v)[0]
+
+
+@functools.partial(accel.custom_vjp, nondiff_argnums=(0,))
+def _solve_for(problem: _Problem, values: Array | None, b: Array) -> tuple[Array, int]:
+    return solve(problem.a, b, problem.x0, problem.m, problem.settings)
+
+
+def _solve_forward(problem: _Problem, values: Array | None, b: Array) -> tuple[tuple[Array, int], Any]:
+    a, m = _with_values(problem.a, values), _constant(problem.m)
+    x, info = solve(a, b, accel.stop_gradient(problem.x0), m, problem.settings)
+    return (x, info), (values, x, info, functools.partial(_transposed, m))
+
+
+def _solve_backward(problem: _Problem, residuals: Any, given: tuple[Array, None]) -> tuple[Array | None, Array]:
+    """By a solve with the transpose, so the iterations are neither kept nor gone through again."""
+    values, x, info, preconditioner = residuals
+    a, settings = _with_values(problem.a, values), problem.settings._replace(atol=0.0, callback=None)
+    if not info:
+        # An absolute tolerance says nothing of a gradient's size.
+        settings = settings._replace(rtol=settings.rtol or math.sqrt(np.finfo(x.dtype).eps))
+        by_b, info = solve(_transposed(a, x), given[0], None, preconditioner(x), settings)
+    if info:
+        raise accel.GradientError(f"A solve that does not converge has no gradient, and this one's info is {info}.")
+    if isinstance(a, csr_array):
+        by_values = -taken(by_b, rows_of(Entries(a.data, a.indices, a.indptr))) * taken(x, a.indices)
+    elif values is None:
+        return None, by_b
+    else:
+        by_values = -by_b[:, None] * x
+    return by_values if values.dtype.kind == "c" else xp.real(by_values), by_b
+
+
+_solve_for.defvjp(_solve_forward, _solve_backward)
+
+
 def _checked_solve(a: Any, b: Any, x0: Any, m: Any, settings: Settings) -> tuple[Array, int]:
     if not (settings.rtol >= 0 and settings.atol >= 0):
         raise InputError(f"rtol and atol must be 0 or more, not {settings.rtol} and {settings.atol}")
@@ -121,7 +190,9 @@ def _checked_solve(a: Any, b: Any, x0: Any, m: Any, settings: Settings) -> tuple
         x0 = xp.astype(_vector(x0, "x0", b.backend), b.dtype, copy=False)
         if x0.shape != b.shape:
             raise InputError(f"b has {len(b):,} elements, but x0 has {len(x0):,}")
-    return solve(a, b, x0, m, settings)
+    values = a.data if isinstance(a, csr_array) else a if isinstance(a, Array) else None
+    found: tuple[Array, int] = _solve_for(_Problem(a, x0, m, settings), values, b)
+    return found
 
 
 def cg(

@@ -41,7 +41,7 @@ class OpenAxis(NamedTuple):
     def cell(self, x: Any) -> Any:
         """It never decreases as x grows. Where floats are too coarse to count cells, every two floats are one."""
         real, whole = x.dtype.type, accel.int32 if x.dtype.itemsize == 4 else accel.int64
-        scaled, coarse = x * self.scale, real(2.0 ** (np.finfo(real).nmant - 1))
+        scaled, coarse = accel.stop_gradient(x) * self.scale, real(2.0 ** (np.finfo(real).nmant - 1))
         if abs(scaled) < coarse:
             return whole(np.floor(scaled))
         beyond = whole(coarse) + ((accel.bitcast(abs(scaled), whole) - accel.bitcast(coarse, whole)) >> 1)

@@ -76,7 +76,7 @@ def survey(vertices: Array, triangles: Array, facts: Array) -> None:
         bad += real(not _is_sound(as_vector(vertices[i], real)))
     for i in range(thread, len(triangles), threads):
         if all(0 <= triangles[i, k] < len(vertices) for k in range(3)):
-            low, high = _box(*_corners(vertices, triangles, i))
+            low, high = accel.stop_gradient(_box(*_corners(vertices, triangles, i)))
             centre, size = (low + high) / 2, largest(high - low)
             least = _least(least, (*centre, *-centre))
             if size > 0:
@@ -97,7 +97,7 @@ def inspect(vertices: Array, triangles: Array) -> Any:
     facts = on_device.to_numpy()
     if not facts[8].any():
         return facts
-    points, indices, limit = vertices.to_numpy(), triangles.to_numpy(), farthest(vertices.dtype)
+    points, indices, limit = accel.stop_gradient(vertices).to_numpy(), triangles.to_numpy(), farthest(vertices.dtype)
     if len(bad := np.flatnonzero(~(abs(points) <= limit).all(axis=1))):
         raise accel.InputError(
             f"vertex {bad[0]} is at {points[bad[0]].tolist()}, but coordinates must be finite and within {limit:g}"
@@ -166,7 +166,7 @@ def copy_corners(vertices: Array, triangles: Array, rows: Array, corners: Array,
     k, real = accel.global_id(0), vertices.dtype.type
     a, b, c = _corners(vertices, triangles, rows[k])
     corners[k] = accel.vec(*a, *b, *c, real(0), real(0), real(0))
-    low, high = _box(a, b, c)
+    low, high = accel.stop_gradient(_box(a, b, c))
     box = accel.vec(*low, *-high, real(0), real(0)) - max(largest(low), largest(high)) * (PADDING * np.finfo(real).eps)
     pyramid[k] = box if _is_sound(a) and _is_sound(b) and _is_sound(c) else accel.vec(real(math.inf) for _ in box)
 

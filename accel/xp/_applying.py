@@ -18,6 +18,7 @@ from .._copying import assign, begin_write, converted, duplicate, filled
 from .._creation import default_float
 from .._runtime import queues
 from .._runtime.queues import Queue
+from .._runtime.taping import listener
 from ._operands import (
     ANY,
     INTEGERS,
@@ -177,6 +178,9 @@ def apply(name: str, operands: Sequence[Any], out: Array | None = None) -> Array
         key = name, False
     elif (book := notes.current()) is not None and (noted := _note(book, name, operands, out)) is not None:
         return noted
+    elif other := listener():
+        heard: Array = other.call("apply", apply, name, operands, out)
+        return heard
     else:
         key = name, queues.is_recording()
     shape: Any = None

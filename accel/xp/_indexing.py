@@ -16,6 +16,7 @@ from .._base.dtypes import BOOL, INT64
 from .._base.layout import Shape
 from .._copying import assign, begin_write, converted, duplicate, require_same_backend, reshaped
 from .._creation import arrays_in, asarray
+from .._runtime.taping import listeners
 from ._applying import apply
 from ._operands import checked_indices, gather, run
 from ._searching import nonzero
@@ -123,6 +124,8 @@ def _value(element: Array) -> Array:
 def _read_selected(x: Array, key: tuple[Any, ...]) -> Array:
     items = [_item(x, item) for item in key]
     is_whole_mask = len(items) == 1 and _is_mask(mask := items[0]) and mask._shape == x._shape
+    # Its kernel moves bits, which have no derivative.
+    is_whole_mask &= not listeners
     if is_whole_mask and x.size and x._dtype.kind != "c" and not libraries.find(x._backend, "nonzero", BOOL):
         from ._kernels.ordering import masked
 

@@ -11,6 +11,7 @@ from .._arrays.array import Array
 from .._base import layout
 from .._copying import assign, converted, filled, reshaped
 from .._runtime import queues
+from .._runtime.taping import heard
 from ._applying import apply
 from ._manipulation import moveaxis
 from ._operands import NUMBERS, as_axes, as_axis, begin, in_float32, promote, require_array, run, run_briefly
@@ -55,13 +56,13 @@ def matmul(x1: Array, x2: Array, /) -> Array:
     if not vectors and len(x1._shape) == len(x2._shape) == 2 and 0 not in x1._shape + x2._shape:
         is_brief = dtype.kind != "c" and max(x1._shape + x2._shape) <= _BRIEF_SIDE
         a, b = converted(x1, dtype), converted(x2, dtype)
-        return run_briefly("matmul", a, b) if is_brief else _product(a, b)
+        return run_briefly("matmul", a, b) if is_brief else heard("matmul", _product)(a, b)
     stack = layout.broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
     shape = (*stack, *x1.shape[-2:-1], *(x2.shape[-1:] if x2.ndim > 1 else ()))
     if not (x1.size and x2.size):
         return filled(x1.backend, shape, dtype.type(0))
     a, b = x1 if x1.ndim > 1 else x1[None], x2 if x2.ndim > 1 else x2[:, None]
-    return reshaped(_product(converted(a, dtype), converted(b, dtype)), shape)
+    return reshaped(heard("matmul", _product)(converted(a, dtype), converted(b, dtype)), shape)
 
 
 def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:

@@ -19,6 +19,7 @@ from .._creation import default_complex, default_float
 from .._runtime.deferral import deferrals
 from .._runtime.queues import Queue
 from .._runtime.selection import get_backend
+from .._runtime.taping import heard, listener, listeners
 
 F = TypeVar("F", bound=Callable[..., Any])
 Axes = int | tuple[int, ...] | None
@@ -136,6 +137,8 @@ def operation(backend: Queue, name: str, dtype: DType) -> libraries.Operation:
     """The library's, or else the core's own."""
     if found := libraries.find(backend, name, dtype):
         return found
+    if listeners and listener():
+        return heard(name, lambda *args, **options: operation(backend, name, dtype)(*args, **options))
     from ._kernels import find
 
     return find(backend, name)
@@ -153,6 +156,8 @@ def gather(x: Array, indices: Sequence[Array], axis: int, shape: layout.Shape) -
 
 def run_briefly(name: str, x: Array, *args: Any) -> Array:
     """For work so short that a vendor's library would take longer to start it than one of our kernels to do it."""
+    if listeners and listener():
+        return heard(name, functools.partial(run_briefly, name))(x, *args)
     if x._backend.dialect is None or not x._backend.device.supports("gpu"):
         return run(name, x, *args)
     from ._kernels import find

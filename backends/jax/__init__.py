@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable, Sequence
+from typing import Any
 
 if "jax" not in sys.modules:
     # Otherwise JAX takes three quarters of the GPU's memory, and leaves none for the other backends.
@@ -38,3 +40,10 @@ def open(device: str) -> JaxBackend:
     from ._direct import DirectBackend
 
     return DirectBackend(found, name)
+
+
+def differentiable_step(start: Callable[..., Any], given: Sequence[Any]) -> Any:
+    """The part of `accel.differentiable` that needs JAX."""
+    from . import _gradients
+
+    return _gradients.differentiable_step(start, given)

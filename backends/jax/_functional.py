@@ -1,135 +1,95 @@
-"""A launch as a pure function of JAX arrays, which `jax.jit`, `lax.scan` and `vmap` can trace."""
+"""A launch as a pure function of JAX arrays, which `jax.jit`, `lax.scan`, `vmap` and `jax.grad` can trace."""
 
 from __future__ import annotations
 
-import contextlib
-import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-import accel
 from accel import LaunchError
-from accel._arrays.array import Array, device_dtype, over_buffer
-from accel._base.layout import row_strides
-from accel._compiler.reports import FLAG, fault_in
+from accel._arrays.array import Array
 from accel._language.source import Annotation, source_of
 from accel._launch import foreign
-from accel._launch.arguments import Arguments, Traced, bind
+from accel._launch.arguments import Arguments, Given, Traced, bind
 from accel._launch.kernel import Launch
-from accel._runtime import defaults, queues
-from accel._runtime.queues import Observer, Queue
-from accel.protocol import Step
+from accel._runtime.queues import Queue
 
-from ._backend import JaxBackend
-from ._buffers import Buffer
+from ._tracing import array_over, launching, queue_for
 
 _NUMBERS = {"int": "iub", "float": "fiub", "bool": "b"}
 
 
-def _raise_fault(words: Any) -> None:
-    # Under vmap this is called whether or not there is one.
-    if fault := fault_in(np.asarray(words)):
-        raise fault
-
-
-class _Tracer(Observer):
-    """Sends a launch into the user's trace, and not into the backend's queue."""
-
-    def observe(self, queue: Queue, step: Step) -> object:
-        if step.method == "allocate":
-            raise LaunchError("A kernel that prints cannot be traced by JAX. Call it outside jit, scan and vmap.")
-        if step.method != "launch":
-            return queue.submit(step)
-        # The user's program outlives this call, so it gets a fault buffer of its own, and raises what that holds.
-        (compiled, groups, arguments), faults = step.arguments, queue.faults
-        own = Buffer(jnp.asarray(faults.zeros)) if any(map(faults.is_buffer, arguments)) else None
-        with queue._traced():
-            queue.backend.launch(compiled, groups, [own if faults.is_buffer(x) else x for x in arguments])
-        if own:
-            jax.lax.cond(own.value[FLAG] != 0, partial(jax.debug.callback, _raise_fault), lambda _: None, own.value)
-        return None
-
-
-def _without_gradient(value: Any, name: str) -> Any:
-    """The same value, which JAX cannot differentiate.
-
-    It would differentiate the lockstep code, where idle threads compute both sides of a branch, and their NaNs reach
-    the gradient.
-    """
-    if not isinstance(value, jax.core.Tracer) or not jnp.issubdtype(value.dtype, jnp.inexact):
-        return value
-
-    def refuse(primals: Any, tangents: Any) -> None:
-        raise LaunchError(
-            f"A kernel has no gradient, and JAX asks for one with respect to '{name}'. Pass it through "
-            "jax.lax.stop_gradient, or give the gradient yourself with jax.custom_vjp."
-        )
-
-    same = jax.custom_jvp(lambda value: value)
-    same.defjvp(refuse)
-    return same(value)
-
-
-def _queue(tracing: bool) -> Queue:
-    """The default one if that is JAX's."""
-    spec = defaults.current() or os.environ.get("ACCEL_BACKEND", "").strip().lower()
-    is_jax = spec.startswith("jax") if isinstance(spec, str) else isinstance(spec.backend, JaxBackend)
-
-    def opened() -> tuple[Queue, Buffer]:
-        queue = accel.get_backend(spec if is_jax else "jax")
-        return queue, queue.faults.buffer
-
-    # Opening a backend runs a kernel, and so may making its fault buffer. Those must not end up in this thread's trace.
-    with ThreadPoolExecutor(1) if tracing else contextlib.nullcontext() as pool:
-        return (pool.submit(opened).result() if pool else opened())[0]
-
-
-def _number(value: Any, annotation: Annotation, name: str) -> Any:
+def _number(value: Any, annotation: Annotation, name: str, is_tracing: bool) -> Any:
     kinds = _NUMBERS.get(annotation.kind) or {"f": "fiub", "b": "b"}.get(np.dtype(annotation.detail).kind, "iub")
     if value.ndim or value.dtype.kind not in kinds:
         raise LaunchError(f"'{name}' must be one number of its annotated kind, not {value.dtype}{list(value.shape)}.")
-    return Traced.of(value) if isinstance(value, jax.core.Tracer) else value.item()
+    return Traced.of(value) if is_tracing else value.item()
+
+
+def _converted(queue: Queue, parameters: list[Given], traced: Sequence[Any]) -> tuple[list[Given], list[Any]]:
+    """The arguments as a launch takes them, with these values in place of the tracers; and what those have become."""
+    left, made = iter(traced), []
+
+    def change(value: Any, annotation: Annotation, name: str) -> Any:
+        if is_traced := isinstance(value, jax.core.Tracer):
+            value = jnp.asarray(next(left))
+        if annotation.kind not in ("array", "any"):
+            value = _number(value, annotation, name, is_traced) if isinstance(value, jax.Array) else value
+        elif isinstance(value, Array) or foreign.library(value) not in (None, "jax", "numpy"):
+            raise LaunchError(f"The functional form takes JAX arrays, and '{name}' is not one. Pass its .native.")
+        elif isinstance(value, jax.Array | np.ndarray):
+            value = array_over(queue, jnp.asarray(value))
+        made.extend([value] * is_traced)
+        return value
+
+    return [(foreign.replaced(value, note, name, change), note, name) for value, note, name in parameters], made
 
 
 def call(launch: Launch, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
     source, name = source_of(launch._kernel._definition), launch._kernel.__name__
     parameters = bind(source, name, args, keywords)
-    found: list[Any] = [jnp.zeros(())]
+    found: list[Any] = []
     for parameter in parameters:
         foreign.replaced(*parameter, lambda value, annotation, name: found.append(value))
-    tracing = any(isinstance(value, jax.core.Tracer) for value in found)
-    backend = _queue(tracing)
+    tracers = [value for value in found if isinstance(value, jax.core.Tracer)]
+    is_tracing = bool(tracers) or isinstance(jnp.zeros(()), jax.core.Tracer)
+    backend = queue_for(is_tracing)
 
-    def change(value: Any, annotation: Annotation, name: str) -> Any:
-        value = _without_gradient(value, name)
-        if annotation.kind not in ("array", "any"):
-            return _number(value, annotation, name) if isinstance(value, jax.Array) else value
-        if isinstance(value, Array) or foreign.library(value) not in (None, "jax", "numpy"):
-            raise LaunchError(f"The functional form takes JAX arrays, and '{name}' is not one. Pass its .native.")
-        if not isinstance(value, jax.Array | np.ndarray):
-            return value
-        value = jnp.asarray(value)
-        # No buffer is empty.
-        buffer = Buffer(value if value.size else jnp.zeros(1, value.dtype), exposed=True)
-        return over_buffer(
-            backend, buffer, 0, value.shape, row_strides(value.shape), device_dtype(backend, value.dtype)
-        )
+    def run(*traced: Any) -> tuple[Any, ...]:
+        with launching(is_tracing):
+            arguments = Arguments(name, source.head, _converted(backend, parameters, traced)[0])
+            written = launch._plans.launch(launch._grid, arguments)
+        if not is_tracing:
+            backend.faults.hand_over()
+        with jax.enable_x64(True):
+            # A tracer is no array of the backend's.
+            result = (lambda buffer: buffer.value) if is_tracing else backend._expose
+            return tuple(result(x._buffer) if x.size else jnp.zeros(x.shape, x.dtype) for x in written)
 
-    given = [(foreign.replaced(value, note, name, change), note, name) for value, note, name in parameters]
-    with contextlib.ExitStack() as stack:
-        if tracing:
-            # Checked mode would wait for the launch, which has only been traced.
-            stack.enter_context(accel.checked(False))
-            stack.enter_context(queues.observing(_Tracer()))
-        written = launch._plans.launch(launch._grid, Arguments(name, source.head, given))
-    if not tracing:
-        backend.faults.hand_over()
-    with jax.enable_x64(True):
-        # A tracer is no array of the backend's.
-        result = (lambda buffer: buffer.value) if tracing else backend._expose
-        return tuple(result(x._buffer) if x.size else jnp.zeros(x.shape, x.dtype) for x in written)
+    if not any(jnp.issubdtype(each.dtype, jnp.inexact) for each in tracers):
+        return run(*tracers)
+
+    def forward(*primals: Any) -> tuple[Any, Any]:
+        from ._gradients import once_only
+
+        values = [once_only(each.value) for each in primals]
+        # A dict's keys are no data to JAX, so they can say which gradients it wants.
+        return run(*values), (values, {k: None for k, each in enumerate(primals) if each.perturbed})
+
+    def backward(residuals: Any, cotangents: Sequence[Any]) -> tuple[Any, ...]:
+        from ._gradients import launch_backwards
+
+        values = residuals[0]
+        given, made = _converted(backend, parameters, values)
+        wanted = [k for k in residuals[1] if jnp.issubdtype(values[k].dtype, jnp.inexact)]
+        found = launch_backwards(launch, backend, tuple(x for x, *_ in given), [made[k] for k in wanted], cotangents)
+        gradients = {k: jnp.asarray(x).astype(values[k].dtype) for k, x in zip(wanted, found, strict=True)}
+        return tuple(map(gradients.get, range(len(values))))
+
+    differentiable = jax.custom_vjp(run)
+    differentiable.defvjp(forward, backward, symbolic_zeros=True)
+    results: tuple[Any, ...] = differentiable(*tracers)
+    return results

@@ -148,7 +148,7 @@ def roots(a, x):
     return guarded_root.over(2).functional(a, x, abs(x) * 0)[0]
 
 
-def test_jax_cannot_differentiate_a_kernel(jax):
+def test_jax_differentiates_a_kernel_by_its_adjoint_and_only_in_reverse(jax):
     x = jax.numpy.array([-1.0, 4.0])
 
     def total(x):
@@ -161,14 +161,13 @@ def test_jax_cannot_differentiate_a_kernel(jax):
         jax.grad(total),
         jax.jit(jax.grad(total)),
         jax.grad(jax.jit(total)),
-        jax.grad(scanned),
-        jax.jacfwd(total),
-        lambda x: jax.grad(lambda rows: jax.vmap(total)(rows).sum())(x[None]),
+        lambda x: jax.grad(lambda rows: jax.vmap(total)(rows).sum())(x[None])[0],
     ):
-        with pytest.raises(accel.LaunchError, match=r"no gradient.*'x'.*stop_gradient"):
-            derivative(x)
-    with pytest.raises(accel.LaunchError, match=r"no gradient.*'a'"):
-        jax.grad(lambda a: roots(a, x).sum())(1.0)
+        assert derivative(x).tolist() == [0, 0.25]
+    assert jax.grad(scanned)(x).tolist() == pytest.approx([0, 4**-0.75 / 4])
+    assert jax.grad(lambda a: roots(a, x).sum())(1.0) == 2
+    with pytest.raises(TypeError, match="forward-mode"):
+        jax.jacfwd(total)(x)
 
 
 def test_jax_differentiates_around_a_kernel(jax):

@@ -52,6 +52,8 @@ class Converter(ir.Builder, ABC):
         self.made: dict[object, ir.Memory] = {}
         # The shape of each array argument in the launch at hand, by its leaf.
         self.shapes: Mapping[int, tuple[int, ...]] = {}
+        # Whether the IR is to be differentiated, so that helpers bring their own rules.
+        self.differentiates = False
         self._grid_inputs: dict[tuple[str, int], ir.Input] = {}
 
     @abstractmethod

@@ -15,7 +15,7 @@ import numpy as np
 from ..._base import records
 from ..._base.dtypes import DType, is_dtype
 from ..._base.locations import Location
-from ..._language.helpers import Function
+from ..._language.helpers import Function, stop_gradient
 from ..._language.source import ANY, Annotation, Source, field_annotations
 from ..._language.vectors import Matrix, Vector
 from .. import ir
@@ -29,6 +29,7 @@ from . import (
     library,
     memory,
     overloads,
+    rules,
     standard,
     statements,
     tensors,
@@ -63,6 +64,7 @@ _CALLS: dict[Any, Callable[..., Any]] = {
     **intrinsics.HANDLERS,
     standard.replace: standard.replace,
     Matrix: library.shapes.matrix,
+    stop_gradient: rules.stop_gradient,
 }
 _MOST_NESTED_CALLS = 24
 _signature = functools.cache(inspect.signature)
@@ -221,6 +223,8 @@ class Translator(Context):
         if isinstance(function, Function):
             source = self.captures.source(function._definition)
             arguments = self._bind(source, args, keywords)
+            if self.differentiates and (rule := rules.rule_of(function)):
+                return self._by_rule(rule, source, arguments)
             if inspect.isgeneratorfunction(source.definition.python):
                 for given in filter(lambda each: isinstance(each, Generator), arguments.values()):
                     self.take(given)
@@ -242,6 +246,16 @@ class Translator(Context):
             args = tuple(overloads.for_built_in(self, function, arg) for arg in args)
             keywords = {name: overloads.for_built_in(self, function, arg) for name, arg in keywords.items()}
         return handler(self, *args, **keywords)
+
+    def _by_rule(self, rule: rules.Rule, source: Source, arguments: dict[str, Any]) -> Any:
+        # Only the rule's result is differentiated, so the helpers inside need none of their own.
+        self.differentiates = False
+        try:
+            return rule(
+                self, lambda *values: self._inline(source, dict(zip(arguments, values, strict=True))), arguments
+            )
+        finally:
+            self.differentiates = True
 
     def construct(self, cls: type, /, *args: Any, **keywords: Any) -> Any:
         names = records.field_names(cls)
@@ -344,7 +358,7 @@ class Translator(Context):
 
     def _inline(self, source: Source, arguments: dict[str, Any]) -> Any:
         outline = Outline(self, tuple(arguments.values()))
-        sharing, key = self.sharing, (id(source), outline.key)
+        sharing, key = self.sharing, (id(source), outline.key, self.differentiates)
         given = sharing.all_owners(tuple(arguments.values()))
         # What may still be a view is spoilt by a write, at a point that a template does not know.
         if (template := self._templates.get(key)) and not any(isinstance(owner, Viewed) for owner in given):

@@ -17,6 +17,8 @@ from ..._base.dtypes import UINT32, DType
 from ..._base.locations import Location
 
 SUBGROUP = 32
+# The hint of a condition that holds for all threads but those at the edges of the grid.
+INTERIOR = "is_interior"
 # The leaves of the buffers that accel passes itself.
 PRINTOUT, FAULTS = -1, -2
 

@@ -216,6 +216,9 @@ OPERATIONS: dict[str, Operation] = {
     "between": Operation(_alike(3, "iu"), lambda m, op, value, *bounds: value, _either),
     # True where the prover can show that its operand always is. Else it is that operand.
     "proved": Operation(_alike(1, "b")),
+    # Only in IR that is to be differentiated. It is its first operand, but for a derivative its second, and it changes
+    # as its third does. The attribute says that it is the user's own rule.
+    "with_derivative": Operation(_alike(3, "f"), attribute=bool),
     "item": Operation(_is_sound_item, lambda m, op, results: results[op.attribute], attribute=int),
     # The interpreter itself keeps the threads, the variables and the memory that the next ones need.
     **{name: Operation(_alike(0, "i"), attribute=int | None) for name in (*THREAD_IDS, "group_id")},

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Literal
 
 from ..._arrays.allocation import allocate
 from ..._arrays.array import Array
-from ..._base.dtypes import complex_dtype, computing_dtype, part_dtype
+from ..._base.dtypes import DType, complex_dtype, computing_dtype, part_dtype
 from ..._base.layout import Shape
 from ..._copying import converted, dense, duplicate, filled
 from ..._creation import default_float
+from ..._runtime.taping import heard
 from .._elementwise import conj
 from .._handing_over import by_library
 from .._operands import ANY, FLOATS, ORDERED, as_axes, begin
@@ -68,7 +70,12 @@ def _transform(name: str, x: Array, s: Sequence[int | None] | None, axes: Intege
         return duplicate(x, dtype)
     if 0 in shape:
         return allocate(x.backend, *result)
-    x = dense(converted(_resized(x, shape), dtype))
+    x = converted(_resized(x, shape), dtype)
+    return heard(f"fft.{kind}", functools.partial(_carried_out, kind, result))(x, s=s, axes=axes, norm=norm)
+
+
+def _carried_out(kind: str, result: tuple[Shape, DType], x: Array, *, s: Shape, axes: Shape, norm: Norm) -> Array:
+    x = dense(x)
     if found := by_library(f"fft.{kind}", [x], [result], {"s": s, "axes": axes, "norm": norm}):
         return found[0]
     from .._kernels.fourier import transform

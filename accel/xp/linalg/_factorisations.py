@@ -18,6 +18,7 @@ from ..._base.layout import Shape
 from ..._copying import converted, dense, duplicate, filled, reshaped
 from ..._creation import default_float
 from ..._language.linear_algebra import EighResult, QRResult, SVDResult
+from ..._runtime.taping import heard
 from .._creation import eye
 from .._elementwise import conj
 from .._handing_over import NOT_DEFINITE, SINGULAR
@@ -56,7 +57,8 @@ def _each(name: str, sources: Sequence[Array], *forms: tuple[Shape, DType], **op
     dtype = complex_dtype(part) if is_complex else part
     stacks = [reshaped(converted(x, dtype), (count, *x.shape[-2:])) for x in sources]
     if all(x.size for x in sources):
-        results = factorised(name, stacks, [((count, *shape), computing_dtype(of)) for shape, of in forms], **options)
+        wanted = [((count, *shape), computing_dtype(of)) for shape, of in forms]
+        results = heard(f"linalg.{name}", lambda *stacks: factorised(name, stacks, wanted, **options))(*stacks)
         return [converted(reshaped(x, stack + shape), of) for x, (shape, of) in zip(results, forms, strict=True)]
     return [_of_nothing(sources[0], stack, *form) for form in forms]
 

@@ -46,6 +46,7 @@ class _Interior(ir.Cloner):
         # `lane + terms + c < bound`.
         self._floors: dict[tuple[_Line, ir.Value | int], int] = {}
         self._ceilings: dict[tuple[_Line, ir.Value | int], int] = {}
+        self._uniform: list[ir.Value] = []
         self.has_dropped = False
         self._indices = ir.dependencies(
             [ir.If(index, [], []) for op in self._inside if op and op.name in ir.ACCESSES for index in _indices(op)],
@@ -80,6 +81,27 @@ class _Interior(ir.Cloner):
         self.has_dropped = True
         self._within(line, {"max": other, "mod": 0}.get(op.name), None if op.name == "max" else other, op.name == "min")
         return line
+
+    def _assume(self, condition: ir.Value) -> bool:
+        """Whether a condition can be made a part of what the interior is."""
+        if not (isinstance(condition, ir.Op) and condition in self._inside):
+            self._uniform.append(condition)
+            return True
+        if condition.name == "and":
+            return all(map(self._assume, dict.fromkeys(condition.args)))
+        if condition.name not in ("ge", "lt") or condition.args[1] in self._inside:
+            return False
+        if line := self._lines.get(condition.args[0]):
+            self._within(line, *((condition.args[1], None) if condition.name == "ge" else (None, condition.args[1])))
+        return line is not None
+
+    def append(self, body: ir.Body) -> None:
+        for node in body:
+            if _is_marked(node) and isinstance(node, ir.If) and self._assume(node.condition):
+                self.has_dropped = True
+                self.append(node.then)
+            else:
+                super().append([node])
 
     def operation(self, op: ir.Op) -> None:
         if (line := self._line_of(op)) is None:
@@ -143,8 +165,14 @@ class _Interior(ir.Cloner):
             stop = code.emit("min", INT64, stop, lane_at(line, bound, constant))
         for offset in self._offsets.values():
             stop = code.emit("select", INT64, code.test("eq", limited(offset), offset), stop, 0)
+        for condition in self._uniform:
+            stop = code.emit("select", INT64, condition, stop, 0)
         first = code.emit("min", INT64, first, count)
         return code.as_dtype(first, INT32), code.as_dtype(code.emit("max", INT64, stop, first), INT32)
+
+
+def _is_marked(node: ir.Statement) -> bool:
+    return isinstance(node, ir.If) and getattr(node.condition, "hint", "") == ir.INTERIOR
 
 
 def _indices(op: ir.Op) -> tuple[ir.Value, ...]:
@@ -154,7 +182,7 @@ def _indices(op: ir.Op) -> tuple[ir.Value, ...]:
 def split_edges(loop: ir.Loop) -> ir.Body:
     """For a loop over lanes that may run in any order. It stays as it is if it clamps or wraps no index."""
     assert loop.counter
-    if not any(isinstance(op, ir.Op) and op.name in ("min", "max", "mod") for op in ir.walk(loop.body)):
+    if not any(_is_marked(op) or getattr(op, "name", "") in ("min", "max", "mod") for op in ir.walk(loop.body)):
         return [loop]
     head, lanes = ir.Builder(where=loop.counter.where), loop.counter.args[1]
     counter = dataclasses.replace(loop.counter)

@@ -1,0 +1,114 @@
+"""Helpers whose derivative is given by a rule, and not by their own code.
+
+A rule becomes code that is linear in the helper's arguments, so it serves forward and reverse mode alike.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ..._language.helpers import Function
+from .. import ir
+from . import arithmetic, tensors
+from .conversions import Converter
+from .values import ArrayRef, Path, Refusal, Scalar, Type, children, describe, map_numbers, numbers, rebuild
+
+# From the translator, a function that inlines the helper, and its arguments by name.
+Rule = Callable[[Converter, Callable[..., Any], dict[str, Any]], Any]
+
+
+def _is_float(number: Any) -> bool:
+    return isinstance(number, Scalar) and number.value.dtype.kind == "f"
+
+
+def _joined(cx: Converter, number: Any, near: Any, linear: Any, is_own: bool = False) -> Any:
+    if not _is_float(number):
+        return number
+
+    def one(value: ir.Value) -> ir.Value:
+        others = (value if x is number else cx.operand(cx.cast(x, Type(value.dtype))) for x in (near, linear))
+        return cx.emit("with_derivative", value.dtype, value, *others, attribute=is_own)
+
+    return dataclasses.replace(number, value=one(number.value), exact=number.exact and one(number.exact))
+
+
+def _rows_loaded(cx: Converter, value: Any) -> Any:
+    if isinstance(value, ArrayRef):
+        return tensors.as_value(cx, value) if value.indices else value
+    parts = children(value)
+    return rebuild(value, [_rows_loaded(cx, part) for part in parts]) if parts else value
+
+
+def _stopped(cx: Converter, value: Any) -> Any:
+    return map_numbers(lambda _, number: _joined(cx, number, number, 0.0), value)
+
+
+def stop_gradient(cx: Converter, x: Any, /) -> Any:
+    if isinstance(x := _rows_loaded(cx, x), ArrayRef):
+        raise Refusal(f"In a kernel, stop_gradient takes numbers and rows, and this is {describe(x)}. Index it first.")
+    return _stopped(cx, x) if cx.differentiates else x
+
+
+def _built_in(rule: tuple[Any, ...], cx: Converter, inline: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    given = _rows_loaded(cx, tuple(arguments.values()))
+    result = inline(*(point := _stopped(cx, given)))
+    near, linear = ([number for _, number in numbers(each)] for each in cx.call(*rule, result, point, given))
+    pairs = zip(near, linear, strict=True)
+    return map_numbers(lambda _, number: _joined(cx, number, *next(pairs)), result)
+
+
+def _own(function: Function, cx: Converter, inline: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """The backward helper gives one row of the Jacobian for each number of the result."""
+    assert function._rule
+    forward, backward, fixed = function._rule
+    given, name = _rows_loaded(cx, tuple(arguments.values())), function._definition.python.__name__
+    point = _stopped(cx, given)
+    if not (isinstance(pair := cx.call(forward, *point), tuple) and len(pair) == 2):
+        raise Refusal(f"The forward rule of '{name}' must return the result and the residuals.")
+    result, residuals = _rows_loaded(cx, pair)
+    varied = [value for position, value in enumerate(given) if position not in fixed]
+
+    def row(path: Path, number: Any) -> Any:
+        if not _is_float(number):
+            return number
+        unit = map_numbers(lambda at, each: cx.convert(int(at == path), cx.type_of(each)), result)
+        slopes = cx.call(backward, *(point[position] for position in fixed), residuals, unit)
+        if not isinstance(slopes, tuple) or len(slopes) != len(varied):
+            raise Refusal(f"The backward rule of '{name}' must return a tuple of {len(varied)} gradients.")
+        total: Any = 0.0
+        for value, slope in zip(varied, _rows_loaded(cx, slopes), strict=True):
+            if slope is not None and not isinstance(value, ArrayRef):
+                total = _add_products(cx, total, value, slope, name)
+        # JAX's convention pairs complex numbers without a conjugate.
+        return _joined(cx, number, number, arithmetic.binary(cx, "mul", total, _sign(result, path)), is_own=True)
+
+    return map_numbers(row, result)
+
+
+def _sign(value: Any, path: Path) -> int:
+    """-1 for the way to an imaginary part."""
+    for position in path[:-1]:
+        value = (children(value) or ())[position]
+    return -1 if path and path[-1] and hasattr(value, "imag") else 1
+
+
+def _add_products(cx: Converter, total: Any, value: Any, slope: Any, name: str) -> Any:
+    ours, theirs = [*numbers(value)], [*numbers(slope)]
+    if len(ours) != len(theirs):
+        raise Refusal(f"The backward rule of '{name}' gives {describe(slope)} for {describe(value)}.")
+    for (path, number), (_, factor) in zip(ours, theirs, strict=True):
+        if _is_float(number):
+            product = arithmetic.binary(cx, "mul", number, factor)
+            total = arithmetic.binary(cx, "add" if _sign(value, path) > 0 else "sub", total, product)
+    return total
+
+
+def rule_of(function: Function) -> Rule | None:
+    from ..._language.derivatives import RULES
+
+    if function._rule:
+        return partial(_own, function)
+    return partial(_built_in, RULES[function]) if function in RULES else None

@@ -1,0 +1,159 @@
+"""`accel.differentiable`: a function of accel's as one step of PyTorch's or JAX's own differentiation."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._arrays import tensors
+from .._arrays.array import Array, Guard, wrapped
+from .._base.errors import GradientError
+from .._copying import converted, duplicate
+from .._creation import asarray
+from .._launch import foreign
+from .._runtime.queues import Queue
+from .._runtime.selection import provider
+from . import trees
+from .api import _checked_budget
+from .catalogue import rule_for
+from .sweeps import Trace
+
+_BORROWED = Guard("an argument that belongs to PyTorch or JAX. Write to a copy: xp.asarray(x, copy=True)")
+
+
+class Run:
+    """One call, on accel's views of another library's arrays. Complex adjoints are those by the two parts."""
+
+    def __init__(
+        self, function: Callable[[Sequence[Array]], Any], arrays: list[Array], wanted: Sequence[bool], memory: Any
+    ) -> None:
+        arrays = [x._like(x._offset, x._shape, x._strides)._guarded(_BORROWED) for x in arrays]
+        self._wanted, self._dtypes = wanted, [x._dtype for x in arrays]
+        if not any(wanted):
+            result = function(arrays)
+        else:
+            # Its own graph adds up the gradients of an array that is passed twice.
+            inputs = [k for k, is_wanted in enumerate(wanted) if is_wanted]
+            for k in inputs:
+                x, earlier = (
+                    arrays[k],
+                    arrays[:k] + [y for y, other in zip(arrays[k:], wanted[k:], strict=True) if not other],
+                )
+                if not x._contiguous or any(x._low < y._high and y._low < x._high for y in earlier):
+                    arrays[k] = duplicate(x, x._dtype)._guarded(_BORROWED)
+            self._trace = Trace("reverse", [arrays[k] for k in inputs], memory, rule_for)
+            result = self._trace.run(lambda: function(arrays), _arrays_in, keeps=True)
+        self._outline = trees.mapped(lambda x: Array if type(x) is Array else x, result)
+        # The other library must get memory that no later call writes.
+        is_new = self._trace.is_new if any(wanted) else [False] * len(_arrays_in(result))
+        self.results = [x if new else duplicate(x, x._dtype) for x, new in zip(_arrays_in(result), is_new, strict=True)]
+
+    def rebuilt(self, results: Sequence[Any]) -> Any:
+        left = iter(results)
+        return trees.mapped(lambda x: next(left) if x is Array else x, self._outline)
+
+    def pull(self, adjoints: Sequence[Array | None]) -> list[Array | None]:
+        found = iter(self._trace.pull(adjoints, is_last_use=False))
+        return [
+            converted(next(found), dtype) if each else None
+            for each, dtype in zip(self._wanted, self._dtypes, strict=True)
+        ]
+
+
+def _arrays_in(tree: Any) -> list[Array]:
+    return [x for x in trees.leaves(tree) if type(x) is Array]
+
+
+def _from_tensor(queue: Queue, tensor: Any) -> Array:
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    found = wrapped(queue, tensors.on_host(tensor) if tensor.is_cpu else tensor) if tensor.numel() else None
+    return asarray(tensor, backend=queue) if found is None else found
+
+
+@functools.cache
+def _torch_step() -> Callable[..., Any]:
+    torch = sys.modules["torch"]
+
+    def to_tensor(x: Array, device: Any) -> Any:
+        if x.backend.name.startswith(("cupy", "cpu", "numpy")) and x.size and min(x._strides, default=0) >= 0:
+            return torch.from_dlpack(x).to(device)
+        return torch.from_dlpack(asarray(x.to_numpy(), backend="numpy")).to(device) if x.size else _empty(x, device)
+
+    def _empty(x: Array, device: Any) -> Any:
+        return torch.empty(x.shape, dtype=getattr(torch, x.dtype.name), device=device)
+
+    class Final(torch.autograd.Function):  # type: ignore[name-defined, misc]
+        """Ties a gradient to all that it depends on, so that differentiating it raises, and does not give zero."""
+
+        @staticmethod
+        def forward(ctx: Any, gradient: Any, *sources: Any) -> Any:
+            return gradient
+
+        @staticmethod
+        def backward(ctx: Any, *given: Any) -> None:
+            raise GradientError("This is a derivative of a derivative, and accel gives only first ones.")
+
+    class Step(torch.autograd.Function):  # type: ignore[name-defined, misc]
+        @staticmethod
+        def forward(ctx: Any, start: Callable[..., Run], records: bool, *given: Any) -> tuple[Any, ...]:
+            ctx.queue, ctx.inputs = foreign.home(given), given
+            wanted = [records and each for each in ctx.needs_input_grad[2:]]
+            ctx.run = run = start([_from_tensor(ctx.queue, x) for x in given], wanted)
+            ctx.set_materialize_grads(False)
+            results, run.results = tuple(to_tensor(x, given[0].device) for x in run.results), []
+            return results
+
+        @staticmethod
+        def backward(ctx: Any, *given: Any) -> tuple[Any, ...]:
+            found = ctx.run.pull([x if x is None else _from_tensor(ctx.queue, x) for x in given])
+            found = [x if x is None else to_tensor(x, like.device) for x, like in zip(found, ctx.inputs, strict=True)]
+            if torch.is_grad_enabled():
+                found = [x if x is None else Final.apply(x, *ctx.inputs, *given) for x in found]
+            return None, None, *found
+
+    def step(start: Callable[..., Run], given: Sequence[Any]) -> Any:
+        runs: list[Run] = []
+
+        def started(*args: Any) -> Run:
+            runs.append(start(*args))
+            return runs[0]
+
+        results = Step.apply(started, torch.is_grad_enabled(), *given)
+        return runs[0].rebuilt(results)
+
+    return step
+
+
+def differentiable(function: Callable[..., Any], *, memory: int | None = None) -> Callable[..., Any]:
+    """The function, for PyTorch tensors or JAX arrays, as a part of their `backward()` or `jax.grad`.
+
+    It sees those as accel arrays that it cannot write, and its arrays come back as the same library's.
+    """
+    budget = _checked_budget(memory)
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        leaves = trees.leaves([args, keywords])
+        libraries = [foreign.library(x) for x in leaves]
+        if len(found := {"torch", "jax"}.intersection(libraries)) > 1:
+            raise TypeError("a differentiable function takes the arrays of PyTorch or of JAX, not of both")
+        if not found:
+            return function(*args, **keywords)
+        places = [k for k, library in enumerate(libraries) if library in found]
+
+        def on_arrays(arrays: Sequence[Array]) -> Any:
+            own = dict(zip(places, arrays, strict=True))
+            positional, named = trees.refilled([args, keywords], (own.get(k, x) for k, x in enumerate(leaves)))
+            return function(*positional, **named)
+
+        step = _torch_step() if "torch" in found else provider("jax").differentiable_step
+        return step(functools.partial(Run, on_arrays, memory=budget), [leaves[k] for k in places])
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **keywords: Any) -> Any:
+        # Its compiler would trace accel's own Python.
+        torch = sys.modules.get("torch")
+        return (torch.compiler.disable(call) if torch and "torch._dynamo" in sys.modules else call)(*args, **keywords)
+
+    return wrapper

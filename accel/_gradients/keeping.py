@@ -1,0 +1,288 @@
+"""What the tape keeps, within a budget, and how it gets back what it has dropped.
+
+An array is saved by reference, and copied only when something is about to overwrite it. The tape is cut into segments.
+Beside the values that the derivatives need, a segment has its inputs: each array that it met and had not computed. When
+the budget is reached, the segment keeps only those, and is later run again from them. So each segment is shorter than
+the one before. When the inputs themselves grow too large, neighbouring segments are joined.
+"""
+
+from __future__ import annotations
+
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .._arrays import views
+from .._arrays.array import Array
+from .._base.dtypes import part_dtype
+from .._base.errors import OutOfMemoryError
+from .._base.layout import size_text
+from .._copying import assign, duplicate
+from .shadows import Shadows
+from .storages import Storage, View, stand_in, unbroadcast
+
+# The share of the budget that the segments' inputs may take.
+_FOR_INPUTS = 0.75
+
+
+class Entry(ABC):
+    """One launch or operation. Its arrays are named by their positions in `views`."""
+
+    views: Sequence[View]
+    # Those on whose values it depends; and those that it writes.
+    reads: Collection[int] = ()
+    writes: Collection[int] = ()
+    # Written in part, in such a way that running it again on the result would change nothing.
+    stores: Collection[int] = ()
+    # Those whose values its derivative needs.
+    needs: Collection[int] = ()
+    is_active = False
+    # Whether running it again gives the same results.
+    repeats = True
+    # The storages that were blank before it, and those that it made active.
+    births: Collection[Storage] = ()
+    activates: Collection[Storage] = ()
+
+    @abstractmethod
+    def run(self, arrays: Sequence[Array]) -> None:
+        """Again, on other arrays."""
+
+    @abstractmethod
+    def push(self, arrays: Sequence[Array], shadows: Shadows) -> None:
+        """Give the shadows of what it writes their tangents. Only the arrays that it `needs` hold values."""
+
+    @abstractmethod
+    def pull(self, arrays: Sequence[Array], shadows: Shadows) -> None:
+        """Move the adjoints from what it writes to what it reads."""
+
+
+@dataclass
+class Ledger:
+    budget: int
+    held: int = 0
+
+
+class Saved:
+    __slots__ = ("__weakref__", "_ledger", "_size", "array")
+
+    def __init__(self, ledger: Ledger, array: Array, is_held: bool) -> None:
+        self._ledger, self._size, self.array = ledger, 0, array
+        if is_held:
+            self._count(array._high - array._low)
+
+    def _count(self, size: int) -> None:
+        self._ledger.held += size - self._size
+        self._size = size
+
+    def detach(self) -> None:
+        copy = duplicate(unbroadcast(self.array), self.array._dtype)
+        self.array = views.broadcast(copy, self.array._shape)
+        self._count(copy._high - copy._low)
+
+    def __del__(self) -> None:
+        self._ledger.held -= self._size
+
+
+class Input(NamedTuple):
+    view: View
+    saved: Saved
+    # False if something that the tape cannot run again wrote it within the segment.
+    is_from_before: bool
+
+
+@dataclass(slots=True)
+class Step:
+    entry: Entry
+    inputs: list[Input]
+    saved: dict[int, Saved]
+
+    def arrays(self) -> list[Array]:
+        saved = self.saved
+        return [saved[k].array if k in saved else view.hollow() for k, view in enumerate(self.entry.views)]
+
+
+@dataclass
+class Segment:
+    steps: list[Step] = field(default_factory=list)
+    is_dropped: bool = False
+    # The views that running it again would give their values. None stands for all of a storage.
+    known: dict[Storage, set[View | None]] = field(default_factory=dict)
+    # The storages that it would not.
+    spoilt: set[Storage] = field(default_factory=set)
+
+    def knows(self, view: View) -> bool:
+        return (found := self.known.get(view.storage)) is not None and (view in found or None in found)
+
+    def drop(self) -> None:
+        self.is_dropped = True
+        for step in self.steps:
+            step.saved = {}
+
+    def join(self, later: Segment) -> None:
+        for step in later.steps:
+            step.inputs = [
+                each._replace(is_from_before=each.is_from_before and each.view.storage not in self.spoilt)
+                for each in step.inputs
+                if not (each.is_from_before and self.knows(each.view))
+            ]
+        for storage in later.spoilt:
+            self.known.pop(storage, None)
+        for storage, found in later.known.items():
+            self.known.setdefault(storage, set()).update(found)
+        self.steps += later.steps
+        self.spoilt |= later.spoilt
+
+
+class Keeper:
+    """Call `begin` before an entry runs, and `end` after."""
+
+    def __init__(self, ledger: Ledger, is_rerun: bool = False) -> None:
+        self._ledger, self._is_rerun, self._floor = ledger, is_rerun, ledger.held
+        self.segments = [Segment()]
+        # What is saved and has yet to be copied.
+        self._watched: dict[Storage, dict[View, weakref.ref[Saved]]] = {}
+        self._held_before = self._largest_step = 0
+
+    def _save(self, view: View, array: Array) -> Saved:
+        storage = view.storage
+        watched = self._watched.setdefault(storage, {})
+        if (found := watched.get(view)) is None or (saved := found()) is None:
+            saved = Saved(self._ledger, array, storage.is_own or self._is_rerun)
+            if storage.is_shared and not self._is_rerun:
+                saved.detach()
+            else:
+                watched[view] = weakref.ref(saved)
+        return saved
+
+    def before_write(self, storage: Storage, view: View | None = None) -> None:
+        if watched := self._watched.get(storage):
+            for each in [each for each in watched if view is None or view.meets(each)]:
+                if saved := watched.pop(each)():
+                    saved.detach()
+
+    def detach_all(self) -> None:
+        for storage in self._watched:
+            self.before_write(storage)
+
+    def spoil(self, storage: Storage) -> None:
+        """It is written by something that cannot be run again."""
+        self.segments[-1].known.pop(storage, None)
+        self.segments[-1].spoilt.add(storage)
+
+    def _meet(self, step: Step, positions: Collection[int], arrays: Sequence[Array]) -> None:
+        segment = self.segments[-1]
+        for k in positions:
+            if not segment.knows(view := step.entry.views[k]):
+                step.inputs.append(Input(view, self._save(view, arrays[k]), view.storage not in segment.spoilt))
+                segment.known.setdefault(view.storage, set()).add(view)
+
+    def begin(self, entry: Entry, arrays: Sequence[Array], inputs: Sequence[Input] = ()) -> Step:
+        if self.segments[-1].steps and self._ledger.held + self._largest_step > self._ledger.budget:
+            self._make_room()
+        self._held_before, segment = self._ledger.held, self.segments[-1]
+        for storage in entry.births:
+            segment.known[storage] = {None}
+        for each in inputs:
+            segment.known.setdefault(each.view.storage, set()).add(each.view)
+        step = Step(entry, [*inputs], {k: self._save(entry.views[k], arrays[k]) for k in entry.needs})
+        self._meet(step, entry.reads if entry.repeats else entry.needs, arrays)
+        for k in entry.writes:
+            self.before_write(entry.views[k].storage, entry.views[k])
+        return step
+
+    def end(self, step: Step, arrays: Sequence[Array]) -> None:
+        entry, segment = step.entry, self.segments[-1]
+        if entry.repeats:
+            # What it left alone is still there, so these need not have been copied before.
+            self._meet(step, entry.stores, arrays)
+        for k in entry.writes:
+            if entry.repeats:
+                segment.known.setdefault(entry.views[k].storage, set()).add(entry.views[k])
+            else:
+                self.spoil(entry.views[k].storage)
+        segment.steps.append(step)
+        self._largest_step = max(self._largest_step, self._ledger.held - self._held_before)
+
+    def _make_room(self) -> None:
+        ledger, segments = self._ledger, self.segments
+        segments[-1].drop()
+        while len(segments) > 1 and ledger.held > self._floor + _FOR_INPUTS * (ledger.budget - self._floor):
+            k = min(range(len(segments) - 1), key=lambda k: len(segments[k].steps) + len(segments[k + 1].steps))
+            segments[k].join(segments.pop(k + 1))
+        if (least := ledger.held + self._largest_step) > ledger.budget and not self._is_rerun:
+            raise OutOfMemoryError(
+                f"The gradient may keep {size_text(ledger.budget)}, but needs {size_text(least)} for one step and "
+                "for the arrays that it cannot compute again. Pass a larger memory=."
+            )
+        segments.append(Segment())
+
+
+def _steps_again(segment: Segment, keeper: Keeper, keeps: bool) -> Iterator[Step]:
+    """Run it on new arrays, so that the user's stay as they are."""
+    bases: dict[Storage, Array] = {}
+    last = {view.storage: step for step in segment.steps for view in step.entry.views}
+
+    def array_of(view: View) -> Array:
+        if view.storage not in bases:
+            bases[view.storage] = stand_in(view.storage, part := part_dtype(view.dtype), part)
+        return view.over(bases[view.storage], view.dtype)
+
+    for step in segment.steps:
+        entry = step.entry
+        for view, saved, _ in step.inputs:
+            keeper.before_write(view.storage, view)
+            assign(unbroadcast(array_of(view)), unbroadcast(saved.array))
+        used = {*entry.needs, *entry.reads, *entry.writes} if entry.repeats else entry.needs
+        arrays = [array_of(view) if k in used else view.hollow() for k, view in enumerate(entry.views)]
+        new = keeper.begin(entry, arrays, step.inputs)
+        if entry.repeats:
+            entry.run(arrays)
+        if keeps:
+            keeper.end(new, arrays)
+        yield new
+        del new
+        for view in entry.views:
+            if last[view.storage] is step:
+                bases.pop(view.storage, None)
+
+
+def _run_again(segment: Segment, ledger: Ledger) -> list[Segment]:
+    for _ in _steps_again(segment, keeper := Keeper(ledger, is_rerun=True), keeps=True):
+        pass
+    return keeper.segments
+
+
+def backwards(segments: list[Segment], ledger: Ledger, is_last_use: bool) -> Iterator[Step]:
+    """The active steps, with their saved values, from the last to the first."""
+    pending = [(segment, is_last_use) for segment in segments]
+    has_dropped = len(segments) > 1
+    if is_last_use:
+        segments.clear()
+    while pending:
+        segment, may_use_up = pending.pop()
+        if not any(step.entry.is_active for step in segment.steps):
+            continue
+        if segment.is_dropped:
+            pending += [(each, True) for each in _run_again(segment, ledger)]
+        elif may_use_up:
+            while segment.steps:
+                if (step := segment.steps.pop()).entry.is_active:
+                    yield step
+        else:
+            yield from (step for step in reversed(segment.steps) if step.entry.is_active)
+            if has_dropped:
+                segment.drop()
+
+
+def forwards(segments: list[Segment], ledger: Ledger) -> Iterator[Step]:
+    """All the steps, with their saved values, from the first to the last. They are used up."""
+    if len(segments) > 1:
+        segments[-1].drop()
+    segments.reverse()
+    while segments:
+        if (segment := segments.pop()).is_dropped:
+            yield from _steps_again(segment, Keeper(ledger, is_rerun=True), keeps=False)
+        else:
+            yield from segment.steps

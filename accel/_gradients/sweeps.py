@@ -1,0 +1,110 @@
+"""Runs a function under a tape, and sweeps that. Complex derivatives here are those by the two parts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._arrays.array import Array
+from .._arrays.overlap import overlap
+from .._base.dtypes import part_dtype
+from .._base.errors import GradientError
+from .._copying import duplicate
+from .._runtime import deferral, queues
+from .._runtime.taping import heard_by
+from ..xp._operands import FLOATS
+from .constants import is_weak
+from .entries import Rules
+from .keeping import Entry, backwards, forwards
+from .kernels import Mode
+from .shadows import Shadows, zeros
+from .storages import Storage, View
+from .tape import Tape
+
+# Of the device's memory, for a tape that is given no budget.
+_USUAL_SHARE = 4
+
+
+def _check_apart(inputs: Sequence[Array], views: Sequence[View]) -> None:
+    for k, (x, view) in enumerate(zip(inputs, views, strict=True)):
+        earlier = (y for y, other in zip(inputs[:k], views, strict=False) if view.meets(other))
+        if view.may_repeat or any(overlap(x, y) for y in earlier):
+            raise GradientError(
+                "The differentiated arguments overlap, or one repeats its elements, so a gradient would have two "
+                "meanings. Pass a copy: xp.asarray(x, copy=True)."
+            )
+
+
+class Trace:
+    """One run of a function. `inputs` are the arrays that it is differentiated by."""
+
+    def __init__(self, mode: Mode, inputs: Sequence[Array], memory: int | None, rules: Rules) -> None:
+        queues.refuse_while_recording("A gradient")
+        deferral.settle_all()
+        usual = min((x._backend.device.memory for x in inputs), default=1 << 62) // _USUAL_SHARE
+        self._tape = tape = Tape(mode, usual if memory is None else memory, rules)
+        tape.has_numbers = any(map(is_weak, inputs))
+        self._inputs = [tape.storages.view(x, may_alias=True) for x in inputs]
+        _check_apart(inputs, self._inputs)
+        for view in self._inputs:
+            view.storage.part = part_dtype(view.dtype)
+        self._outputs: list[View | None] = []
+        # For each output, whether the function made it.
+        self.is_new: list[bool] = []
+
+    def run(self, function: Callable[[], Any], outputs_of: Callable[[Any], Sequence[Any]], keeps: bool) -> Any:
+        """With `keeps`, the trace stays good whatever is written later."""
+        tape = self._tape
+        try:
+            with tape.running():
+                result = function()
+            arrays = [x if type(x) is Array and x._dtype.kind in FLOATS else None for x in outputs_of(result)]
+            views = [None if x is None else tape.view(x) for x in arrays]
+            self.is_new = [bool(view and view.storage.is_own) for view in views]
+            self._outputs = [view if view and view.storage.part is not None else None for view in views]
+        finally:
+            tape.storages.close()
+        if keeps:
+            with heard_by(None), deferral.paused():
+                tape.keeper.detach_all()
+        return result
+
+    def pull(self, adjoints: Sequence[Array | None], is_last_use: bool) -> list[Array]:
+        shadows, tape = Shadows(), self._tape
+        with heard_by(None), deferral.paused():
+            for view, adjoint in zip(self._outputs, adjoints, strict=True):
+                if view and adjoint is not None:
+                    shadows.add(view, adjoint)
+            for step in backwards(tape.keeper.segments, tape.ledger, is_last_use):
+                entry = step.entry
+                if any(entry.views[k].storage in shadows for k in entry.writes):
+                    entry.pull(step.arrays(), shadows)
+                for storage in entry.activates:
+                    shadows.drop(storage)
+            return [_copy_of(shadows, view) for view in self._inputs]
+
+    def push(self, tangents: Sequence[Array | None]) -> list[Array | None]:
+        shadows, tape = Shadows(), self._tape
+        with heard_by(None), deferral.paused():
+            for view, tangent in zip(self._inputs, tangents, strict=True):
+                if tangent is not None:
+                    shadows.put(view, tangent)
+            segments = tape.keeper.segments
+            last: dict[Storage, Entry | None] = {
+                view.storage: step.entry for each in segments for step in each.steps for view in step.entry.views
+            }
+            last |= {view.storage: None for view in self._outputs if view}
+            for step in forwards(segments, tape.ledger):
+                if step.entry.is_active:
+                    step.entry.push(step.arrays(), shadows)
+                for view in step.entry.views:
+                    if last[view.storage] is step.entry:
+                        shadows.drop(view.storage)
+            return [duplicate(shadow := shadows.of(view), shadow._dtype) if view else None for view in self._outputs]
+
+
+def _copy_of(shadows: Shadows, view: View) -> Array:
+    if view.storage not in shadows:
+        return zeros(view.hollow())
+    shadow = shadows.of(view)
+    return shadow if view.is_whole else duplicate(shadow, shadow._dtype)

@@ -1,0 +1,262 @@
+"""The tape: it notes each launch and operation of one thread as it runs, and refuses what it cannot follow."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from threading import get_ident
+from typing import Any
+
+import numpy as np
+
+from .._arrays.array import Array, over_buffer
+from .._base.dtypes import part_dtype
+from .._copying import converted, duplicate
+from .._language.source import Annotation, source_of
+from .._launch import foreign
+from .._launch.arguments import bind
+from .._launch.kernel import Launch
+from .._runtime import deferral, queues
+from .._runtime.backend import Step
+from .._runtime.queues import Observer, Queue
+from .._runtime.taping import Listener, heard_by, listeners
+from ..xp._operands import FLOATS
+from . import trees
+from .constants import WEAK, is_weak
+from .entries import Called, Launched, Point, Rules, as_list
+from .keeping import Entry, Keeper, Ledger
+from .kernels import Mode, launch_with, translation
+from .onlookers import Onlooker
+from .refusals import CURE, refusal, what_was_called
+from .replays import replay
+from .storages import Storage, Storages, View
+
+# What these make of a value does not change when that changes a little.
+_HARMLESS_READS = ("__bool__", "__int__", "__format__", "describe")
+# These write their first argument, and whether they read it too.
+_IN_PLACE = {"copy": False, "fill": False, "scatter": True, "update": True}
+
+
+_innermost: contextvars.ContextVar[Tape | None] = contextvars.ContextVar("tape", default=None)
+
+
+class _Number(float):
+    """What a kernel is given for a differentiated float."""
+
+    array: Array
+
+
+class Tape(Listener, Observer):
+    prevents_fusion = True
+
+    def __init__(self, mode: Mode, budget: int, rules: Rules) -> None:
+        self.mode, self.ledger, self.storages, self._rules = mode, Ledger(budget), Storages(), rules
+        self.keeper, self._onlooker = Keeper(self.ledger), Onlooker(self.storages)
+        self.has_numbers = False
+        self._numbers: dict[Storage, float] = {}
+        # Whether the steps that come are those of something that is being noted.
+        self._is_busy = False
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        token = _innermost.set(self)
+        try:
+            with queues.observing(self), heard_by(self):
+                yield
+        finally:
+            _innermost.reset(token)
+
+    def for_other_threads(self) -> Listener:
+        return self._onlooker
+
+    def view(self, array: Array, is_foreign: bool = False) -> View:
+        if self._onlooker.tainted and id(array._buffer) in self._onlooker.tainted:
+            raise refusal(
+                "Another thread computed this array from a differentiated one.", "Do that work in the calling thread."
+            )
+        return self.storages.view(array, is_foreign or id(array._buffer) in deferral.shared)
+
+    def has_active(self, tree: Any) -> bool:
+        return any(type(x) is Array and self.view(x).storage.part is not None for x in trees.leaves(tree))
+
+    def quietly(self, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+        """For work that the tape knows of. Written out, as `heard_by` would double the cost of a launch."""
+        thread, was_busy = get_ident(), self._is_busy
+        outer, listeners[thread], self._is_busy = listeners[thread], None, True
+        try:
+            return function(*args, **options)
+        finally:
+            listeners[thread], self._is_busy = outer, was_busy
+
+    def call(self, name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+        if name == "launch":
+            return self._launch(*args, **options)
+        if name == "apply":
+            return self._apply(function, *args)
+        if name == "replay":
+            return replay(*args)
+        if name.startswith("primitives."):
+            if self.has_active(args):
+                from .primitives import SUBSTITUTES
+
+                function = SUBSTITUTES[name]
+            return function(*args)
+        return self.quietly(self._operation, name, function, args, options)
+
+    def note(self, entry: Entry, arrays: Sequence[Array], outputs: Iterable[View], work: Callable[[], Any]) -> Any:
+        """Put an entry on the tape, round the work that it stands for. That makes the `outputs` active."""
+        entry.births = [view.storage for view in entry.views if view.storage.is_blank]
+        for view in entry.views:
+            view.storage.is_blank = False
+            if view.storage.is_shared:
+                self.keeper.spoil(view.storage)
+        step = self.keeper.begin(entry, arrays)
+        try:
+            result = work()
+        except BaseException:
+            # The user may catch it and go on, and then this step is not there to give its inputs.
+            for view in entry.views:
+                self.keeper.spoil(view.storage)
+            raise
+        entry.activates = [view.storage for view in outputs if view.storage.part is None]
+        for view in outputs:
+            view.storage.part = part_dtype(view.dtype)
+        self.keeper.end(step, arrays)
+        return result
+
+    # Launches
+
+    def _as_number(self, value: Any, annotation: Annotation, name: str) -> Any:
+        if not is_weak(value) or annotation.kind == "array":
+            return value
+        if (storage := self.view(value).storage) not in self._numbers:
+            self._numbers[storage] = float(value)
+        number = _Number(self._numbers[storage])
+        number.array = value
+        return number
+
+    def _launch(self, launch: Launch, /, *args: Any, **keywords: Any) -> None:
+        self.quietly(self._note_launch, launch, args, keywords)
+
+    def _note_launch(self, launch: Launch, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        kernel, code = launch._kernel, launch._kernel._definition.python.__code__
+        if keywords or self.has_numbers or len(args) != code.co_argcount or code.co_kwonlyargcount:
+            given = bind(source_of(kernel._definition), kernel.__name__, args, keywords)
+            args = tuple(foreign.replaced(*each, self._as_number) for each in given)
+        translated, values = translation(launch, args)
+        if not (grid := launch._grid).size or not translated.arrays:
+            return launch_with(launch, args)
+        arrays = [values[leaf] for leaf in translated.arrays]
+        views = [self.view(values[leaf], leaf in translated.foreign) for leaf in translated.arrays]
+        numbers = {k: self.view(values[k].array) for k in translated.numbers if type(values[k]) is _Number}
+        numbers = {k: view for k, view in numbers.items() if view.storage.part is not None}
+        entry = Launched(translated, grid, values, views, numbers, self.mode)
+        if translated.foreign and any(views[translated.arrays.index(k)] in entry.outputs for k in translated.foreign):
+            raise refusal(f"'{kernel.__name__}' writes differentiated values to another library's array.")
+        if translated.source.logged and entry.is_active:
+            entry.log = self.note(entry, arrays, entry.outputs, lambda: translated.run_with_log(grid, values))
+        else:
+            self.note(entry, arrays, entry.outputs, lambda: launch_with(launch, args))
+
+    # Operations
+
+    def _apply(self, apply: Callable[..., Any], name: str, operands: Sequence[Any], out: Array | None) -> Array:
+        others = [x._dtype for x in operands if type(x) is Array and not is_weak(x) and x._dtype.kind != "b"]
+        if self.has_numbers and (floats := [dtype for dtype in others if dtype.kind in FLOATS]):
+            operands = [converted(x, part_dtype(floats[0])) if is_weak(x) else x for x in operands]
+        function = functools.partial(_applied, apply, name, out is not None)
+        result: Array = self.quietly(self._operation, "apply" if out is None else "update", function, operands, {})
+        is_number = self.has_numbers and not (others or result._shape) and any(map(is_weak, operands))
+        return result._guarded(WEAK) if is_number and result._dtype.kind == "f" else result
+
+    def _operation(self, name: str, function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> Any:
+        inputs = {k: self.view(x) for k, x in enumerate(args) if type(x) is Array}
+        arrays, in_place, reads_target = [args[k] for k in inputs], name in _IN_PLACE, _IN_PLACE.get(name, True)
+        active = [k for k, view in inputs.items() if view.storage.part is not None and (k or reads_target)]
+        point = Point(function, args, options, active, self._rules)
+        entry, found = Called(point, inputs, in_place, reads_target), None
+        if not in_place:
+            found = function(*args, **options)
+            taken = {id(x._buffer) for x in arrays}
+            results = [duplicate(x, x._dtype) if id(x._buffer) in taken else x for x in as_list(found)]
+            for x in results:
+                self.storages.add(x._backend, x._buffer, x._low, x._high)
+            entry.add_results([*map(self.view, results)])
+            arrays, found = [*arrays, *results], results[0] if type(found) is Array else results
+        written = [entry.views[k] for k in entry.writes]
+        entry.outputs = [x for x in written if x.dtype.kind in FLOATS and (active or x.storage.part is not None)]
+        if entry.outputs:
+            if (rule := self._rules(name, point)) is None:
+                raise refusal(f"accel has no derivative of xp.{name}.")
+            entry.rule, entry.is_active = rule, True
+            entry.needs = entry.reads if rule.needs_values else ()
+        result = self.note(entry, arrays, entry.outputs, point.results if in_place else lambda: found)
+        if not active and in_place and written[0].storage.is_own and written[0].is_whole:
+            written[0].storage.part = None
+        return result
+
+    # All else
+
+    def observe(self, queue: Queue, step: Step) -> object:
+        if self._is_busy:
+            return queue.submit(step)
+        match step:
+            case "allocate", (count, dtype):
+                buffer = queue.submit(step)
+                address = queue.extensions.address(buffer)
+                self.storages.add(queue, buffer, address, address + count * dtype.itemsize)
+                return buffer
+            case "upload", (buffer, offset, data):
+                self._overwrite(queue, buffer, offset, data.nbytes)
+            case "download", (buffer, *_) if what_was_called() not in _HARMLESS_READS:
+                self._pass_by(queue, [buffer], [], "This takes a differentiated array's values to the host.", _ON_HOST)
+            case "native", (buffer, *_):
+                self._pass_by(queue, [buffer], [buffer], "This hands a differentiated array to another library.")
+                for storage in self.storages.find(queue, buffer):
+                    self.storages.share(storage, buffer)
+            case "copy", (target, offset, source, _, size):
+                self._pass_by(queue, [source], [], _UNKNOWN)
+                self._overwrite(queue, target, offset, size)
+            case "launch", (_, _, operands):
+                buffers = [x for x in operands if not isinstance(x, np.generic) and type(x) not in (bool, int, float)]
+                self._pass_by(queue, buffers, buffers, _UNKNOWN)
+            case "call", (work, name, written, read):
+                given = trees.leaves([*getattr(work, "args", ())])
+                buffers = [*written, *read] if written or read else [x._buffer for x in given if type(x) is Array]
+                self._pass_by(queue, buffers, written or buffers, f"accel has no derivative of {name}.")
+        return queue.submit(step)
+
+    def _pass_by(
+        self, queue: Queue, used: Sequence[Any], written: Sequence[Any], problem: str, cure: str = CURE
+    ) -> None:
+        """For work that the tape cannot look into, which must not touch what is active."""
+        if any(each.part is not None for buffer in used for each in self.storages.find(queue, buffer)):
+            if _innermost.get() is not self or what_was_called() in _OWN:
+                raise refusal("This is a derivative of a derivative, and accel gives only first ones.")
+            raise refusal(problem, cure)
+        for storage in [each for buffer in written for each in self.storages.find(queue, buffer)]:
+            storage.is_blank = False
+            self.quietly(self.keeper.before_write, storage)
+            self.keeper.spoil(storage)
+
+    def _overwrite(self, queue: Queue, buffer: Any, offset: int, size: int) -> None:
+        """So many bytes become constants."""
+        for storage in self.storages.find(queue, buffer):
+            if (part := storage.part) is not None:
+                # The old values' derivative ends here.
+                over_buffer(queue, buffer, offset // part.itemsize, (size // part.itemsize,), (1,), part)[...] = 0
+            target = over_buffer(queue, buffer, offset, (size,), (1,), np.dtype(np.uint8))
+            storage.is_blank = False
+            self.quietly(self.keeper.before_write, storage, View(storage, target))
+            self.keeper.spoil(storage)
+
+
+_UNKNOWN = "This gives a differentiated array to code that has no derivative, such as a raw kernel."
+_ON_HOST = "Compare or compute on the device, as in `if x > 1:`. Or pass the array through accel.stop_gradient first."
+_OWN = ("gradient", "value_and_gradient", "vjp", "jvp", "pullback")
+
+
+def _applied(apply: Callable[..., Array], name: str, in_place: bool, *operands: Any) -> Array:
+    return apply(name, operands, operands[0] if in_place else None)

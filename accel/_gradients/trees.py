@@ -1,0 +1,52 @@
+"""Records, lists and dicts of values, taken apart and put together again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .._base import records
+
+
+def mapped(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """The others must have the first's structure, down to its leaves. What does not change stays the same object."""
+    if isinstance(tree, dict):
+        _require(all(isinstance(other, dict) and other.keys() == tree.keys() for other in others), tree)
+        found = {key: mapped(function, value, *(other[key] for other in others)) for key, value in tree.items()}
+        return tree if all(found[key] is value for key, value in tree.items()) else found
+    if not (isinstance(tree, list) or records.is_record(tree)):
+        return function(tree, *others)
+    columns = [_items(each) for each in (tree, *others)]
+    _require(all(len(column) == len(columns[0]) for column in columns), tree)
+    items = [mapped(function, *row) for row in zip(*columns, strict=True)]
+    if all(new is old for new, old in zip(items, columns[0], strict=True)):
+        return tree
+    return items if isinstance(tree, list) else records.build(type(tree), items)
+
+
+def _items(tree: Any) -> Any:
+    _require(isinstance(tree, list) or records.is_record(tree), ())
+    return tree if isinstance(tree, list) else records.items(tree)
+
+
+def _require(is_alike: bool, tree: Any) -> None:
+    if not is_alike:
+        raise TypeError(f"a derivative must have the structure of its value, which here is a {type(tree).__name__}")
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(found.append, tree)
+    return found
+
+
+def matched(tree: Any, other: Any) -> list[Any]:
+    """What the other has in the place of each of the tree's leaves."""
+    found: list[Any] = []
+    mapped(lambda _, value: found.append(value), tree, other)
+    return found
+
+
+def refilled(tree: Any, values: Iterable[Any]) -> Any:
+    left = iter(values)
+    return mapped(lambda _: next(left), tree)
