@@ -6,9 +6,11 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from .._base.dtypes import INT64
+from .._base.dtypes import FLOAT32, INT64
 from .._compiler import ir
 from .._compiler.derivatives import Stage
+from .._compiler.derivatives.widening import WIDTH, widen
+from .._compiler.passes.lowering import has
 from .._compiler.passes.pipeline import specialise
 from .._compiler.reads import Read
 from .._compiler.variants import Target, Variant, Witness
@@ -61,7 +63,10 @@ class Runner(Compiler):
     def _artifact(self, grid: Grid, arguments: Arguments, witnesses: Sequence[Witness]) -> tuple[Artifact, list[Read]]:
         queue, variant = arguments.queue, self._variant(grid, arguments)
         target = Target(queue.dialect, queue.extensions.finds_faults)
-        specialised = specialise(_fitted(self.stage.kernel, variant), variant, target, witnesses)
+        kernel = _fitted(self.stage.kernel, variant)
+        if target.dialect and not (target.lanes or variant.checks):
+            widen(kernel, atomics=has(target, f"atomic_add_{WIDTH}", FLOAT32))
+        specialised = specialise(kernel, variant, target, witnesses)
         return translating.finished(specialised, variant, target, arguments, {}), []
 
     def launch(self, grid: Grid, values: tuple[Any, ...]) -> None:

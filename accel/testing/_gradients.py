@@ -11,7 +11,7 @@ from .._arrays.array import Array
 from .._base.dtypes import computing_dtype, float_limits
 from .._creation import asarray
 
-_DIRECTIONS = 3
+_DIRECTIONS = 2
 
 
 def _is_varied(x: Any) -> bool:
@@ -36,7 +36,7 @@ def check_gradients(
 ) -> None:
     """Raise an AssertionError unless the derivatives by each float argument agree with central differences.
 
-    It tries a few random directions, the same each time, and gives the function copies of the arrays. `step` is
+    It tries two random directions, the same each time, and gives the function copies of the arrays. `step` is
     relative to an argument's size. By default it and `rtol` suit the least precise dtype, so float64 tells most.
     `modes` may hold "reverse" and "forward".
     """

@@ -10,8 +10,8 @@ import random
 import numpy as np
 
 import accel
+from tests.differential.oracle import load
 
-from ..differential.oracle import load
 from . import duals
 
 _HEAD = """

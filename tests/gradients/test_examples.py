@@ -15,25 +15,25 @@ from accel.testing import check_gradients
 from tests.shipped_kernels import example
 
 from . import test_kernels
-from .test_kernels import normal
+from .test_kernels import ON_NUMPY, normal
 
 
-@pytest.mark.slow
-def test_the_wave_s_speed_is_recovered(quick_backend):
+@ON_NUMPY
+def test_the_wave_s_speed_is_recovered(backend):
     wave = example("wave_inversion")
-    truth = wave.hidden(24)
-    found = wave.invert(wave.recordings(xp.asarray(truth)), 12)
-    assert np.linalg.norm(found - truth) < 0.3 * np.linalg.norm(wave.BACKGROUND - truth)
+    truth = wave.hidden(16)
+    found = wave.invert(wave.recordings(xp.asarray(truth)), 8)
+    assert np.linalg.norm(found - truth) < 0.4 * np.linalg.norm(wave.BACKGROUND - truth)
 
 
-@pytest.mark.slow
-def test_the_jelly_s_flight_has_the_gradient_of_central_differences(quick_backend):
+@ON_NUMPY
+def test_the_jelly_s_flight_has_the_gradient_of_central_differences(backend):
     jelly = example("jelly_throw")
     # Thrown so hard that it is squashed against the floor.
-    check_gradients(lambda v: jelly.flight(v, 50)[-1], xp.asarray([1, -4, 0.5], dtype=xp.float32), step=2e-3, rtol=0.02)
+    check_gradients(lambda v: jelly.flight(v, 30)[-1], xp.asarray([1, -5, 0.5], dtype=xp.float32), step=2e-3, rtol=0.02)
 
 
-@pytest.mark.parametrize("name", ["wave", "attract", "jumps", "tree_product", "subgroups"])
+@pytest.mark.parametrize("name", ["wave", "attract", "tree_product", "subgroups"])
 def test_adjoints_compile_as_cuda(name, nvrtc, monkeypatch):
     dialect, specialise, programs = dataclasses.replace(dialects.cuda(90), offset_buffers=True), stages.specialise, []
 

@@ -9,10 +9,11 @@ import pytest
 
 import accel
 from accel import Const, xp
-from accel._gradients import kernels
+from accel._gradients import kernels, stages
 from accel.testing import check_gradients
 
-pytestmark = [pytest.mark.accel_requires("float64"), pytest.mark.slow(on=("jax", "opencl", "cpu"), but_every=8)]
+pytestmark = pytest.mark.accel_requires("float64")
+ON_NUMPY = pytest.mark.slow(but_on=("numpy", "gpu"))
 BOTH = ("reverse", "forward")
 
 
@@ -31,8 +32,8 @@ def adjoints(launch, *args):
     """The names of the kernels that the gradient by all arguments launches, with how many atomics each has."""
     accel.vjp(lambda *args: launch(*args) or args, *args)
     (linear,) = launch._plans.translations[0]._derivatives.values()
-    stages = [runner.stage for runner in linear._runners]
-    return [(stage.grid, sum(op.name == "atomic" for op in stage.kernel.ops())) for stage in stages], linear
+    found = [runner.stage for runner in linear._runners]
+    return [(stage.grid, sum(op.name == "atomic" for op in stage.kernel.ops())) for stage in found], linear
 
 
 @accel.kernel
@@ -60,11 +61,13 @@ def all_of_cmath(z, w):
     return total + cmath.phase(z) + xp.sign(w) + xp.log1p(z) + xp.expm1(w) + 1 / z + z / w.real
 
 
+@ON_NUMPY
 def test_real_functions(backend):
     check(backend, lambda *args: mapped.over(9)(all_of_math, *args), normal(9), normal(9, seed=1), normal(9))
 
 
-@pytest.mark.parametrize("on_axis", [False, True], ids=["anywhere", "on the real axis"])
+@pytest.mark.parametrize("on_axis", [pytest.param(False, marks=pytest.mark.slow), True], ids=["anywhere", "real"])
+@ON_NUMPY
 def test_complex_functions(backend, on_axis):
     z, w = (normal(5, seed=seed, dtype=complex) for seed in (0, 1))
     z, w = (xp.astype(0.1 + xp.abs(xp.real(each)) % 0.8, xp.complex128) for each in (z, w)) if on_axis else (z, w)
@@ -157,18 +160,20 @@ def random_walk(x, scale: float, out):
     i = accel.global_id(0)
     stream, position = accel.random.stream(7, i), x[i, 0]
     while stream.uniform(accel.float32) < 0.4:
-        position = math.sin(position) + scale * stream.normal(accel.float32)
+        position = math.sin(position) + scale * stream.normal(accel.float64)
     out[i] = position
 
 
 @pytest.mark.parametrize(
     "kernel", [jumps, private_sort, tree_product, subgroups, scatters, extremes, random_walk], ids=repr
 )
+@ON_NUMPY
 def test_control_memory_and_cooperation(backend, kernel):
     check(backend, kernel.over(64, group=32), normal(64, 6), 0.3, normal(64, seed=1))
 
 
 @pytest.mark.parametrize("kernel", [jumps, subgroups], ids=repr)
+@ON_NUMPY
 def test_stacks_that_do_not_fit_together_take_turns(backend, kernel, monkeypatch):
     monkeypatch.setattr(kernels, "_MOST_STACK_BYTES", 5000 if kernel is jumps else 600)
     check(backend, kernel.over(64, group=32), normal(64, 6), 0.3, normal(64, seed=1))
@@ -181,6 +186,7 @@ def append_many(x, counter, out):
         out[accel.atomic_add(counter, 0, 1)] = x[i] * (k + 1)
 
 
+@ON_NUMPY
 def test_the_results_of_atomics_in_a_loop_are_kept(backend):
     def loss(x):
         append_many.over(9)(x, counter, out := xp.zeros(36))
@@ -221,12 +227,14 @@ def attract(x, mass, out):
     out[i] += total
 
 
+@pytest.mark.slow(on="jax")
 def test_a_stencil_is_gathered_without_atomics(backend):
     arrays = [normal(6, 7, seed=seed) for seed in range(4)]
     assert adjoints(wave.over((6, 7)), *arrays)[0] == [("elements", 0), ("threads", 0)]
     check(backend, wave.over((6, 7)), *arrays)
 
 
+@ON_NUMPY
 def test_a_stencil_that_updates_in_place_on_a_smaller_grid(backend):
     arrays = normal(6, 5, 2), normal(2), normal(6, 5, 2, seed=1)
     # The one atomic is for the element that all threads read.
@@ -234,20 +242,37 @@ def test_a_stencil_that_updates_in_place_on_a_smaller_grid(backend):
     check(backend, leapfrog.over((4, 4)), *arrays)
 
 
+@ON_NUMPY
 def test_a_sum_over_all_pairs_keeps_nothing_and_has_no_atomic_in_its_loop(backend):
     arrays = normal(7, 3), normal(7), normal(5, 3)
-    stages, linear = adjoints(attract.over(5), *arrays)
-    assert stages == [("shares", 4), ("threads", 0)]
+    found, linear = adjoints(attract.over(5), *arrays)
+    assert found == [("shares", 4), ("threads", 0)]
     assert not linear.needs_stack
     check(backend, attract.over(5), *arrays)
 
 
+@ON_NUMPY
 def test_arguments_that_are_strided_repeated_or_the_same(backend):
     def run(x, c):
         wave.over((4, 5))(x[::2].T, x[::2].T, xp.broadcast_to(c, (4, 5)), (out := xp.zeros((8, 5)))[::-2])
         return out
 
     check_gradients(run, normal(9, 4), normal(5), modes=BOTH)
+
+
+@accel.kernel
+def blend_rows(table, places, out):
+    i = accel.global_id(0)
+    out[i] = table[places[i]][:3] * table[places[i] + 1][1:] * out[i]
+
+
+def test_rows_of_four_move_as_one(backend, monkeypatch):
+    if not backend.dialect or backend.dialect.lanes:
+        pytest.skip("it takes one number at a time")
+    # A device that has no such atomic splits it again.
+    monkeypatch.setattr(stages, "has", lambda *_: True)
+    table, out, places = normal(4, 4, dtype=np.float32), normal(5, 3, dtype=np.float32), xp.asarray([0, 2, 2, 1, 0])
+    check_gradients(lambda table, out: blend_rows.over(5)(table, places, out) or out, table, out)
 
 
 @accel.kernel
@@ -297,12 +322,15 @@ def by_elimination(a):
     ],
     ids=str,
 )
+@ON_NUMPY
+@pytest.mark.slow(on="numpy", but_every=2)
 def test_factorisations(backend, function, shape, dtype):
     a = normal(2, *shape, dtype=dtype)
     check_gradients(lambda a, out: on_matrix.over(2)(function, a, out) or out, a, xp.zeros_like(a), modes=BOTH)
 
 
 @pytest.mark.parametrize("function", [cubed_by_svd, rotation, exponential, by_qr], ids=repr)
+@ON_NUMPY
 def test_smooth_functions_are_right_at_repeated_values(backend, function):
     a = accel.asarray(np.stack([np.eye(3), np.diag([2.0, 0.5, 2.0])]))
     check_gradients(
@@ -310,6 +338,7 @@ def test_smooth_functions_are_right_at_repeated_values(backend, function):
     )
 
 
+@ON_NUMPY
 def test_the_determinant_of_a_singular_matrix(backend):
     a = accel.asarray([[[0.0, 1, 2], [0, 2, 1], [0, 5, 3]]])
     check(backend, lambda *args: on_matrix.over(1)(by_elimination, *args), a, xp.zeros_like(a))
@@ -328,6 +357,7 @@ def moved(body: Body, *, out):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
+@ON_NUMPY
 def test_records_numbers_and_half_floats(backend, dtype):
     def loss(body):
         moved.over(3)(body, out=(out := xp.empty_like(body.x)))
@@ -363,6 +393,7 @@ def with_own_rules(x, y):
     return 3 * root + product + x * accel.stop_gradient(y)
 
 
+@ON_NUMPY
 def test_a_helper_with_its_own_rule_and_stop_gradient(backend):
     def run(x, y):
         mapped.over(2)(with_own_rules, x, y, out := xp.empty_like(x))
@@ -380,6 +411,7 @@ def by_bits(x, y):
     return accel.bitcast(accel.bitcast(x, accel.uint64) + 1, accel.float64) * y
 
 
+@ON_NUMPY
 def test_a_bit_cast_is_refused_only_for_an_active_value(backend):
     def loss(x, y):
         mapped.over(1)(by_bits, x, y, out := xp.empty_like(x))

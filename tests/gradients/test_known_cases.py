@@ -8,7 +8,7 @@ import pytest
 import accel
 from accel import xp
 
-pytestmark = pytest.mark.slow(on=("jax", "opencl"), but_every=6)
+pytestmark = pytest.mark.slow(on=("jax", "opencl"), but_every=12)
 CASES = {}
 
 

@@ -64,7 +64,9 @@ def test_a_sparse_product(backend, long_row):
     check_gradients(run, normal(13), normal(12, seed=1), modes=BOTH)
 
 
-@pytest.mark.parametrize("form", ["sparse", "dense", "function", "complex"])
+@pytest.mark.parametrize(
+    "form", ["sparse", *(pytest.param(form, marks=pytest.mark.slow) for form in ("dense", "function", "complex"))]
+)
 def test_a_solve(backend, form):
     def run(data, b):
         a = sparse.csr_array((data + xp.asarray(5.0 * (ROWS == COLUMNS)), (ROWS, COLUMNS)))

@@ -13,10 +13,17 @@ from accel import GradientError, xp
 from accel._gradients import keeping
 from accel.testing import check_gradients
 
-from .test_kernels import BOTH, normal, wave
+from .test_kernels import BOTH, ON_NUMPY, normal, wave
 from .test_known_cases import square
 
 SCALE = 2.0
+
+
+@pytest.fixture
+def on_numpy():
+    """These are about the tape, which is the same on every backend, and this one compiles nothing."""
+    with accel.use("numpy"):
+        yield
 
 
 def listed(x):
@@ -36,7 +43,7 @@ class State:
     steps: int
 
 
-def test_arguments_may_be_records_dicts_and_numbers(quick_backend):
+def test_arguments_may_be_records_dicts_and_numbers(on_numpy):
     def loss(state, settings, *, power):
         v = xp.zeros_like(state.x)
         dt = settings["time"] / state.steps
@@ -53,6 +60,7 @@ def test_arguments_may_be_records_dicts_and_numbers(quick_backend):
     assert (by_state.x.dtype, by_state.steps, type(by_settings["drag"][0])) == (xp.float32, None, float)
 
 
+@ON_NUMPY
 def test_writes_happen_once_and_the_gradient_is_by_the_values_on_entry(backend):
     def loss(x, count):
         x *= x
@@ -64,7 +72,7 @@ def test_writes_happen_once_and_the_gradient_is_by_the_values_on_entry(backend):
     assert (float(value), more, listed(gradient), listed(x), int(count)) == (17, "more", [4, 32], [1, 4], 1)
 
 
-def test_a_pullback_outlasts_later_writes_and_new_constants(quick_backend, monkeypatch):
+def test_a_pullback_outlasts_later_writes_and_new_constants(on_numpy, monkeypatch):
     x, v = xp.asarray([0.5]), xp.asarray([1.0])
     _, pullback = accel.vjp(lambda x: advance.over(1)(0.5, x, v) or x * v, x)
     expected = (1 - 0.5 * math.cos(0.5)) * float(v) - float(x) * math.cos(0.5)
@@ -75,12 +83,12 @@ def test_a_pullback_outlasts_later_writes_and_new_constants(quick_backend, monke
     assert float(accel.grad(lambda x: advance.over(1)(0.5, x, v) or v)(xp.zeros(1))) == -3.5
 
 
-def test_complex_gradients_follow_jax(quick_backend):
+def test_complex_gradients_follow_jax(on_numpy):
     assert accel.grad(lambda z: xp.real(z * z))(xp.asarray(1 + 2j)).to_numpy() == 2 + 4j
     assert accel.grad(lambda z: xp.abs(z) ** 2)(3 + 4j) == pytest.approx(6 - 8j)
 
 
-def test_host_memory_that_changes_between_launches(quick_backend):
+def test_host_memory_that_changes_between_launches(on_numpy):
     def loss(x):
         host, total = np.zeros(2), 0
         shared = accel.asarray(host, copy=False)
@@ -110,7 +118,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("problem", REFUSED)
-def test_what_cannot_be_followed_is_refused_with_its_line(quick_backend, problem):
+def test_what_cannot_be_followed_is_refused_with_its_line(on_numpy, problem):
     with pytest.raises(GradientError, match=rf"test_tape.py:\d+, in .*\n.*\n.*{problem}"):
         accel.grad(REFUSED[problem])(xp.ones(2))
     assert listed(accel.grad(xp.sum)(xp.ones(2))) == [1, 1]
@@ -119,19 +127,21 @@ def test_what_cannot_be_followed_is_refused_with_its_line(quick_backend, problem
 def test_a_raw_kernel_is_refused_for_an_active_array(backend):
     if not backend.dialect or backend.dialect.language != "opencl":
         pytest.skip("the source is OpenCL C")
-    raw = accel.raw_kernel("twice", opencl="kernel void twice(global float *x) { x[get_global_id(0)] *= 2; }")
+    raw = accel.raw_kernel(
+        "twice", "float* x", opencl="kernel void twice(global float *x) { x[get_global_id(0)] *= 2; }"
+    )
 
     def loss(x, y):
         before = xp.sum(x * y)
-        raw.over(2)(y)
+        raw.over(2, group=2)(y)
         return before + xp.sum(x * y)
 
     assert listed(accel.grad(loss)(*(xp.ones(2, dtype=xp.float32) for _ in range(2)))) == [3, 3]
-    with pytest.raises(GradientError, match=r"raw.over\(2\)\(y\)\n.*raw kernel.*stop_gradient.*custom_vjp"):
+    with pytest.raises(GradientError, match=r"raw.over\(2, group=2\)\(y\)\n.*raw kernel.*stop_gradient.*custom_vjp"):
         accel.grad(loss, 1)(*(xp.ones(2, dtype=xp.float32) for _ in range(2)))
 
 
-def test_values_may_be_tested_printed_and_stopped(quick_backend):
+def test_values_may_be_tested_printed_and_stopped(on_numpy):
     def loss(x, c):
         assert x[0] and int(x[1]) == 2 and f"{x[1]:.1f}" == "2.0" and "2." in repr(x)
         return xp.sum(x * float(accel.stop_gradient(x)[1])) * c * math.sqrt(accel.stop_gradient(c))
@@ -140,7 +150,7 @@ def test_values_may_be_tested_printed_and_stopped(quick_backend):
     assert (listed(by_x), by_c) == ([16, 16], 12)
 
 
-def test_bad_arguments(quick_backend):
+def test_bad_arguments(on_numpy):
     x = xp.ones(4)
     for error, message, call in [
         (GradientError, "overlap", lambda: accel.grad(lambda a, b: xp.sum(a * b), (0, 1))(x[:3], x[1:])),
@@ -165,7 +175,7 @@ def _root(tolerance, a):
     return x
 
 
-def test_a_function_with_its_own_rule(quick_backend):
+def test_a_function_with_its_own_rule(on_numpy):
     root = accel.custom_vjp(_root, nondiff_argnums=(0,))
     root.defvjp(lambda tolerance, a: (root(tolerance, a),) * 2, lambda tolerance, x, given: (given / (2 * x),))
 
@@ -186,7 +196,7 @@ def test_a_function_with_its_own_rule(quick_backend):
 
 
 @pytest.mark.accel_requires("float64")
-@pytest.mark.slow(on=("jax", "opencl"))
+@ON_NUMPY
 def test_under_fuse_and_in_a_replay(backend, monkeypatch):
     x, v, mix = xp.zeros(3), xp.zeros(3), normal(3, 3)
 
@@ -229,9 +239,10 @@ def _rebound(c, steps):
     return xp.sum(u)
 
 
-@pytest.mark.parametrize("fields", [30])
+@pytest.mark.accel_requires("float64")
 @pytest.mark.parametrize("loss", [_swapped, _rebound])
-def test_a_budget_bounds_the_tape_and_changes_no_gradient(quick_backend, loss, fields, monkeypatch):
+@ON_NUMPY
+def test_a_budget_bounds_the_tape_and_changes_no_gradient(backend, loss, monkeypatch):
     c, peaks, count = 0.2 + 0.01 * normal(16, 16), [0], keeping.Saved._count
 
     def counted(self, size):
@@ -239,7 +250,7 @@ def test_a_budget_bounds_the_tape_and_changes_no_gradient(quick_backend, loss, f
         peaks[0] = max(peaks[0], self._ledger.held)
 
     monkeypatch.setattr(keeping.Saved, "_count", counted)
-    expected, budget = accel.grad(loss)(c, 60).to_numpy(), fields * 16 * 16 * 8
+    expected, budget = accel.grad(loss)(c, 60).to_numpy(), 30 * 16 * 16 * 8
     assert peaks.pop() > 1.5 * budget
     peaks.append(0)
     np.testing.assert_array_equal(accel.grad(loss, memory=budget)(c, 60).to_numpy(), expected)
@@ -253,7 +264,7 @@ def test_a_budget_bounds_the_tape_and_changes_no_gradient(quick_backend, loss, f
         accel.grad(loss, memory=100)(c, 60)
 
 
-def test_what_the_tape_drops_is_freed_without_the_collector(quick_backend):
+def test_what_the_tape_drops_is_freed_without_the_collector(on_numpy):
     def loss(c):
         before = sum(type(x) is accel.Array for x in gc.get_objects())
         value = _rebound(c, 100)

@@ -7,9 +7,9 @@ import accel
 from accel import primitives, xp
 from accel.testing import check_gradients
 
-from .test_kernels import BOTH, normal
+from .test_kernels import BOTH, ON_NUMPY, normal
 
-pytestmark = [pytest.mark.accel_requires("float64"), pytest.mark.slow(on=("jax", "opencl", "cpu"), but_every=24)]
+pytestmark = [pytest.mark.accel_requires("float64"), ON_NUMPY]
 la, fft = xp.linalg, xp.fft
 
 
@@ -101,10 +101,15 @@ ON_REALS = {
     "segments": _segments,
     "compact": _compacted,
 }
+_QUICK = ("arithmetic", "parts", "matmul", "fft")
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), [*((name, float) for name in ON_ALL | ON_REALS), *((name, complex) for name in ON_ALL)]
+    ("name", "dtype"),
+    [
+        *((name, float) for name in ON_ALL | ON_REALS),
+        *(pytest.param(name, complex, marks=[pytest.mark.slow] * (name not in _QUICK)) for name in ON_ALL),
+    ],
 )
 def test_functions(backend, name, dtype):
     x, y = (normal(3, 4, seed=seed, dtype=dtype) for seed in (0, 1))
