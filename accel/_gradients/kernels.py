@@ -13,6 +13,7 @@ from .._base.dtypes import INT32, UINT32, DType
 from .._base.layout import Shape
 from .._base.programs import Program
 from .._compiler.derivatives import Role, Source, Stage
+from .._compiler.derivatives.activity import stores_factors
 from .._compiler.derivatives.parameters import BINS
 from .._compiler.frontend.entry import translate
 from .._compiler.variants import ArrayLeaf, ScalarLeaf
@@ -74,6 +75,8 @@ class Translation:
         nodes = arguments.nodes
         shapes = {k: node.value.shape for k, node in enumerate(nodes) if isinstance(node.leaf, ArrayLeaf)}
         kernel, reads = translate(self._kernel._definition, variant, shapes, differentiates=True)
+        if stores_factors(kernel):
+            kernel, reads = translate(self._kernel._definition, variant, shapes, True, stores_factors=True)
         self.source = Source(kernel, len(nodes), variant.has_float64, is_part)
         blank = Artifact(Program("", "", (), (), (1, 1, 1)), (), frozenset(), (), extents=kernel.extents)
         self.match = make_matcher(blank, arguments, reads)

@@ -150,17 +150,24 @@ def _qr(result: Any, point: Any, given: Any) -> Any:
 
 
 @function
-def _apart(values: Any, floor: Any) -> Any:
+def _apart(are_stored: Const[bool], values: Any, floor: Any) -> Any:
     """Rising values, moved up until no two are closer than the square root of their precision.
 
     At repeated values the gradient of a smooth function is a limit of quotients of differences, which the adjoints of
     the vectors can give only where there is a difference. So the derivative is taken at a matrix that near.
+    Vectors that are stored go on to a kernel that sees the true values, so those must differ by themselves.
     """
     step, moved = math.sqrt(np.finfo(values.dtype).eps), values.copy()
     noise = 8 * np.finfo(values.dtype).eps * np.max(abs(values))
     for k in unroll(range(1, len(values))):
-        size = abs(values[k])
-        moved[k] = max(values[k], moved[k - 1] + step * (size if size > noise else floor))
+        if are_stored:
+            portable.require(
+                not values[k] - values[k - 1] <= noise,
+                "no gradient: the vectors of a repeated value are stored. Use them in this kernel, or accel.custom_vjp",
+            )
+        else:
+            size = abs(values[k])
+            moved[k] = max(values[k], moved[k - 1] + step * (size if size > noise else floor))
     return moved
 
 
@@ -176,8 +183,8 @@ def _inverses(gaps: Any) -> Any:
 
 
 @function
-def _eigh(result: Any, point: Any, given: Any) -> Any:
-    values, vectors = _apart(result[0], _scale(result[0])), result[1]
+def _eigh(are_stored: Const[bool], result: Any, point: Any, given: Any) -> Any:
+    values, vectors = _apart(are_stored, result[0], _scale(result[0])), result[1]
     below = np.tril(given[0], -1)
     change = below + np.conj(below.T) + np.eye(len(values), dtype=values.dtype) * given[0].real
     inner = np.conj(vectors.T) @ change @ vectors
@@ -201,9 +208,9 @@ def _tall_svd(u: Any, values: Any, v: Any, change: Any) -> Any:
 
 
 @function
-def _svd(result: Any, point: Any, given: Any) -> Any:
+def _svd(are_stored: Const[bool], result: Any, point: Any, given: Any) -> Any:
     u, vh, change = result[0], result[2], given[0]
-    values = _apart(result[1][::-1], _scale(result[1]))[::-1]
+    values = _apart(are_stored, result[1][::-1], _scale(result[1]))[::-1]
     if change.shape[0] >= change.shape[1]:
         du, ds, dv = _tall_svd(u, values, np.conj(vh.T), change)
     else:
@@ -212,6 +219,8 @@ def _svd(result: Any, point: Any, given: Any) -> Any:
 
 
 _HOLOMORPHIC = "sqrt log log1p exp expm1 sinh cosh tanh sin cos tan asin acos asinh acosh atanh atan"
+# Which parts of their results are vectors. Their rules first take whether the kernel stores any such.
+VECTORS = {_eigh: (1,), _svd: (0, 2)}
 # By helper: its rule, and the constants that this takes first.
 RULES: dict[Function, tuple[Any, ...]] = {
     **{getattr(complex_analysis, name): (_holomorphic, name) for name in _HOLOMORPHIC.split()},

@@ -38,6 +38,10 @@ def truncated(value: Any, dtype: Any) -> Any:
     """A float as an integer that is known to hold it, with no check."""
 
 
+def require(condition: Any, message: str) -> None:
+    """An intrinsic: a fault unless the condition holds, outside checked mode too."""
+
+
 def whole(operation: str, value: Any) -> Any:
     """Round a float to a whole float, by `floor`, `ceil`, `trunc` or `rint`."""
 

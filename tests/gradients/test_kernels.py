@@ -338,6 +338,22 @@ def test_smooth_functions_are_right_at_repeated_values(backend, function):
     )
 
 
+@accel.function
+def eigenvectors(a):
+    return np.linalg.eigh(a).eigenvectors
+
+
+@ON_NUMPY
+def test_vectors_that_are_stored_are_exact_near_a_repeated_value_and_refused_at_it(backend):
+    def loss(a):
+        on_matrix.over(1)(eigenvectors, a, vectors := xp.empty_like(a))
+        return vectors[0, 0, 0] * vectors[0, 1, 0]
+
+    assert float(accel.grad(loss)(xp.asarray([[[1, 0], [0, 1 + 2**-30]]]))[0, 1, 0]) == -(2**30)
+    with pytest.raises(accel.KernelFault, match=r"(?s)eigh\(a\).*vectors of a repeated value"):
+        accel.grad(loss)(xp.eye(2)[None]).to_numpy()
+
+
 @ON_NUMPY
 def test_the_determinant_of_a_singular_matrix(backend):
     a = accel.asarray([[[0.0, 1, 2], [0, 2, 1], [0, 5, 3]]])

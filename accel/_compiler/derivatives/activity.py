@@ -65,6 +65,22 @@ def _any_operands(op: ir.Op) -> tuple[ir.Value, ...]:
     return () if op.dtype == BOOL else op.args[2:] if op.name == "with_derivative" else op.args
 
 
+def factors_in(kernel: ir.Kernel) -> list[ir.Op]:
+    return [op for op in kernel.ops() if op.name == "with_derivative" and op.hint == ir.FACTOR]
+
+
+def stores_factors(kernel: ir.Kernel) -> bool:
+    """Whether an element of an eigenvector or a singular vector reaches an argument with no arithmetic on the way."""
+    copies = _flows(kernel.body, lambda op: op.args if op.name in ("select", "neg", "cast") else ())
+    reached = _reached(factors, copies) if (factors := factors_in(kernel)) else set()
+    return any(memory in reached for memory in kernel.memories if memory.space == "global")
+
+
+def is_rule_s_check(op: ir.Op) -> bool:
+    """A derivative makes none of the kernel's own checks, and the kernel none of these."""
+    return op.name == "check" and "no gradient: " in str(op.attribute)
+
+
 class Activity:
     """`x in activity` for a value, a variable or a memory that lies on a way from the leaves to an argument.
 

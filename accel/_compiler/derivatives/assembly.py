@@ -11,7 +11,7 @@ from typing import Any, Literal
 from ..._base.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, DType
 from .. import ir
 from . import gathers
-from .activity import Activity, used_values
+from .activity import Activity, factors_in, is_rule_s_check, used_values
 from .folding import folded
 from .forward import Tangents
 from .parameters import BINS, Column, Parameters, Role, clear, store, thread_number
@@ -65,7 +65,7 @@ class _Finisher(ir.Cloner):
     def operation(self, op: ir.Op) -> None:
         if op.name == "with_derivative":
             self.copies[op] = self.of(op.args[self._side])
-        else:
+        elif self._side or not is_rule_s_check(op):
             super().operation(op)
 
 
@@ -105,7 +105,7 @@ class Source:
         if side:
             kernel.body = folded(kernel.body)
             outputs = _outputs(parameters)
-            prune(kernel.body, lambda op: ir.writes(op) and op.attribute.memory in outputs)
+            prune(kernel.body, lambda op: op.name == "check" or (ir.writes(op) and op.attribute.memory in outputs))
         ops = accesses(kernel.body)
         kernel.memories = [*dict.fromkeys(op.attribute.memory for op in ops)]
         inputs = [value for value in used_values(kernel.body) if isinstance(value, ir.Input)]
@@ -144,7 +144,9 @@ class Source:
         return stage
 
     def _prepared(self, leaves: Collection[int]) -> tuple[Any, ...]:
-        kernel, exits = structured(self._with_log(parameters := Parameters(self._count), replays=True)[0])
+        logged, _ = self._with_log(parameters := Parameters(self._count), replays=True)
+        has_active_factors = any(map(Activity(self.kernel, leaves).__contains__, factors_in(self.kernel)))
+        kernel, exits = structured(logged, keeps_checks=has_active_factors)
         active = Activity(kernel, leaves)
         shadows = {memory: parameters.beside("shadow", memory) for memory in kernel.memories if memory in active}
         return kernel, exits, active, Partials(kernel, self._is_part), shadows, parameters
@@ -178,7 +180,7 @@ class Source:
         code.body += code.back
         body, totals = self._with_totals(code, number, [*shadows.values()], parameters)
         targets = _outputs(parameters)
-        prune(body, lambda op: ir.writes(op) and op.attribute.memory in targets)
+        prune(body, lambda op: op.name == "check" or (ir.writes(op) and op.attribute.memory in targets))
         kernel.body = body
         stages = [*self._gathered(kernel, [*shadows.values()], parameters, targets)]
         found = by_shadow(body, [*shadows.values()])
@@ -186,7 +188,7 @@ class Source:
         plain = {m for m, ops in found.items() if m.space == "private" or (m.space == "global" and is_own(ops, rank))}
         taken = {m for m, ops in found.items() if any(op.attribute.operation == "exchange" for op in ops)}
         adds = [op for op in accesses(body) if is_add(op) and op.attribute.memory in targets]
-        only_clears = all(op.attribute.memory in taken for op in adds)
+        only_clears = not any(map(is_rule_s_check, kernel.ops())) and all(op.attribute.memory in taken for op in adds)
         clears = frozenset(old.leaf for old, shadow in shadows.items() if shadow in taken) if only_clears else None
         Rewriter(plain, {}).rewrite(body)
         if sizing and stack:

@@ -6,6 +6,7 @@ import dataclasses
 
 from ..._base.dtypes import BOOL
 from .. import ir
+from .activity import is_rule_s_check
 
 # For each loop, the flags of which any ends it after the trip that sets it.
 Exits = dict[ir.Loop, list[ir.Variable]]
@@ -65,8 +66,9 @@ def weak(code: ir.Builder, name: str, a: ir.Value, b: ir.Value | int) -> ir.Op:
 
 
 class _Structurer(ir.Cloner):
-    def __init__(self, kernel: ir.Kernel) -> None:
+    def __init__(self, kernel: ir.Kernel, keeps_checks: bool) -> None:
         super().__init__(ir.Builder(where=kernel.head))
+        self._keeps_checks = keeps_checks
         self.exits: Exits = {}
         # In a fixed order, so that the generated code is the same in every process.
         self._jumped = list(dict.fromkeys(node.label for node in ir.walk(kernel.body) if isinstance(node, ir.Jump)))
@@ -80,7 +82,7 @@ class _Structurer(ir.Cloner):
         return [self._flags[label] for label in self._jumped if label in labels]
 
     def operation(self, op: ir.Op) -> None:
-        if op.name not in ("check", "print"):
+        if op.name not in ("check", "print") or (self._keeps_checks and is_rule_s_check(op)):
             super().operation(op)
 
     def append(self, body: ir.Body) -> None:
@@ -123,9 +125,12 @@ class _Structurer(ir.Cloner):
         self.builder.body.append(loop)
 
 
-def structured(kernel: ir.Kernel) -> tuple[ir.Kernel, Exits]:
-    """A copy, without its checks and prints. Its loops are not valid until `close_loop` has given them their exits."""
-    structurer = _Structurer(kernel)
+def structured(kernel: ir.Kernel, keeps_checks: bool) -> tuple[ir.Kernel, Exits]:
+    """A copy, without its checks and prints. With `keeps_checks`, those of the rules remain.
+
+    Its loops are not valid until `close_loop` has given them their exits.
+    """
+    structurer = _Structurer(kernel, keeps_checks)
     structurer.open(kernel.label)
     structurer.append(kernel.body)
     return dataclasses.replace(kernel, body=structurer.builder.body, memories=[*kernel.memories]), structurer.exits

@@ -54,6 +54,8 @@ class Converter(ir.Builder, ABC):
         self.shapes: Mapping[int, tuple[int, ...]] = {}
         # Whether the IR is to be differentiated, so that helpers bring their own rules.
         self.differentiates = False
+        # For those rules: whether the kernel is known to store eigenvectors or singular vectors as they are.
+        self.stores_factors = False
         self._grid_inputs: dict[tuple[str, int], ir.Input] = {}
 
     @abstractmethod

@@ -63,7 +63,11 @@ def _argument(cx: Translator, tree: Any) -> Any:
 
 
 def translate(
-    definition: Definition, variant: Variant, shapes: Mapping[int, tuple[int, ...]], differentiates: bool = False
+    definition: Definition,
+    variant: Variant,
+    shapes: Mapping[int, tuple[int, ...]],
+    differentiates: bool = False,
+    stores_factors: bool = False,
 ) -> tuple[ir.Kernel, list[Read]]:
     """`shapes` are those of the launch's arrays, by leaf. The result says which of their extents it has compiled in."""
     source, options = source_of(definition), variant.options
@@ -81,7 +85,7 @@ def translate(
         options.registers,
     )
     cx = Translator(kernel, variant.has_float64, options.float, source.head)
-    cx.shapes, cx.differentiates = shapes, differentiates
+    cx.shapes, cx.differentiates, cx.stores_factors = shapes, differentiates, stores_factors
     cx.captures.source(definition)
     try:
         values = tuple(_argument(cx, tree) for tree in variant.arguments)

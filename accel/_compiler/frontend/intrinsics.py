@@ -280,6 +280,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     portable.local_index: lambda cx: cx.apply("local_index", cx.weak_int),
     portable.exchange_slots: _exchange_slots,
     portable.atomic_bits: memory.atomic_bits,
+    portable.require: lambda cx, condition, message: cx.check(cx.truth(condition), message),
     portable.whole: _whole,
     halves.half_bits: lambda cx, value, dtype: casts.half_bits(cx, value, _dtype(dtype)),
     elementwise.apply: apply,

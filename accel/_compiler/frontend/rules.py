@@ -52,12 +52,26 @@ def stop_gradient(cx: Converter, x: Any, /) -> Any:
     return _stopped(cx, x) if cx.differentiates else x
 
 
-def _built_in(rule: tuple[Any, ...], cx: Converter, inline: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+def _built_in(
+    rule: tuple[Any, ...],
+    vectors: tuple[int, ...],
+    cx: Converter,
+    inline: Callable[..., Any],
+    arguments: dict[str, Any],
+) -> Any:
     given = _rows_loaded(cx, tuple(arguments.values()))
     result = inline(*(point := _stopped(cx, given)))
-    near, linear = ([number for _, number in numbers(each)] for each in cx.call(*rule, result, point, given))
+    found = cx.call(*rule, *[cx.stores_factors] * bool(vectors), result, point, given)
+    near, linear = ([number for _, number in numbers(each)] for each in found)
     pairs = zip(near, linear, strict=True)
-    return map_numbers(lambda _, number: _joined(cx, number, *next(pairs)), result)
+
+    def joined(path: Path, number: Any) -> Any:
+        number = _joined(cx, number, *next(pairs))
+        if vectors and path[0] in vectors and _is_float(number):
+            number.value.hint = ir.FACTOR
+        return number
+
+    return map_numbers(joined, result)
 
 
 def _own(function: Function, cx: Converter, inline: Callable[..., Any], arguments: dict[str, Any]) -> Any:
@@ -107,8 +121,8 @@ def _add_products(cx: Converter, total: Any, value: Any, slope: Any, name: str) 
 
 
 def rule_of(function: Function) -> Rule | None:
-    from ..._language.derivatives import RULES
+    from ..._language.derivatives import RULES, VECTORS
 
     if function._rule:
         return partial(_own, function)
-    return partial(_built_in, RULES[function]) if function in RULES else None
+    return partial(_built_in, rule, VECTORS.get(rule[0], ())) if (rule := RULES.get(function)) else None

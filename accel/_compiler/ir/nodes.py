@@ -19,6 +19,8 @@ from ..._base.locations import Location
 SUBGROUP = 32
 # The hint of a condition that holds for all threads but those at the edges of the grid.
 INTERIOR = "is_interior"
+# The hint of an element of an eigenvector or a singular vector, in IR that is to be differentiated.
+FACTOR = "factor"
 # The leaves of the buffers that accel passes itself.
 PRINTOUT, FAULTS = -1, -2
 
