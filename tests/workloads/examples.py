@@ -36,3 +36,4 @@ def run():
     floor = tracer.scene_of((*tracer.square((0, 0, 0), 1), 0.5, 0), sky=1)
     tracer.render(floor, (1, 1, 1), (0, 0, 0), 1, (2, 2), 1)
     sink.conduct.over(1)(xp.eye(4, 3, dtype=xp.float32), xp.asarray([[0, 1, 2, 3]]), ones(1, 4, 4))
+    example("wave_inversion").step.over((1, 3, 3))(ones(1, 3, 3), ones(1, 3, 3), ones(3, 3), ones(1, 3, 3))
