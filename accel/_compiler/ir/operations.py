@@ -218,7 +218,7 @@ OPERATIONS: dict[str, Operation] = {
     "proved": Operation(_alike(1, "b")),
     # Only in IR that is to be differentiated. It is its first operand, but for a derivative its second, and it changes
     # as its third does. The attribute says that it is the user's own rule.
-    "with_derivative": Operation(_alike(3, "f"), attribute=bool),
+    "with_derivative": Operation(_alike(3, "f"), lambda m, op, value, *others: value, attribute=bool),
     "item": Operation(_is_sound_item, lambda m, op, results: results[op.attribute], attribute=int),
     # The interpreter itself keeps the threads, the variables and the memory that the next ones need.
     **{name: Operation(_alike(0, "i"), attribute=int | None) for name in (*THREAD_IDS, "group_id")},
