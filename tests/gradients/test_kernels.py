@@ -30,6 +30,7 @@ def check(backend, launch, *args):
 
 def adjoints(launch, *args):
     """The names of the kernels that the gradient by all arguments launches, with how many atomics each has."""
+    launch._plans.translations.clear()
     accel.vjp(lambda *args: launch(*args) or args, *args)
     (linear,) = launch._plans.translations[0]._derivatives.values()
     found = [runner.stage for runner in linear._runners]
