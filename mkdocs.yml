@@ -23,6 +23,7 @@ nav:
   - Arrays:
       - arrays.md
       - fusion.md
+      - gradients.md
       - linear-algebra.md
       - numpy.md
       - primitives.md

@@ -14,6 +14,7 @@ from ._base.errors import (
     AccelError,
     BackendUnavailableError,
     CompileError,
+    GradientError,
     InputError,
     KernelFault,
     LaunchError,
@@ -21,7 +22,7 @@ from ._base.errors import (
 )
 from ._creation import asarray
 from ._language import intrinsics as _intrinsics
-from ._language.helpers import function
+from ._language.helpers import function, stop_gradient
 from ._language.intrinsics import *
 from ._language.vectors import mat, vec
 from ._launch import probe as _probe  # noqa: F401 (importing it has each backend tested)
@@ -53,6 +54,7 @@ __all__ = [
     "Backend",
     "BackendUnavailableError",
     "CompileError",
+    "GradientError",
     "InputError",
     "KernelFault",
     "LaunchError",
@@ -65,7 +67,9 @@ __all__ = [
     "checked",
     "complex64",
     "complex128",
+    "custom_vjp",
     "dialects",
+    "differentiable",
     "distributed",
     "float16",
     "float32",
@@ -73,11 +77,13 @@ __all__ = [
     "function",
     "fuse",
     "get_backend",
+    "grad",
     "has_gpu_support",
     "int8",
     "int16",
     "int32",
     "int64",
+    "jvp",
     "kernel",
     "mat",
     "primitives",
@@ -88,13 +94,16 @@ __all__ = [
     "record",
     "sparse",
     "spatial",
+    "stop_gradient",
     "testing",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
     "use",
+    "value_and_grad",
     "vec",
+    "vjp",
     "xp",
 ]  # fmt: skip
 __all__ += _intrinsics.__all__
@@ -102,6 +111,9 @@ __all__ += _intrinsics.__all__
 if _typing.TYPE_CHECKING:
     from . import dialects, distributed, primitives, random, testing
     from ._fusion.scope import fuse
+    from ._gradients.api import grad, jvp, value_and_grad, vjp
+    from ._gradients.custom import custom_vjp
+    from ._gradients.frameworks import differentiable
     from ._launch.raw import raw_kernel
     from ._runtime.profiling import profile
     from ._runtime.replay import record
@@ -110,6 +122,8 @@ if _typing.TYPE_CHECKING:
 else:
     _HOMES = {"raw_kernel": "_launch.raw", "profile": "_runtime.profiling", "record": "_runtime.replay"}
     _HOMES |= {"bfloat16": "xp", "fuse": "_fusion.scope"}
+    _HOMES |= dict.fromkeys(("grad", "jvp", "value_and_grad", "vjp"), "_gradients.api")
+    _HOMES |= {"custom_vjp": "_gradients.custom", "differentiable": "_gradients.frameworks"}
 
     def __dir__():
         return list({*globals(), *__all__})

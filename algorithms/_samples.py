@@ -44,7 +44,7 @@ def _frechet() -> list[ArrayLike]:
 def _sat() -> list[ArrayLike]:
     random = np.random.default_rng(5)
     clauses = (random.integers(1, 31, (105, 3)) * random.choice([-1, 1], (105, 3))).tolist()
-    return [sat.count(clauses), sat.solve(clauses, first=True, engine="search").model or []]
+    return [int(sat.count(clauses)), sat.solve(clauses, first=True, engine="search").model or []]
 
 
 SAMPLES: dict[str, Callable[[], list[ArrayLike]]] = {

@@ -21,8 +21,8 @@ C_WORDS = "__global__", "__kernel", "threadIdx", "get_global_id"
 # A module of the core imports only from its own layer and those before it.
 LAYERS = (
     *("_base", "_language", "_compiler", "dialects", "_runtime", "protocol", "_arrays", "_launch"),
-    *("_copying", "_creation", "primitives", "xp", "random", "_fusion", "sparse", "spatial", "distributed"),
-    *("testing", "_cli", "__main__"),
+    *("_copying", "_creation", "primitives", "xp", "random", "_fusion", "_gradients", "sparse", "spatial"),
+    *("distributed", "testing", "_cli", "__main__"),
 )
 
 

@@ -117,7 +117,7 @@ def read_layers(files: Files, choices: Choices) -> Contents:
 
 def _read_in_child(path: str, size: int, choices: Choices, other_drivers: list[str]) -> Contents:
     # Any driver may claim a file for a word near its start, as GML's does. GDAL reads this as pyogrio is imported.
-    os.environ["GDAL_SKIP"] = ",".join(other_drivers)
+    os.environ.update(GDAL_SKIP=",".join(other_drivers))
     ogr, shapely = (require(module, "reading maps") for module in ("pyogrio", "shapely"))
     _worker.allow(4 * size)
     # A Shapefile's index can be made again from the rest.

@@ -1,6 +1,7 @@
 """Inside `fuse`, code gives what it gives outside."""
 
 import copy
+import gc
 import os
 import pickle
 import subprocess
@@ -182,6 +183,7 @@ def test_a_shared_buffer_is_forgotten_with_its_last_array(backend):
     key = id(x._buffer)
     assert key in deferral.shared
     del x
+    gc.collect()
     assert key not in deferral.shared
 
 
