@@ -205,3 +205,16 @@ def test_a_negation_that_the_assembler_derives_survives_a_chain_of_maxima(backen
     out, own = accel.asarray(x), np.where(flags > 0, y[:, :1], 2 * x - y - 2 * x[:, ::-1])
     largest_of_three.over(64)(*map(accel.asarray, (x, y, flags)), out)
     assert_array_equal(out.to_numpy(), own.max(1, keepdims=True) - own)
+
+
+def test_chains_that_only_order_floats_stay_whole():
+    @accel.kernel
+    def least_by_bits(x, out):
+        i = accel.global_id(0)
+        out[i] = min([accel.bitcast(x[i, k] * 2, accel.int32) for k in range(3)])
+
+    floats, whole = (accel.asarray(np.ones((4, 3), dtype), backend="numpy") for dtype in (np.float32, np.int32))
+    out = accel.asarray(np.ones((4, 3), np.int32), backend="numpy")
+    assert "prmt" not in least_by_bits.over(4).code(floats, out, language="cuda")
+    assert "prmt" in least_by_bits.over(4).code(whole, out, language="cuda")
+    assert "prmt" in largest_of_three.over(4).code(whole, whole, whole, out, language="cuda")

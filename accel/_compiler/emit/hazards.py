@@ -66,6 +66,28 @@ def _is_extreme(op: ir.Op) -> bool:
     return op.dtype.kind in "iu" and op.dtype.itemsize == 4 and (op.name in ("min", "max") or is_choice)
 
 
+def _only_orders_floats(extreme: ir.Op, assigned: dict[object, list[ir.Value]]) -> bool:
+    """Whether it chooses only among constants and the bits of floats, none of which is an integer's negation."""
+    pending, seen = list[ir.Value]([extreme]), set()
+    while pending:
+        if isinstance(value := pending.pop(), ir.Constant) or value in seen:
+            continue
+        seen.add(value)
+        if isinstance(value, ir.Op) and value.name == "read":
+            pending += assigned[value.attribute]
+        elif isinstance(value, ir.Op) and value.name in ("min", "max", "select"):
+            pending += value.args[-2:]
+        elif (
+            isinstance(value, ir.Op)
+            and value.name in ("bitcast", "cast", "shuffle")
+            and value.args[0].dtype.itemsize == 4
+        ):
+            pending.append(value.args[0])
+        elif value.dtype.kind != "f":
+            return False
+    return True
+
+
 def _chained_extremes(kernel: ir.Kernel) -> Iterator[ir.Op]:
     """Those that another takes as an operand, unless one is a minimum and the other a maximum."""
     assigned: dict[object, list[ir.Value]] = defaultdict(list)
@@ -73,7 +95,7 @@ def _chained_extremes(kernel: ir.Kernel) -> Iterator[ir.Op]:
         if isinstance(node, ir.Assign):
             assigned[node.variable].append(node.value)
     for outer in filter(_is_extreme, kernel.ops()):
-        pending, seen = list(outer.args[-2:]), set()
+        pending, seen = [] if _only_orders_floats(outer, assigned) else list(outer.args[-2:]), set()
         while pending:
             if isinstance(op := pending.pop(), ir.Op) and op not in seen:
                 seen.add(op)
