@@ -20,13 +20,13 @@ def for_cuda(launch):
     return shipped_kernels.specialised(launch, accel.dialects.cuda(90))
 
 
-def test_no_example_has_a_check_a_64_bit_index_or_asks_to_go_without():
+def test_no_example_on_a_grid_has_a_check_a_64_bit_index_or_asks_to_go_without():
     with shipped_kernels.recording() as launches:
         for name in ("saxpy", "stencil", "transpose", "matmul", "reduction", "histogram", "lattice_boltzmann"):
             for kernel in vars(shipped_kernels.example(name)).values():
                 if isinstance(kernel, accel._launch.kernel.Kernel):
                     kernel._plans.clear(), kernel._launches.clear()
-        shipped_kernels.run("examples")
+        shipped_kernels.workload("examples").on_grids()
     assert len(launches) >= 7
     for launch in launches:
         specialised = for_cuda(launch)

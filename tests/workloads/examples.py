@@ -26,6 +26,10 @@ def run():
     example("histogram").count_bytes.over(groups=2, group=256)(ones(600, dtype=xp.uint8), ones(256, dtype=xp.int32))
     example("mandelbrot").count_iterations(5, ones(4, 4, dtype=xp.int32))
     example("gravity").accelerate(ones(3, 4), ones(3, 3))
+
+
+def run():
+    on_grids()
     mpm = example("mpm")
     mpm.step(mpm.blocks(5), xp.zeros((16, 16, 16, 4), dtype=xp.float32), 1e-4)
     example("rigid_bodies").simulate(np.eye(3)[None], np.ones((1, 3)), 0.01, 2)

@@ -64,7 +64,8 @@ class Input:
     formula: Op | None = None
 
 
-@dataclass(eq=False, slots=True)
+# A repr would spell out each operand at each use, which takes exponential time.
+@dataclass(eq=False, slots=True, repr=False)
 class Op:
     """An operation and its result. Of several results, each is taken by an "item". With none, `dtype` is unused."""
 
