@@ -8,15 +8,17 @@ from tests.shipped_kernels import example
 FOLDERS = ["examples"]
 
 
-def run():
+def ones(*shape, dtype=xp.float32):
+    return xp.ones(shape, dtype=dtype)
+
+
+def on_grids():
+    """Those whose indices do not come from their data."""
     fluid, light, half_ported = map(example, ("lattice_boltzmann", "photon_transport", "half_ported"))
     fluid.Lattice(np.eye(5, 6, dtype=bool), fluid.Flow(0.7, force=1e-4, inflow=0.05)).advance(2)
     light.score_photons(light.Slab(albedo=0.5, thickness=0.5), light.BATCH + 1)
     example("heat").diffuse.over((2, 3))(xp.ones((4, 5)), xp.ones((4, 5)), 1)
     half_ported.advance(xp.ones((3, 5), dtype=xp.float32), 1, half_ported.new_diffuse)
-
-    def ones(*shape, dtype=xp.float32):
-        return xp.ones(shape, dtype=dtype)
 
     example("saxpy").add_scaled(2.0, ones(5), ones(5))
     example("stencil").step(0.1, ones(3, 4, 5), ones(3, 4, 5))
