@@ -93,6 +93,12 @@ class _Machine(Machine):
         hidden = value.dtype.kind != "f" and dtype.kind == "f"
         return lax.optimization_barrier(value.astype(dtype)) if hidden else value.astype(dtype)
 
+    def multiply(self, a: Any, b: Any) -> Any:
+        # XLA repeats a cheap formula for each use, and may fuse its product and sum in only some. One value would then
+        # differ from itself. Adding -0.0 changes no product, and leaves none for a later sum to fuse with.
+        product = a * b
+        return product + self.constant(product.dtype.type(-0.0))
+
     def divide(self, a: Any, b: Any) -> Any:
         # XLA would multiply by a shared divisor's reciprocal instead, and on a GPU it divides float32 inexactly.
         wide = lax.optimization_barrier([part.astype(self._widest_float) for part in jnp.broadcast_arrays(a, b)])

@@ -53,6 +53,10 @@ class Arithmetic:
     def bitcast(self, value: Any, dtype: DType) -> Any:
         return value.view(dtype)
 
+    def multiply(self, a: Any, b: Any) -> Any:
+        """Of floats."""
+        return a * b
+
     def divide(self, a: Any, b: Any) -> Any:
         return a / b
 

@@ -147,12 +147,17 @@ THREAD_IDS = frozenset({"global_id", "local_id", "local_index"})
 OPERATIONS: dict[str, Operation] = {
     **{
         name: Operation(_alike(2, "iuf"), _plain(function), partial(_corners, function))
-        for name, function in (("add", operator.add), ("sub", operator.sub), ("mul", operator.mul))
+        for name, function in (("add", operator.add), ("sub", operator.sub))
     },
     "neg": Operation(
         _alike(1, "iuf"),
         lambda m, op, a: -a if op.dtype.kind == "f" else m.constant(op.dtype.type(0)) - a,
         lambda op, a: (-a[1], -a[0]),
+    ),
+    "mul": Operation(
+        _alike(2, "iuf"),
+        lambda m, op, a, b: m.multiply(a, b) if op.dtype.kind == "f" else a * b,
+        partial(_corners, operator.mul),
     ),
     "div": Operation(_alike(2, "f"), lambda m, op, a, b: m.divide(a, b)),
     "floordiv": Operation(_alike(2, "iu"), _named("floor_divide"), _quotients),
