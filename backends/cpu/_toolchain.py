@@ -30,6 +30,8 @@ _OPTIONS_FOR_FLOATS = ("-fno-math-errno", "-fno-trapping-math")
 _GCC_TUNING: tuple[str, ...] = ("-funroll-loops", "--param=max-unroll-times=4", "-fschedule-insns", "-fsched-pressure")
 # It would jam two trips of a kernel's loop into the loop over lanes, and then fail to vectorise that.
 _GCC_TUNING += ("-fno-loop-unroll-and-jam",)
+# It would move loads into the sides of a choice. GCC 12 then masks them, and mixes up the elements of a row.
+_GCC_TUNING += ("-fno-tree-sink",)
 # The time of these passes grows with the square of the code. The first passes each load of an unrolled stencil on to
 # the next lane.
 _GCC_WHEN_LONG = ("-fno-predictive-commoning", "-fno-thread-jumps")

@@ -196,6 +196,7 @@ def test_enumeration_crosses_pages(quick_backend):
 
 
 def test_the_search_repeats_itself_on_every_backend(backend):
-    formula, solvers = as_formula(ksat(60, 300, 3, 1)), [Solver(backend), Solver(accel.get_backend("numpy"))]
+    formula = as_formula(ksat(60, 300, 3, 1))
+    solvers = [Solver(each, device_only=True) for each in (backend, accel.get_backend("numpy"))]
     assert [solver.run(formula, Goal.ANY).status for solver in solvers] == ["UNSAT"] * 2
     assert solvers[0].nodes == solvers[1].nodes > 1
