@@ -379,6 +379,8 @@ def test_every_group_runs_exactly_once(backend, callers):
 
 
 def mapped_kernels():
+    # A kernel is one cycle of references, and ctypes hides from the collector that it holds its library, another.
+    gc.collect()
     gc.collect()
     with open("/proc/self/maps") as lines:
         return {line.split()[5] for line in lines if "/accel-kernel-" in line}
