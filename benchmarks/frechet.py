@@ -128,21 +128,22 @@ def filled_table(queries: list[Any], tracks: list[Any], backend: str) -> Any:
     return table.reshape(len(queries), -1)
 
 
-def nearest(bench: Bench, sizes: tuple[int, int] = (1000, 20_000)) -> None:
-    """Both sides start from lists of NumPy arrays. The table takes long, so it is filled once, and is the check."""
-    queries, tracks = (trips(count, seed) for seed, count in enumerate(bench.size(sizes, (4, 30))))
-    work = f"the nearest of {len(tracks):,} tracks for each of {len(queries):,}"
+def nearest(bench: Bench) -> None:
+    """Both sides start from lists of NumPy arrays. The table takes long, so a tenth of its rows are filled, once."""
+    queries, tracks = (trips(count, seed) for seed, count in enumerate(bench.size((1000, 20_000), (20, 30))))
+    work, rows = f"the nearest of {len(tracks):,} tracks, for each of {len(queries):,}", len(queries) // 10
     for name in bench.backends:
         filled_table(queries[:2], tracks, name)
         start = time.perf_counter()
-        table = filled_table(queries, tracks, name)
+        table = filled_table(queries[:rows], tracks, name)
         seconds = time.perf_counter() - start
         search = partial(frechet.matches, queries, tracks, nearest=1, backend=name)
         _, found, distances = search()
-        check_close(found, table.argmin(axis=1), f"the nearest tracks on {name}")
-        check_close(distances, table.min(axis=1), f"their distances on {name}", rtol=1e-8)
-        bench.record(work, baseline := f"the whole table on {name}", [seconds], "s")
-        bench.time(work, name, search, unit="s", runs=3, warm=True, baseline=baseline, targets=[Share(20, 200)])
+        check_close(found[:rows], table.argmin(axis=1), f"the nearest tracks on {name}")
+        check_close(distances[:rows], table.min(axis=1), f"their distances on {name}", rtol=1e-8)
+        bench.record(work, baseline := f"the table on {name}", [1e3 * seconds / rows], "ms")
+        targets = [Share(20, 200)]
+        bench.time(work, name, search, count=len(queries), runs=3, warm=True, baseline=baseline, targets=targets)
 
 
 def on_cpu(bench: Bench) -> None:

@@ -150,7 +150,6 @@ def _compare_one(bench: Bench, program: Program, peers: Sequence[str], on_gpu: b
         contender = started(who, program, data, on_gpu)
         error = np.linalg.norm(contender.sample() - expected)
         check(error <= 2e-3 * np.linalg.norm(expected), f"{who} is wrong on {name}")
-        bench.record(f"{name}, first call", who, [contender.first_seconds], "s")
         if on_gpu or bench.quick:
             times[who] = bench.sample(contender.call, contender.wait, runs=5, calls=10)
         else:

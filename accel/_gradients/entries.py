@@ -13,7 +13,7 @@ from .._launch.grid import Grid
 from .keeping import Entry
 from .kernels import Linearised, Mode, Translation
 from .shadows import Shadows, zeros
-from .storages import View
+from .storages import Storage, View
 
 
 class Launched(Entry):
@@ -30,33 +30,23 @@ class Launched(Entry):
         mode: Mode,
     ) -> None:
         """`numbers` has, by leaf, the 0-d arrays that the active numbers came from."""
-        self._translated, self._grid, self.views, self._values = (
-            translated,
-            grid,
-            [*arrays, *numbers.values()],
-            [*values],
-        )
-        source, leaves = translated.source, translated.arrays
-        self._by_leaf = dict(zip(leaves, arrays, strict=True)) | numbers
-        self.reads, self.writes, self.stores, active = [], [], [], [*numbers]
-        for k, leaf in enumerate(leaves):
-            self._values[leaf] = None
-            if leaf in source.touched:
-                (self.stores if leaf in source.only_stored else self.reads).append(k)
-                self.writes += [k] * (leaf in source.written)
-                active += [leaf] * (arrays[k].storage.part is not None)
-        self.repeats = not source.logged
+        self._translated, self._grid, self._values = translated, grid, [*values]
+        self.reads, self.writes, self.stores = translated.reads, translated.writes, translated.stores
+        self.views, self.repeats = [*arrays, *numbers.values()], not translated.source.logged
+        self._by_leaf = by_leaf = {**numbers}
+        for k, leaf in enumerate(translated.arrays):
+            by_leaf[leaf], self._values[leaf] = arrays[k], None
         self.outputs: list[View] = []
-        if active:
-            self._linear = linear = translated.linearised(frozenset(active), mode)
-            self.outputs = [self._by_leaf[leaf] for leaf in linear.outputs]
-            self.needs = [k for k, leaf in enumerate(leaves) if leaf in linear.needs]
-        self._active, self.is_active = active, bool(self.outputs)
+        active = [leaf for k, leaf in translated.touched if arrays[k].storage.part is not None]
+        if active or numbers:
+            self._linear = linear = translated.linearised(frozenset([*active, *numbers]), mode)
+            self.outputs, self.needs = [by_leaf[leaf] for leaf in linear.outputs], linear.needed_positions
+            self.is_active = bool(self.outputs)
 
     def _with(self, arrays: Sequence[Array]) -> list[Any]:
         values = self._values.copy()
-        for leaf, array in zip(self._translated.arrays, arrays, strict=False):
-            values[leaf] = array
+        for k, leaf in enumerate(self._translated.arrays):
+            values[leaf] = arrays[k]
         return values
 
     def run(self, arrays: Sequence[Array]) -> None:
@@ -73,18 +63,17 @@ class Launched(Entry):
         by_leaf, outputs = self._by_leaf, self._linear.outputs
         # A launch may read one element through several arguments, but cannot write it so.
         apart: dict[int, Array] = {}
-        for leaf in self._active:
+        later: dict[Storage, list[View]] = {}
+        for leaf in reversed(self._linear.only_read):
             view = by_leaf[leaf]
-            if leaf not in outputs and leaf in self._translated.arrays:
-                is_shared = any(
-                    view.meets(by_leaf[other]) for other in self._active if other > leaf and other not in outputs
-                )
-                if is_shared or view.may_repeat:
-                    apart[leaf] = zeros(view.hollow())
+            others = later.setdefault(view.storage, [])
+            if (others and any(map(view.meets, others))) or view.may_repeat:
+                apart[leaf] = zeros(view.hollow())
+            others.append(view)
 
         def claim(leaf: int) -> bool:
             view = by_leaf[leaf]
-            if is_new := view.is_whole and view.storage not in shadows and leaf not in apart:
+            if is_new := view.storage not in shadows and view.is_whole and leaf not in apart:
                 shadows.of(view, will_be_filled=True)
             return is_new
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any, Literal, NamedTuple
 
 from .._arrays.allocation import allocate
 from .._arrays.array import Array
@@ -32,11 +32,8 @@ _MOST_TRANSLATIONS = 16
 _MOST_STACK_BYTES = 1 << 28
 # Enough threads to fill a GPU, and enough work for each to be worth its atomic.
 _ENOUGH_THREADS, _LEAST_SHARE = 1 << 19, 256
-
-
-@functools.lru_cache(256)
-def _grid(*threads: int) -> Grid:
-    return Grid(threads, None, None)
+_MOST_GATHERS = 64
+_LOG, _BINS = Role("log"), Role("bins")
 
 
 def _arguments(launch: Launch, values: tuple[Any, ...]) -> Arguments:
@@ -48,8 +45,9 @@ def _arguments(launch: Launch, values: tuple[Any, ...]) -> Arguments:
 def launch_with(launch: Launch, values: tuple[Any, ...]) -> None:
     """With a value for each parameter, even those that take only keywords."""
     function = launch._kernel._definition.python.__code__
-    count = function.co_argcount
-    launch(*values[:count], **dict(zip(function.co_varnames[count:], values[count:], strict=False)))
+    if (count := function.co_argcount) == len(values):
+        return launch(*values)
+    return launch(*values[:count], **dict(zip(function.co_varnames[count:], values[count:], strict=False)))
 
 
 class Workspace:
@@ -81,6 +79,11 @@ class Translation:
         blank = Artifact(Program("", "", (), (), (1, 1, 1)), (), frozenset(), (), extents=kernel.extents)
         self.match = make_matcher(blank, arguments, reads)
         self.arrays = [*shapes]
+        # These name the arrays by their positions in that list, as the tape's entries do.
+        self.touched = [(k, leaf) for k, leaf in enumerate(shapes) if leaf in self.source.touched]
+        self.reads = [k for k, leaf in self.touched if leaf not in self.source.only_stored]
+        self.stores = [k for k, leaf in self.touched if leaf in self.source.only_stored]
+        self.writes = [k for k, leaf in self.touched if leaf in self.source.written]
         self.foreign = [k for k in shapes if nodes[k].original is not None]
         self.numbers = [k for k, node in enumerate(nodes) if isinstance(node.leaf, ScalarLeaf)]
         self._notes = [
@@ -102,9 +105,9 @@ class Translation:
         return self.runner(self.source.replay)
 
     def linearised(self, active: frozenset[int], mode: Mode) -> Linearised:
-        if (active, mode) not in self._derivatives:
-            self._derivatives[active, mode] = Linearised(self, active, mode)
-        return self._derivatives[active, mode]
+        if (found := self._derivatives.get((active, mode))) is None:
+            found = self._derivatives[active, mode] = Linearised(self, active, mode)
+        return found
 
     def run_with_log(self, grid: Grid, values: Sequence[Any]) -> Array:
         """If the log proves too short, the launch is undone and made again."""
@@ -143,6 +146,26 @@ def _launch(
     runner.launch(grid, (*values, *more))
 
 
+class _Gather(NamedTuple):
+    """How a stage runs whose threads are the elements of shadows."""
+
+    grid: Grid
+    given: dict[Role, Any]
+    # The "fresh" parameters, if it writes every element of their shadows.
+    fills: list[Role]
+
+
+def _gather(stage: Stage, grid: Grid, values: Sequence[Any]) -> _Gather:
+    given: dict[Role, Any] = {Role("grid", axis): count for axis, count in enumerate(grid.threads)}
+    longest = [max(values[leaf]._shape[axis] for leaf, axis in along) for along in stage.axes]
+    if stage.grid == "shares":
+        share = given[Role("share")] = max(_LEAST_SHARE, grid.size * longest[0] // _ENOUGH_THREADS)
+        return _Gather(Grid((-(-grid.size // share), longest[0]), None, None), given, [])
+    threads = [min(most, n + more) for most, n, more in zip(longest, grid.threads, stage.reach, strict=True)]
+    fresh = [role for role, _ in stage.parameters if role and role.name == "fresh"]
+    return _Gather(Grid(tuple(threads), None, None), given | dict.fromkeys(fresh, False), fresh * (threads == longest))
+
+
 class Linearised:
     """A kernel's derivative, for one set of active leaves."""
 
@@ -159,6 +182,9 @@ class Linearised:
         self._workspace = Workspace(self.queue)
         self._finals = [role.leaf for role in roles if role.name == "final"]
         self.needs = source.touched if self._finals else frozenset[int]().union(*(stage.reads for stage in stages))
+        self.needed_positions = [k for k, leaf in enumerate(translated.arrays) if leaf in self.needs]
+        self.only_read = [leaf for leaf in translated.arrays if leaf in active and leaf not in self.outputs]
+        self._gathers: dict[Hashable, _Gather] = {}
 
     def apply(
         self,
@@ -177,7 +203,7 @@ class Linearised:
         The shadows of the `discarded` arrays will not be looked at again. `claim` is asked about a shadow of which
         every element is about to be written, and says whether that is new, and so holds rubbish.
         """
-        given: dict[Role, Any] = {Role("log"): log}
+        given: dict[Role, Any] = {_LOG: log}
         space = workspace or self._workspace
         if self._finals:
             after = _copies(space, values, self._translated.source.written)
@@ -189,27 +215,25 @@ class Linearised:
                 continue
             own = grid if stage.grid == "threads" else self._gathering(stage, grid, values, given, claim)
             if stage.totals:
-                given[Role("bins")] = space.zeros((len(stage.totals), BINS), stage.bins_dtype)
+                given[_BINS] = space.zeros((len(stage.totals), BINS), stage.bins_dtype)
             if self._sizing:
                 self._in_windows(runner, grid, values, given, derivative_of)
             else:
                 _launch(runner, own, _copies(space, values, stage.overwrites), given, derivative_of)
-        return given.get(Role("bins"))
+        return given.get(_BINS)
 
     def _gathering(
         self, stage: Stage, grid: Grid, values: Sequence[Any], given: dict[Role, Any], claim: Callable[[int], bool]
     ) -> Grid:
-        for axis, count in enumerate(grid.threads):
-            given[Role("grid", axis)] = count
-        longest = [max([values[leaf]._shape[axis] for leaf, axis in along]) for along in stage.axes]
-        if stage.grid == "shares":
-            share = given[Role("share")] = max(_LEAST_SHARE, grid.size * longest[0] // _ENOUGH_THREADS)
-            return _grid(-(-grid.size // share), longest[0])
-        threads = [min(most, n + more) for most, n, more in zip(longest, grid.threads, stage.reach, strict=True)]
-        for role, _ in stage.parameters:
-            if role and role.name == "fresh":
-                given[role] = threads == longest and claim(role.leaf)
-        return _grid(*threads)
+        key = id(stage), grid.threads, *[values[leaf]._shape for leaf in self._translated.arrays]
+        if (gather := self._gathers.get(key)) is None:
+            if len(self._gathers) >= _MOST_GATHERS:
+                self._gathers.clear()
+            gather = self._gathers[key] = _gather(stage, grid, values)
+        given |= gather.given
+        for role in gather.fills:
+            given[role] = claim(role.leaf)
+        return gather.grid
 
     def _in_windows(
         self, runner: Runner, grid: Grid, values: Sequence[Any], given: dict[Role, Any], other: Callable[[int], Any]

@@ -130,9 +130,11 @@ class Mesh:
         limit, point, best = _limit(reach * reach), Point(as_vector(p, real)), accel.int32(-1)
         if _is_finite(point.at) and reach >= 0:
             for place in candidates(self._tree, point, limit):
-                squared, _ = point.meet(*corners_at(self._tree, place))
-                if squared <= limit[0]:
-                    limit[0], best = squared, place
+                a, b, c = corners_at(self._tree, place)
+                if point.may_reach(a, b, c, limit[0]):
+                    squared, _ = point.meet(a, b, c)
+                    if squared <= limit[0]:
+                        limit[0], best = squared, place
         hit = self._hit(point, best)
         return hit._replace(distance=math.sqrt(hit.distance))
 

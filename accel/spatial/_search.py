@@ -32,6 +32,16 @@ class Point(NamedTuple):
         return gap.dot(gap)
 
     @accel.function
+    def may_reach(self, a: Any, b: Any, c: Any, limit: Any) -> Any:
+        """Whether a triangle may lie within the limit. It is no nearer than its shadow on the line to one corner.
+
+        That bound costs a fifth of `meet`, and is much tighter than a box for a triangle that is small and far away.
+        """
+        a, b, c = a - self.at, b - self.at, c - self.at
+        shadow, floats = max(min(a.dot(a), a.dot(b), a.dot(c)), 0), np.finfo(limit.dtype)
+        return shadow * shadow <= limit * a.dot(a) * (1 + 64 * floats.eps) + floats.tiny
+
+    @accel.function
     def meet(self, a: Any, b: Any, c: Any) -> Any:
         a, b, c = a - self.at, b - self.at, c - self.at
         weights = nearest_weights(a, b, c, 0.0)

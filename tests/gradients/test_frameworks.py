@@ -60,14 +60,15 @@ def test_backward_in_pytorch(torch, is_compiled):
 
 @pytest.mark.slow(on=("opencl", "cpu"))
 def test_tensors_are_not_copied_nor_written_and_a_second_derivative_is_refused(torch, backend):
-    x, seen = torch.tensor([1.0, 2.0], requires_grad=True), []
+    device = "cuda" if backend.device.supports("gpu") and backend.name != "opencl" else "cpu"
+    x, seen = torch.tensor([1.0, 2.0], requires_grad=True, device=device), []
 
     @accel.differentiable
     def product(a, b):
         seen.extend([a._low, (result := a * b)._low])
         return result
 
-    y = product(x, torch.ones(2))
+    y = product(x, torch.ones_like(x))
     assert backend.name == "opencl" or seen == [x.data_ptr(), y.data_ptr()]
     (first,) = torch.autograd.grad((product(x, x) ** 2).sum(), x, create_graph=True)
     assert first.tolist() == [4, 32]

@@ -154,22 +154,26 @@ def for_stencils(kernel: ir.Kernel, shadows: list[ir.Memory], parameters: Parame
     elements = dict.fromkeys(element for each in terms.values() for element in each.values())
     totals = {element: code.variable(element[0].dtype, "total") for element in elements}
     own = [code.emit("global_id", INT64, attribute=axis) for axis in range(rank)]
+    filled = tuple(memory for memory, place in elements if len(place) == rank)
+    # The old values are loaded first, so that a GPU waits for them and for the terms' loads at once.
+    olds = {element: code.variable(element[0].dtype, "old") for element in elements if element[0] in filled}
+    for element, old in olds.items():
+        is_fresh = parameters.number(Role("fresh", parameters.original(memory := element[0])), BOOL)
+        with _at(code, element, dict(enumerate(own))) as indices, code.when(code.test("not", is_fresh)):
+            code.body.append(ir.Assign(old, load(code, memory, *indices)))
     for distance, adds in terms.items():
         ids = [shifted(code, each, -by) for each, by in zip(own, distance, strict=True)]
         inside = [code.test("ge", each, 0) for each, by in zip(ids, distance, strict=True) if by > 0]
         inside += [code.test("lt", each, parameters.number(Role("grid", axis))) for axis, each in enumerate(ids)]
         with code.when(code.all(*inside)):
             _StandIn(code, parameters, ids, {op: totals[element] for op, element in adds.items()}).run(kernel.body)
-    filled = tuple(memory for memory, place in elements if len(place) == rank)
     for element, total in totals.items():
         with _at(code, element, dict(enumerate(own))) as indices:
-            if (memory := element[0]) in filled:
-                is_fresh = parameters.number(Role("fresh", parameters.original(memory)), BOOL)
-                with code.when(code.test("not", is_fresh)):
-                    add_to(code, total, load(code, memory, *indices))
-                store(code, memory, *indices, code.read(total))
+            if element in olds:
+                add_to(code, total, code.read(olds[element]))
+                store(code, element[0], *indices, code.read(total))
             else:
-                add_plainly(code, memory, indices, code.read(total))
+                add_plainly(code, element[0], indices, code.read(total))
     prune(code.body, ir.writes)
     axes = [[(m, [each.base for each in place].index(axis)) for m, place in elements] for axis in range(rank)]
     reach = tuple(max(0, *column) for column in zip(*terms, strict=True))
