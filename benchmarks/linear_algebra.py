@@ -117,7 +117,7 @@ def _measure(
     call = partial(work.call, ns, x := ns.asarray(host))
     error = float(abs(work.error(ns, x, call())).max())
     check(error < 2e-3, f"{work.title} on {who} is off by {error}")
-    bench.time(work.title, who, call, sync, runs=5, calls=10 if "fft" in work.title else 2, warm=True, **options)
+    bench.time(work.title, who, call, sync, runs=5, calls=2 if work in FACTORISATIONS else 10, **options)
 
 
 def _compare(bench: Bench, works: tuple[Work, ...]) -> None:

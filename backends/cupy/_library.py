@@ -32,6 +32,23 @@ def _factorise(function: Function, *stacks: Any, **options: Any) -> Any:
     return tuple(each[None] for each in found) if isinstance(found, tuple) else found[None]
 
 
+def _cholesky(stack: Any) -> Any:
+    """CuPy 14 asks cuSOLVER for the upper factor of the transpose, which takes twice as long as the lower one."""
+    if len(stack) > 1:
+        return _factorise(_extensions.OPERATIONS["linalg.cholesky"], stack)
+    from cupy_backends.cuda.libs import cublas, cusolver
+
+    a, name = cupy.array(stack[0], order="F"), dict(zip("fdFD", "sdcz", strict=True))[stack.dtype.char] + "potrf"
+    matrix = cupy.cuda.device.get_cusolver_handle(), cublas.CUBLAS_FILL_MODE_LOWER, len(a), a.data.ptr, len(a)
+    size = getattr(cusolver, f"{name}_bufferSize")(*matrix)
+    work, failed = cupy.empty(size, a.dtype), cupy.empty(1, np.int32)
+    getattr(cusolver, name)(*matrix, work.data.ptr, size, failed.data.ptr)
+    lower = cupy.ascontiguousarray(cupy.tril(a))
+    if (failed != 0) | cupy.isnan(a[-1, -1]):
+        raise np.linalg.LinAlgError("Matrix is not positive definite")
+    return lower[None]
+
+
 def _to_real(x: Any, *, s: Any, axes: tuple[int, ...], norm: str) -> Any:
     # Not at the top: it takes long to import.
     from cupyx.scipy import fft
@@ -50,6 +67,7 @@ def _extension(name: str, function: Function) -> Function:
 _OPERATIONS: dict[str, tuple[Function, str]] = {
     "matmul": (lambda a, b: a.dot(b) if a.ndim == b.ndim == 2 else a @ b, "fc"),
     **{name: (_extension(name, function), "fc") for name, function in _extensions.OPERATIONS.items()},
+    "linalg.cholesky": (_cholesky, "fc"),
     "fft.irfftn": (_to_real, "c"),
     "sort": (cupy.sort, "iuf"),
     "argsort": (cupy.argsort, "iuf"),
