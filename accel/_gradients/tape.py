@@ -34,7 +34,7 @@ from .replays import replay
 from .storages import Storage, Storages, View
 
 # What these make of a value does not change when that changes a little.
-_HARMLESS_READS = ("__bool__", "__int__", "__format__", "describe")
+_HARMLESS_READS = ("__bool__", "__int__", "__format__", "describe", "tabulate")
 # These write their first argument, and whether they read it too.
 _IN_PLACE = {"copy": False, "fill": False, "scatter": True, "update": True}
 

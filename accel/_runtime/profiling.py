@@ -11,11 +11,13 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from .._base.layout import size_text
+from .._base.notebooks import html_table
 from . import queues
 from .backend import Buffer, Step
 from .queues import Label, Observer, Queue
 
 _T = TypeVar("_T")
+_HEADINGS = "kernel", "calls", "total", "each", "share"
 _IN_FLOAT64 = (
     "'{}' spends its time in float64, although its arrays are float32. "
     "If float32 is precise enough, write @accel.kernel(float=accel.float32)."
@@ -30,7 +32,7 @@ class Timing(NamedTuple):
 
 
 class Profile:
-    """What a `with accel.profile()` block spent. Printing it gives a table.
+    """What a `with accel.profile()` block spent. Printing it, or showing it in a notebook, gives a table.
 
     `kernels` has a `Timing` for each name; an `xp` function that a backend's library runs counts as a kernel.
     `transfers` has one for each of "upload", "download" and "copy" that took place, and `compilation` is one.
@@ -45,25 +47,35 @@ class Profile:
         self._moved: dict[str, int] = {}
         self._in_float64: dict[str, None] = {}
 
+    def _rows(self) -> Iterator[tuple[str, ...]]:
+        total = sum(timing.seconds for timing in self.kernels.values()) or 1.0
+        for name, timing in sorted(self.kernels.items(), key=lambda item: -item[1].seconds):
+            yield _row(name, timing, f"{timing.seconds / total:.0%}")
+        for name, timing in self.transfers.items():
+            yield _row(f"({name})", timing, size_text(self._moved[name]))
+        if self.compilation.calls:
+            yield _row("(compilation)", self.compilation, "")
+
+    def _notes(self) -> list[str]:
+        return [f"peak memory in new arrays: {size_text(self.peak_memory)}", *map(_IN_FLOAT64.format, self._in_float64)]
+
     def __repr__(self) -> str:
         from rich.console import Console
         from rich.table import Column, Table
 
-        total = sum(timing.seconds for timing in self.kernels.values()) or 1.0
-        figures = (Column(name, justify="right") for name in ("calls", "total", "each", "share"))
-        table = Table("kernel", *figures, box=None, pad_edge=False)
-        for name, timing in sorted(self.kernels.items(), key=lambda item: -item[1].seconds):
-            table.add_row(*_row(name, timing, f"{timing.seconds / total:.0%}"))
-        for name, timing in self.transfers.items():
-            table.add_row(*_row(f"({name})", timing, size_text(self._moved[name])))
-        if self.compilation.calls:
-            table.add_row(*_row("(compilation)", self.compilation, ""))
+        table = Table(
+            _HEADINGS[0], *(Column(name, justify="right") for name in _HEADINGS[1:]), box=None, pad_edge=False
+        )
+        for row in self._rows():
+            table.add_row(*row)
         # Plain text, whatever the terminal or the notebook, in which no kernel's name is cut or read as markup.
         text = io.StringIO()
         console = Console(file=text, width=10_000, markup=False, emoji=False, force_terminal=False, force_jupyter=False)
         console.print(table)
-        notes = [_IN_FLOAT64.format(name) for name in self._in_float64]
-        return "\n".join([f"{text.getvalue()}peak memory in new arrays: {size_text(self.peak_memory)}", *notes])
+        return text.getvalue() + "\n".join(self._notes())
+
+    def _repr_html_(self) -> str:
+        return html_table(_HEADINGS, self._rows(), self._notes())
 
 
 def _row(name: str, timing: Timing, remark: str) -> tuple[str, str, str, str, str]:
