@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,10 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--backend")
     options = parser.parse_args()
-    accel.use(distributed.rank_backend(options.backend))
+    try:
+        accel.use(distributed.rank_backend(options.backend))
+    except accel.BackendUnavailableError as error:
+        sys.exit(str(error))
     plate, size = None, options.size
     if distributed.world().rank == 0:
         plate = np.zeros((size, size), np.float32)

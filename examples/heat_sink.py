@@ -5,6 +5,8 @@ The part is a heat sink, or any mesh of tetrahedra that meshio can read. Units a
 
 import argparse
 import itertools
+import sys
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -110,9 +112,13 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("mesh", nargs="?", help="a file such as part.msh, in millimetres; needs meshio")
     parser.add_argument("--power", type=float, default=30, help="in watts")
     parser.add_argument("--side", type=float, default=1, choices=(0.25, 0.5, 1, 2), help="of the heat sink's cells")
-    parser.add_argument("--plot", metavar="FILE", help="needs matplotlib")
+    parser.add_argument("--plot", metavar="FILE", help="draw the temperature")
     accel.add_backend_argument(parser)
     options = parser.parse_args(arguments)
+    if options.mesh and not find_spec("meshio"):
+        sys.exit("Reading a mesh needs meshio: run `pip install meshio`")
+    if options.plot and not find_spec("matplotlib"):
+        sys.exit("--plot needs matplotlib, of accel's extra 'plots': run `pip install matplotlib`")
     points, cells = read(options.mesh) if options.mesh else heat_sink(options.side)
     rise, taken = temperatures(points, cells, options.power)
     print(f"{len(cells):,} cells; the hottest point is {rise.max():.2f} K above the air, which takes {taken:.2f} W")

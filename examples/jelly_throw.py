@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 import accel
 from accel import Array, xp
 
-sys.path.append(str(Path(__file__).parents[1]))
-from examples.mpm import Particles, step
+# Python finds mpm.py by itself only if this file is run as a script.
+sys.path.append(str(Path(__file__).parent))
+from mpm import Particles, step
 
 CELLS, DT, TARGET = 16, 1e-3, (0.7, 0.35, 0.5)
 
@@ -50,19 +52,34 @@ def aim(steps: int, iterations: int) -> tuple[Any, list[Any]]:
     return velocity.detach().numpy(), flights
 
 
-if __name__ == "__main__":
-    import matplotlib.pyplot as plt
+def plot(path: str, first: Any, last: Any) -> None:
+    from matplotlib.figure import Figure
 
-    accel.add_backend_argument(parser := argparse.ArgumentParser(description=__doc__))
-    parser.add_argument("--steps", type=int, default=300)
-    parser.add_argument("--iterations", type=int, default=16)
-    options = parser.parse_args()
-    velocity, flights = aim(options.steps, options.iterations)
-    print(f"velocity {velocity.round(2)}, which misses by {np.linalg.norm(flights[-1][-1].mean(axis=0) - TARGET):.3f}")
-    limits = {"xlim": (0.1, 0.9), "ylim": (0.1, 0.6), "aspect": 1}
-    figure, both = plt.subplots(1, 2, figsize=(8, 2.8), subplot_kw=limits, layout="constrained")
-    for axes, title, frames in zip(both, ("the first try", "the last"), (flights[0], flights[-1]), strict=True):
+    figure = Figure(figsize=(8, 2.8), layout="constrained")
+    both = figure.subplots(1, 2, subplot_kw={"xlim": (0.1, 0.9), "ylim": (0.1, 0.6), "aspect": 1})
+    for axes, title, frames in zip(both, ("the first try", "the last"), (first, last), strict=True):
         axes.scatter(*frames[..., :2].reshape(-1, 2).T, s=4, c=np.arange(6).repeat(frames.shape[1]), cmap="plasma_r")
         axes.plot(*TARGET[:2], "k+", markersize=20)
         axes.set(title=title)
-    figure.savefig("jelly_throw.png")
+    figure.savefig(path)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--iterations", type=int, default=16)
+    parser.add_argument("--plot", metavar="FILE", help="draw the first flight and the last")
+    accel.add_backend_argument(parser)
+    options = parser.parse_args(arguments)
+    if not find_spec("torch"):
+        sys.exit("The optimiser needs torch: run `pip install torch`")
+    if options.plot and not find_spec("matplotlib"):
+        sys.exit("--plot needs matplotlib, of accel's extra 'plots': run `pip install matplotlib`")
+    velocity, flights = aim(options.steps, options.iterations)
+    print(f"velocity {velocity.round(2)}, which misses by {np.linalg.norm(flights[-1][-1].mean(axis=0) - TARGET):.3f}")
+    if options.plot:
+        plot(options.plot, flights[0], flights[-1])
+
+
+if __name__ == "__main__":
+    main()

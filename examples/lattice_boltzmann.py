@@ -6,6 +6,8 @@ Everything is in lattice units: a cell is 1 wide and a step lasts 1. The picture
 from __future__ import annotations
 
 import argparse
+import sys
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,17 +150,19 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("case", nargs="?", choices=("channel", "cylinder"), default="channel")
     parser.add_argument("--height", type=int, help="cells across the flow (default: 16, or 96 for the cylinder)")
     parser.add_argument("--steps", type=int, default=8000, help="for the cylinder (default: %(default)s)")
-    parser.add_argument("--output", default="cylinder.png", help="the cylinder's picture (default: %(default)s)")
+    parser.add_argument("--plot", "--output", default="cylinder.png", metavar="FILE", help="(default: %(default)s)")
     accel.add_backend_argument(parser)
     options = parser.parse_args(arguments)
     if options.case == "channel":
         speed, parabola = channel(options.height or 16)
         print(f"The speed is within {abs(speed / parabola - 1).max():.2%} of the parabola in every cell.")
+    elif not find_spec("PIL"):
+        sys.exit("The cylinder's picture needs pillow, of accel's extra 'images': run `pip install pillow`")
     else:
         lattice = cylinder(options.height or 96)
         lattice.advance(options.steps)
-        draw_vorticity(lattice, options.output)
-        print(f"Wrote the vorticity after {options.steps} steps to {options.output}.")
+        draw_vorticity(lattice, options.plot)
+        print(f"Wrote the vorticity after {options.steps} steps to {options.plot}.")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import argparse
 import math
+import sys
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -94,9 +96,11 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=8, help="unit cells along an edge of the box")
     parser.add_argument("--steps", type=int, default=600)
-    parser.add_argument("--plot", metavar="FILE", help="needs matplotlib")
+    parser.add_argument("--plot", metavar="FILE", help="draw the energies and the radial distribution")
     accel.add_backend_argument(parser)
     options = parser.parse_args(arguments)
+    if options.plot and not find_spec("matplotlib"):
+        sys.exit("--plot needs matplotlib, of accel's extra 'plots': run `pip install matplotlib`")
     if options.cells < 3 or options.steps < 0:
         # In a narrower box, an atom would be within the cutoff of two images of another.
         parser.error("--cells must be at least 3, and --steps at least 0")

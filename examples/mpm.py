@@ -1,6 +1,8 @@
 """Snow falls on jelly in a unit box, by the moving least squares material point method (Hu et al., 2018)."""
 
 import argparse
+import sys
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,15 +78,33 @@ def blocks(count: int) -> Particles:
     return Particles(*(accel.asarray(each, xp.float32) for each in fields))
 
 
-if __name__ == "__main__":
-    import matplotlib.pyplot as plt
+def plot(path: str, frames: list[Any], is_snow: Any) -> None:
+    from matplotlib.figure import Figure
 
-    accel.add_backend_argument(parser := argparse.ArgumentParser(description=__doc__))
-    parser.add_argument("--steps", type=int, default=800, help="between two of the four frames in mpm.png")
-    steps = parser.parse_args().steps
+    figure = Figure(figsize=(12, 3), layout="tight")
+    for axes, x in zip(figure.subplots(1, 4, subplot_kw={"xlim": (0, 1), "ylim": (0, 1)}), frames, strict=True):
+        axes.scatter(*x.T[:2], s=1, c=np.where(is_snow, "steelblue", "crimson"))
+    figure.savefig(path)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=800, help="between two of the four frames")
+    parser.add_argument("--plot", metavar="FILE", help="draw the frames")
+    accel.add_backend_argument(parser)
+    options = parser.parse_args(arguments)
+    if options.plot and not find_spec("matplotlib"):
+        sys.exit("--plot needs matplotlib, of accel's extra 'plots': run `pip install matplotlib`")
     particles, grid = blocks(8000), xp.zeros((32, 32, 32, 4), dtype=xp.float32)
-    for axes in plt.subplots(1, 4, figsize=(12, 3), subplot_kw={"xlim": (0, 1), "ylim": (0, 1)}, layout="tight")[1]:
-        axes.scatter(*particles.x.to_numpy().T[:2], s=1, c=np.where(particles.packing, "steelblue", "crimson"))
-        for _ in range(steps):
+    frames, is_snow = [particles.x.to_numpy()], particles.packing.to_numpy() > 0
+    for _ in range(3):
+        for _ in range(options.steps):
             step(particles, grid, 2e-4)
-    plt.savefig("mpm.png")
+        frames.append(particles.x.to_numpy())
+    print("the snow's mean height in each frame:", *(f"{x[is_snow, 1].mean():.3f}" for x in frames))
+    if options.plot:
+        plot(options.plot, frames, is_snow)
+
+
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,8 @@
 
 import argparse
 import math
+import sys
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,9 +120,13 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("mesh", nargs="?", help="a file such as bunny.ply; needs trimesh")
     parser.add_argument("--width", type=int, default=480)
     parser.add_argument("--samples", type=int, default=160)
-    parser.add_argument("--plot", metavar="FILE", help="needs matplotlib")
+    parser.add_argument("--plot", metavar="FILE", help="save the picture")
     accel.add_backend_argument(parser)
     options = parser.parse_args(arguments)
+    if options.mesh and not find_spec("trimesh"):
+        sys.exit("Reading a mesh needs trimesh: run `pip install trimesh`")
+    if options.plot and not find_spec("matplotlib"):
+        sys.exit("--plot needs matplotlib, of accel's extra 'plots': run `pip install matplotlib`")
     if min(options.width, options.samples) < 1:
         parser.error("--width and --samples must be at least 1")
     vertices, triangles = read(options.mesh) if options.mesh else knot()

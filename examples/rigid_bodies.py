@@ -1,12 +1,11 @@
-"""Rigid bodies tumble in free space. One that spins about its middle axis keeps flipping over.
-
-The picture needs Matplotlib.
-"""
+"""Rigid bodies tumble in free space. One that spins about its middle axis keeps flipping over."""
 
 from __future__ import annotations
 
 import argparse
 import math
+import sys
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,8 @@ from numpy.typing import NDArray
 
 import accel
 from accel import Array, xp
+
+AXES = "long", "middle", "short"
 
 
 class Quaternion(NamedTuple):
@@ -77,25 +78,32 @@ def simulate(inertia: NDArray[Any], spin: NDArray[Any], seconds: float, frames: 
     return history.to_numpy()
 
 
-def main(arguments: list[str] | None = None) -> None:
+def plot(path: str, seconds: float, history: NDArray[Any]) -> None:
     from matplotlib.figure import Figure
 
+    figure = Figure(figsize=(11, 3), layout="constrained")
+    for body, axes in enumerate(figure.subplots(1, 3, sharey=True)):
+        axes.plot(np.linspace(0, seconds, len(history)), history[:, body], label=AXES)
+        axes.set(title=f"spun about its {AXES[body]} axis", xlabel="seconds", ylabel="angular velocity" * (body == 0))
+    axes.legend(title="about the axis")
+    figure.savefig(path)
+
+
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=60.0)
-    parser.add_argument("--output", default="rigid_bodies.png")
+    parser.add_argument("--plot", metavar="FILE", help="draw the angular velocities")
     accel.add_backend_argument(parser)
     options = parser.parse_args(arguments)
+    if options.plot and not find_spec("matplotlib"):
+        sys.exit("--plot needs matplotlib, of accel's extra 'plots': run `pip install matplotlib`")
     # Three bricks, each set spinning nearly about one of its axes.
     history = simulate(np.tile(np.diag([1.0, 2.0, 3.0]), (3, 1, 1)), np.eye(3) + 0.02, options.seconds, 301)
-    figure = Figure(figsize=(11, 3), layout="constrained")
-    for body, (axes, name) in enumerate(
-        zip(figure.subplots(1, 3, sharey=True), ("long", "middle", "short"), strict=True)
-    ):
-        axes.plot(np.linspace(0, options.seconds, len(history)), history[:, body], label=["long", "middle", "short"])
-        axes.set(title=f"spun about its {name} axis", xlabel="seconds", ylabel="angular velocity" * (body == 0))
-    axes.legend(title="about the axis")
-    figure.savefig(options.output)
-    print(f"Wrote the angular velocities to {options.output}.")
+    for body, name in enumerate(AXES):
+        flips = np.count_nonzero(np.diff(history[:, body, body] > 0))
+        print(f"the brick that spins about its {name} axis flips over {flips} times")
+    if options.plot:
+        plot(options.plot, options.seconds, history)
 
 
 if __name__ == "__main__":

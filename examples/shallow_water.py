@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import sys
 import time
+from importlib.util import find_spec
 from typing import Any
 
 import accel
@@ -51,21 +53,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=512)
     parser.add_argument("--steps", type=int, default=500)
-    parser.add_argument("--picture", metavar="FILE", help="draw the surface, which needs Matplotlib")
+    parser.add_argument("--plot", metavar="FILE", help="draw the surface")
     accel.add_backend_argument(parser)
     options = parser.parse_args()
-    accel.use(options.backend)
+    if options.plot and not find_spec("matplotlib"):
+        sys.exit("--plot needs matplotlib, of accel's extra 'plots': run `pip install matplotlib`")
     size = options.size
     h, u, v = drops(size), xp.zeros((size, size + 1), dtype=xp.float32), xp.zeros((size + 1, size), dtype=xp.float32)
     volume, start = float(xp.mean(h)), time.perf_counter()
     advance(h, u, v, options.steps)
     change = float(xp.mean(h)) / volume - 1
     print(f"{options.steps} steps in {time.perf_counter() - start:.2f} s; the volume changed by {change:.1e}")
-    if options.picture:
+    if options.plot:
         from matplotlib import image
 
         surface = h.to_numpy() - 1
-        image.imsave(options.picture, surface, cmap="RdBu", vmin=-abs(surface).max(), vmax=abs(surface).max())
+        image.imsave(options.plot, surface, cmap="RdBu", vmin=-abs(surface).max(), vmax=abs(surface).max())
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import argparse
 import math
+import sys
+from importlib.util import find_spec
 from typing import Any
 
 import accel
@@ -83,9 +85,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=256)
     parser.add_argument("--time", type=float, default=8.0)
-    parser.add_argument("--plot", metavar="FILE", help="draw the vorticity, with Matplotlib")
+    parser.add_argument("--plot", metavar="FILE", help="draw the vorticity")
     accel.add_backend_argument(parser)
     options = parser.parse_args()
+    if options.plot and not find_spec("matplotlib"):
+        sys.exit("--plot needs matplotlib, of accel's extra 'plots': run `pip install matplotlib`")
     flow, frames, now = random_flow(options.size, viscosity=36 / options.size**2), {}, 0.0
     for time in (0.0, options.time / 8, options.time):
         while now < time:

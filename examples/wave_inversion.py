@@ -1,6 +1,8 @@
 """Finds the speed of a wave inside a square from recordings round its edge, by gradients through the simulation."""
 
 import argparse
+import sys
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -61,19 +63,34 @@ def hidden(side: int) -> Any:
     return BACKGROUND + 0.08 * bump(side, 0.4, 0.6, 0.13) - 0.08 * bump(side, 0.63, 0.4, 0.1)
 
 
-if __name__ == "__main__":
-    import matplotlib.pyplot as plt
+def plot(path: str, truth: Any, found: Any) -> None:
+    from matplotlib.figure import Figure
 
-    accel.add_backend_argument(parser := argparse.ArgumentParser(description=__doc__))
-    parser.add_argument("--side", type=int, default=64)
-    parser.add_argument("--iterations", type=int, default=30)
-    options = parser.parse_args()
-    truth = hidden(options.side)
-    found = invert(recordings(xp.asarray(truth)), options.iterations)
-    print(f"{np.linalg.norm(found - truth) / np.linalg.norm(BACKGROUND - truth):.1%} of the first error is left")
-    figure, both = plt.subplots(1, 2, figsize=(7, 3), layout="constrained")
-    for axes, title, speed in zip(both, ("hidden", "found"), (truth, found), strict=True):
+    figure = Figure(figsize=(7, 3), layout="constrained")
+    for axes, title, speed in zip(figure.subplots(1, 2), ("hidden", "found"), (truth, found), strict=True):
         picture = axes.imshow(speed, cmap="RdBu_r", vmin=0.42, vmax=0.58, origin="lower")
         axes.set(title=title, xticks=[], yticks=[])
     figure.colorbar(picture, label="speed")
-    figure.savefig("wave_inversion.png")
+    figure.savefig(path)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--side", type=int, default=64)
+    parser.add_argument("--iterations", type=int, default=30)
+    parser.add_argument("--plot", metavar="FILE", help="draw the hidden speed and the one that was found")
+    accel.add_backend_argument(parser)
+    options = parser.parse_args(arguments)
+    if not find_spec("scipy"):
+        sys.exit("The optimiser needs scipy: run `pip install scipy`")
+    if options.plot and not find_spec("matplotlib"):
+        sys.exit("--plot needs matplotlib, of accel's extra 'plots': run `pip install matplotlib`")
+    truth = hidden(options.side)
+    found = invert(recordings(xp.asarray(truth)), options.iterations)
+    print(f"{np.linalg.norm(found - truth) / np.linalg.norm(BACKGROUND - truth):.1%} of the first error is left")
+    if options.plot:
+        plot(options.plot, truth, found)
+
+
+if __name__ == "__main__":
+    main()

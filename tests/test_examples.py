@@ -3,7 +3,6 @@
 import importlib.util
 import math
 import re
-import runpy
 import sys
 from pathlib import Path
 
@@ -67,7 +66,7 @@ def test_channel_main(backend, capsys):
 @pytest.mark.slow(on=("jax", "opencl"))  # Other tests run the same kernels there.
 def test_cylinder_main_draws_both_sides_of_the_wake(backend, tmp_path):
     images = pytest.importorskip("PIL.Image")
-    fluid.main(["cylinder", "--height", "48", "--steps", "100", "--output", str(tmp_path / "wake.png")])
+    fluid.main(["cylinder", "--height", "48", "--steps", "100", "--plot", str(tmp_path / "wake.png")])
     with images.open(tmp_path / "wake.png") as image:
         pixels = np.asarray(image).astype(int)
     assert pixels.shape == (48, 144, 3)
@@ -175,12 +174,14 @@ def test_rigid_bodies_follow_eulers_equations(backend):
     assert found[3] @ start < -0.9, "it has flipped over"
 
 
-def test_the_examples_of_small_arrays_draw(quick_backend, tmp_path, monkeypatch):
+def test_the_examples_of_small_arrays_draw_only_if_asked(quick_backend, tmp_path, monkeypatch, capsys):
     pytest.importorskip("matplotlib")
     monkeypatch.chdir(tmp_path)
-    rigid.main(["--seconds", "1"])
-    monkeypatch.setattr(sys, "argv", ["mpm.py", "--steps", "1"])
-    runpy.run_path(mpm.__file__, run_name="__main__")
+    rigid.main(["--seconds", "20"])
+    assert re.findall(r"flips over (\d+)", capsys.readouterr().out) == ["0", "1", "0"]
+    assert not [*tmp_path.iterdir()]
+    rigid.main(["--seconds", "1", "--plot", "rigid_bodies.png"])
+    mpm.main(["--steps", "1", "--plot", "mpm.png"])
     assert {path.name: path.read_bytes()[1:4] for path in tmp_path.iterdir()} == dict.fromkeys(
         ["mpm.png", "rigid_bodies.png"], b"PNG"
     )

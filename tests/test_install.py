@@ -45,6 +45,34 @@ NEEDS_AN_EXTRA = {
     "frechet route.csv walk.csv --plot pair.png": "plots",
     "life gun.rle --generations 1 --mpi": "mpi",
 }
+# Arguments that make an example quick. The others are so by default.
+SMALL = {
+    "half_ported": "--steps 2",
+    "heat": "--size 12 --steps 2",
+    "heat_sink": "--side 2",
+    "jelly_throw": "--steps 5 --iterations 1",
+    "lattice_boltzmann": "--height 4",
+    "lennard_jones": "--cells 3 --steps 2",
+    "mpm": "--steps 1",
+    "path_tracer": "--width 8 --samples 1",
+    "photon_transport": "--photons 1000",
+    "rigid_bodies": "--seconds 0.1",
+    "shallow_water": "--size 16 --steps 2",
+    "turbulence": "--size 16 --time 0.1",
+    "wave_inversion": "--side 16 --iterations 1",
+}
+# The package that each of these must ask for, and accel's extra if one has it.
+EXAMPLE_NEEDS = {
+    "heat.py": ("mpi4py", "mpi"),
+    "jelly_throw.py": ("torch", None),
+    "wave_inversion.py": ("scipy", None),
+    "heat_sink.py part.msh": ("meshio", None),
+    "path_tracer.py part.ply": ("trimesh", None),
+    "lattice_boltzmann.py cylinder --height 12 --steps 2": ("pillow", "images"),
+} | {
+    f"{name}.py {SMALL[name]} --plot picture.png": ("matplotlib", "plots")
+    for name in ("heat_sink", "lennard_jones", "mpm", "path_tracer", "rigid_bodies", "shallow_water", "turbulence")
+}
 EXTRA_OF_BACKEND = {"cupy": "cuda13", "cpu": "cpu", "opencl": "opencl", "jax": "jax"}
 # What the README's commands must print.
 ANSWERS = {
@@ -147,12 +175,27 @@ def cures_of_backends(environment):
     return {name: cure_in(problems[name], extra) for name, extra in EXTRA_OF_BACKEND.items()}
 
 
+def check_that_the_examples_name_what_they_lack(environment):
+    """From a copy of the folder under another name, as a user would make it."""
+    shutil.copytree(ROOT / "examples", environment.work.with_name("mine"))
+    for line, (package, extra) in EXAMPLE_NEEDS.items():
+        message = environment(f"python ../mine/{line}", status=1)
+        assert f"`pip install {package}`" in message and (not extra or cure_in(message, extra) == [package])
+
+
+def run_examples(environment, names):
+    for name in names:
+        assert environment(f"python ../mine/{name}.py {SMALL.get(name, '')}").strip()
+
+
 def test_the_wheel_works_with_numpy_alone(environment, tmp_path):
     environment.install(built_wheel(tmp_path / "dist"))
     check_that_it_runs(environment)
     cures_of_backends(environment)
     for arguments, extra in NEEDS_AN_EXTRA.items():
         cure_in(environment(f"accel {arguments}", status=1), extra)
+    check_that_the_examples_name_what_they_lack(environment)
+    run_examples(environment, ["saxpy", "shallow_water"])
     assert {path.name for path in environment.work.iterdir()} == set(os.listdir(ROOT / "docs/samples"))
 
 
@@ -172,6 +215,23 @@ def test_it_installs_from_a_git_url_and_the_cures_work(environment, clone):
         assert ANSWERS["closure"] in environment(f"accel closure graph.mtx --backend {name}")
     environment.install(f"accel-kernels[opencl] @ git+file://localhost{clone}")
     environment("python -c 'import pyopencl'")
+
+
+@pytest.mark.slow
+def test_every_example_runs_outside_the_checkout(environment, clone):
+    environment.install(f"git+{clone.as_uri()}")
+    check_that_the_examples_name_what_they_lack(environment)
+    names = {path.stem for path in ROOT.glob("examples/*.py")}
+    run_examples(environment, sorted(names - {"heat", "jelly_throw", "wave_inversion"}))
+    # PyTorch is too large to install here, so tests/gradients runs jelly_throw.
+    environment.install("matplotlib", "pillow", "scipy", "mpi4py", "mpich")
+    run_examples(environment, ["heat", "wave_inversion"])
+    for line, (_, extra) in EXAMPLE_NEEDS.items():
+        if extra in ("plots", "images"):
+            environment(f"python ../mine/{line}")
+            (picture,) = environment.work.glob("*.png")
+            assert picture.read_bytes()[1:4] == b"PNG"
+            picture.unlink()
 
 
 @pytest.mark.slow

@@ -27,10 +27,18 @@ from PIL import Image
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
 LARGEST = 1100, 640
-# The examples that draw, with their arguments.
-EXAMPLES = {"turbulence": "--plot picture.png", "mpm": "", "rigid_bodies": ""}
-EXAMPLES |= {"wave_inversion": "", "jelly_throw": ""}
-EXAMPLES |= dict.fromkeys(("lennard_jones", "path_tracer", "heat_sink"), "--plot picture.png")
+# The examples whose pictures the manual shows.
+EXAMPLES = (
+    "heat_sink",
+    "jelly_throw",
+    "lennard_jones",
+    "mpm",
+    "path_tracer",
+    "rigid_bodies",
+    "shallow-water",
+    "turbulence",
+    "wave_inversion",
+)
 
 
 def accel(folder: Path, arguments: str, status: int = 0) -> Any:
@@ -106,20 +114,16 @@ def sat(folder: Path) -> None:
     figure.savefig(folder / "picture.png", dpi=120)
 
 
-def example(name: str, arguments: str, folder: Path) -> None:
-    """An example's own picture, which it calls after itself unless it is told otherwise."""
-    subprocess.run(
-        [sys.executable, DOCS.parent / "examples" / f"{name}.py", *shlex.split(arguments)], cwd=folder, check=True
-    )
-    if (own := folder / f"{name}.png").exists():
-        own.rename(folder / "picture.png")
+def example(name: str, folder: Path) -> None:
+    script = DOCS.parent / "examples" / f"{name.replace('-', '_')}.py"
+    subprocess.run([sys.executable, script, "--plot", "picture.png"], cwd=folder, check=True)
 
 
 def main() -> None:
     makers: dict[str, Callable[[Path], None]] = {
         make.__name__: make for make in (life, cells, rdme, closure, frechet, sat)
     }
-    makers |= {name: partial(example, name, arguments) for name, arguments in EXAMPLES.items()}
+    makers |= {name: partial(example, name) for name in EXAMPLES}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(makers)}; by default all")
     parser.add_argument("--into", type=Path, default=DOCS / "images", metavar="FOLDER")
