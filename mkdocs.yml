@@ -1,5 +1,5 @@
 site_name: accel
-site_description: Write a parallel kernel once in Python; run it on CUDA, OpenCL, JAX or the CPU.
+site_description: Write array code and parallel kernels once in Python; run them on CUDA, OpenCL, JAX or the CPU.
 # So that site/index.html can be opened without a server.
 use_directory_urls: false
 exclude_docs: /samples/
@@ -9,7 +9,8 @@ hooks: [tools/mkdocs_hooks.py]
 nav:
   - Home: index.md
   - Installing: install.md
-  - Tutorial: tutorial.md
+  - Tutorials: [tutorial.md, tutorial-groups.md]
+  - Examples: examples.md
   - Performance: performance.md
   - Kernels:
       - kernels.md

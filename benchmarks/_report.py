@@ -34,10 +34,8 @@ def filled(page: str, everything: Sequence[Results]) -> str:
             text = _figures(everything, found[3].split())
         elif found[2] == "machines":
             text = _tables.machines(everything)
-        elif gpu := _chart.best_known(everything, _chart.ON_GPU):
-            text = _tables.headline(gpu)
         else:
-            return found[0]
+            text = _tables.headline(everything)
         return f"{found[1]}\n{text}\n\n{found[4]}"
 
     return MARKED.sub(fill, page)

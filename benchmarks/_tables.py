@@ -2,22 +2,38 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from ._measure import more_is_better
 from ._results import Results
 
 Row = dict[str, Any]
-# The README's rows: a benchmark, how the title of its work begins, and its section of docs/performance.md.
-HEADLINE = (
-    ("life", "Life", "life"),
-    ("cells", "cells, a step", "cells"),
-    ("rdme", "reaction-diffusion, 256³ with 1,000,000", "reaction-diffusion"),
-    ("bit-matrices", "Boolean product", "bit-matrices"),
-    ("sat", "random 3-SAT, 350", "sat"),
-    ("examples", "matrix product", "examples"),
-    ("simulations", "lattice Boltzmann", "examples"),
-    ("simulations", "photon transport", "examples"),
+
+
+class Headline(NamedTuple):
+    """A row of the README's table."""
+
+    title: str
+    # Its place in docs/performance.md.
+    section: str
+    benchmarks: tuple[str, ...]
+    peer: str
+    # How the table names a peer that is hand-written code.
+    shown_as: str = ""
+
+
+BY_HAND = "hand-written CUDA"
+HEADLINES = (
+    Headline("The examples' kernels", "examples", ("examples", "simulations"), "CUDA C", BY_HAND),
+    Headline("Life", "life", ("life",), "life.cu", BY_HAND),
+    Headline("Reaction-diffusion", "reaction-diffusion", ("rdme",), "rdme.cu", BY_HAND),
+    Headline("A step of the material point method", "rows-and-matrices", ("small-arrays",), "Warp"),
+    Headline("Gradients of simulations", "gradients", ("gradients",), "Warp"),
+    Headline("Neighbour and mesh searches", "neighbours-meshes-and-sparse-matrices", ("spatial",), "Warp"),
+    Headline("Fused array programs", "fusion", ("fusion", "fusion-others"), "jax.jit"),
+    Headline("Fused array programs", "fusion", ("fusion", "fusion-others"), "torch.compile"),
 )
 GPU_BACKENDS = {"cupy": "CUDA", "opencl": "OpenCL", "jax": "JAX"}
 
@@ -79,15 +95,35 @@ def machines(everything: Sequence[Results]) -> str:
     return markdown(["Machine", "Software"], lines)
 
 
-def headline(results: Results) -> str:
+def _speeds(results: Results, line: Headline, backend: str) -> list[float]:
+    """The backend's speed as a multiple of the peer's, on each work that both have run."""
+    pairs = [
+        (found.get(backend), found.get(line.peer)) for found in by_work(rows_of(results, *line.benchmarks)).values()
+    ]
+    return [
+        (ours["median"] / theirs["median"]) ** (1 if more_is_better(ours["unit"]) else -1)
+        for ours, theirs in pairs
+        # Only a first call, which mostly compiles, has no baseline.
+        if ours and theirs and ours["baseline"]
+    ]
+
+
+def headline(everything: Sequence[Results]) -> str:
+    """Each row comes from the machine that has run the most of its cases."""
     lines = []
-    for name, beginning, section in HEADLINE:
-        for work, found in by_work(rows_of(results, name)).items():
-            if work.startswith(beginning) and (ours := found.get("cupy")) and ours["baseline"]:
-                rows = [found.get(who) for who in (ours["baseline"], *GPU_BACKENDS)]
-                cells = [number(row["median"]) if row else "" for row in rows]
-                lines.append([f"[{work}](docs/performance.md#{section}), in {ours['unit']}", *cells])
-    return markdown([title(results), "By hand", *GPU_BACKENDS.values()], lines)
+    for line in HEADLINES:
+        results = max(everything, key=lambda results: len(_speeds(results, line, "cupy")))
+        speeds = [_speeds(results, line, backend) for backend in GPU_BACKENDS]
+        if cases := len(speeds[0]):
+            cells = [
+                share(statistics.geometric_mean(own)) + f" ({share(min(own))})" * (cases > 1)
+                if len(own) == cases
+                else ""
+                for own in speeds
+            ]
+            work = f"[{line.title}](docs/performance.md#{line.section})" + f", {cases} cases" * (cases > 1)
+            lines.append([work, line.shown_as or line.peer, *cells, title(results)])
+    return markdown(["Work", "Against", *(f"On {name}" for name in GPU_BACKENDS.values()), "GPU"], lines)
 
 
 def verdict(target: Row) -> str:

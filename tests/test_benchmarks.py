@@ -213,8 +213,22 @@ def test_the_report_is_made_from_the_results(bench, tmp_path):
         "| Life, <small> | updates/s | 2.00e9 | 3.00e9 (1.50) | 50% |",
         *("", "<!-- /figures -->", "After."),
     ]
-    assert "in updates/s | 2.00e9 | 3.00e9 |  |  |" in readme.read_text("utf-8")
+    assert "#life) | hand-written CUDA | 1.50 |  |  | A GPU |" in readme.read_text("utf-8")
     assert {"Life, <small>", "1.50", "cupy"} <= set(ET.parse(tmp_path / _report.CHART).getroot().itertext())
+
+
+def test_the_headline_has_the_mean_and_the_worst_case_against_each_peer(bench):
+    rows = []
+    for work, jit, torch, ours in (("heat", 2, 4, 1), ("softmax", 8, 0.5, 1)):
+        rows += [bench.record(work, "jax.jit", [jit], "ms"), bench.record(work, "torch.compile", [torch], "ms")]
+        rows.append(bench.record(work, "cupy", [ours], "ms", baseline="jax.jit"))
+        rows += [bench.record(f"{work}, first call", who, [9], "s") for who in ("jax.jit", "cupy")]
+    results = _results.start(MACHINE, None)
+    _results.merge(results, _runner.Outcome("fusion", 1, list(map(vars, rows))), all_backends=True)
+    assert [line.partition("2 cases")[2] for line in _tables.headline([results]).splitlines()[2:]] == [
+        " | jax.jit | 4.00 (2.00) |  |  | A GPU |",
+        " | torch.compile | 1.41 (0.50) |  |  | A GPU |",
+    ]
 
 
 def test_the_docs_show_the_recorded_results():

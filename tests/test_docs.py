@@ -167,7 +167,7 @@ def test_blocks_can_be_held_back(reader):
 @pytest.mark.parametrize("kept", ["zero", "counted"])
 def test_the_tutorial_needs_both_barriers(kept, reader):
     """It tells the reader to delete either, and that checked mode will object."""
-    blocks = [block for block in blocks_of(ROOT / "docs/tutorial.md") if "histogram.py" in block.notes.values()]
+    blocks = [block for block in blocks_of(ROOT / "docs/tutorial-groups.md") if "histogram.py" in block.notes.values()]
     text, deleted = re.subn(rf".*accel.barrier\(\)(?!.*{kept}).*\n", "", "".join(block.text for block in blocks))
     assert deleted == 1
     reader.run_python(Block({}, "python", text, 0), Path("histogram.md"))
@@ -178,6 +178,11 @@ def test_the_tutorial_needs_both_barriers(kept, reader):
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\]\((docs/[\w-]+\.md)", (ROOT / "README.md").read_text("utf-8")))
     assert listed == {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}
+
+
+def test_the_manual_lists_every_example():
+    listed = set(re.findall(r"\]\(\.\./examples/(\w+\.py)", (ROOT / "docs/examples.md").read_text("utf-8")))
+    assert listed == {path.name for path in ROOT.glob("examples/*.py")}
 
 
 @pytest.mark.slow
