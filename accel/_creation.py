@@ -14,7 +14,7 @@ from ._arrays.allocation import allocate
 from ._arrays.array import VALUE, Array, _assemble, device_dtype, wrapped
 from ._base.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
 from ._base.errors import BackendUnavailableError
-from ._base.layout import row_strides
+from ._base.layout import Shape, row_strides
 from ._copying import assign, duplicate, require_same_backend
 from ._runtime import deferral
 from ._runtime.queues import Queue
@@ -139,14 +139,17 @@ def asarray(data: Any, dtype: Any = None, backend: Any = None, copy: bool | None
     return result
 
 
-class _Unusable:
-    """Stands in for a backend, and raises at any use."""
+class Unusable:
+    """Stands in for a backend, and raises at the use of any member but those that it is given."""
 
-    def __init__(self, name: str, problem: str) -> None:
-        self.name, self._problem = name, problem
+    def __init__(self, error: type[Exception], problem: str, **members: object) -> None:
+        vars(self).update(members, _error=error, _problem=problem)
 
     def __getattr__(self, attribute: str) -> Any:
-        raise BackendUnavailableError(self._problem)
+        raise self._error(self._problem)
+
+    def array(self, shape: Shape, dtype: DType) -> Array:
+        return _assemble(cast(Queue, self), None, 0, 0, shape, row_strides(shape), dtype)
 
 
 def unpickle(data: NDArray[Any], name: str) -> Array:
@@ -160,5 +163,4 @@ def unpickle(data: NDArray[Any], name: str) -> Array:
             raise
         # A pool's worker dies if its task fails to unpickle, and the pool then waits for ever. So the error is put
         # off until the task uses the array, from where it reaches the parent.
-        backend = cast(Queue, _Unusable(name, str(error)))
-        return _assemble(backend, None, 0, 0, data.shape, row_strides(data.shape), data.dtype)
+        return Unusable(BackendUnavailableError, str(error), name=name).array(data.shape, data.dtype)

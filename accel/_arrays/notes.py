@@ -16,7 +16,7 @@ from .._base.dtypes import DType
 from .._base.layout import Shape
 from .._runtime import deferral
 from .._runtime.backend import Buffer
-from .._runtime.deferral import Deferral, Lost, Pending, deferrals
+from .._runtime.deferral import Deferral, Pending, deferrals
 from .._runtime.queues import Queue
 from . import libraries
 from .array import Array, _Facts, _facts_of
@@ -103,16 +103,17 @@ class Notes(Deferral):
         dtypes: dict[int, DType] = {}
         for x in arrays:
             key = id(x._buffer)
-            if key in deferral.shared or type(x._buffer) is Lost or dtypes.setdefault(key, x._dtype) != x._dtype:
+            if key in deferral.shared or dtypes.setdefault(key, x._dtype) != x._dtype:
                 return False
         # A kernel sees each buffer as one dtype.
         if any(key in self.slots and self.dtypes[self.slots[key]] != dtype for key, dtype in dtypes.items()):
-            self.run()
+            self.run(dtypes.keys())
         for x in arrays:
             if id(x._buffer) not in self.slots:
                 self.add_slot(x._buffer, x._dtype)
                 # The notes keep their inputs alive, which a loop over large chunks of data would soon feel.
-                self._inputs, self._input_bytes = self._inputs + 1, self._input_bytes + x._high - x._low
+                self._inputs += 1
+                self._input_bytes += self.sizes.pop(id(x._buffer), x._high - x._low)
                 if self._inputs > _FEW_INPUTS and self._input_bytes > x._backend.device.memory // 8:
                     self.limit = 0
         return True
@@ -154,11 +155,12 @@ class Notes(Deferral):
                         break
                 if not (is_prepared := self._prepare(form, operands)):
                     return None
-            self.entries.append(tuple(entry))
+            # In this order, the notes can still run if Ctrl-C comes between any two lines.
             if numbers:
                 self.numbers += numbers
             if self.observers:
                 self.lines.append(_users_line())
+            self.entries.append(tuple(entry))
             if form.kind == "assign":
                 array: Array = operands[0]
                 self.written.add(id(array._buffer))
@@ -166,10 +168,6 @@ class Notes(Deferral):
             # This is `add_slot` and `_assemble`, written out.
             array = _new(Array)
             array._buffer = pending = Pending()
-            slots[key := id(pending)] = entry[1]
-            self.written.add(key)
-            self.buffers.append(pending)
-            dtypes.append(form.dtype)
             pending.owner = self
             pending.views = [_weak(array)]
             array._backend, array._shape, array._dtype, array._strides, array._facts, array._kind, size = form.layout
@@ -178,6 +176,10 @@ class Notes(Deferral):
             array._offset = 0
             array._contiguous = True
             array._native = array._flat = array._guard = pending.real = None
+            slots[key := id(pending)] = entry[1]
+            self.written.add(key)
+            self.buffers.append(pending)
+            dtypes.append(form.dtype)
             return array
 
 

@@ -17,7 +17,8 @@ class Value:
     Indices: "variable" (its name and extent); "linear" (the arguments' factors, and a constant); and "wrap", "clamp"
     and "position" (an extent), the last of which counts a negative number from the end.
     Numbers: "load" (a buffer), "number" (its place in the notes), "constant", "negative" (whether an index is), "cast",
-    "apply" (an elementwise function), "power" (an exponent) and "reduce" (a reduction, and its variable).
+    "apply" (an elementwise function), "power" (an exponent), "rounded" (a product that joins no multiply-add) and
+    "reduce" (a reduction, and its variable).
     """
 
     __slots__ = ("args", "detail", "dtype", "name", "serial", "stage", "variables")

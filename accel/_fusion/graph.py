@@ -18,6 +18,8 @@ from .._base.layout import Shape
 
 # A reduction of up to so many elements is written out.
 SHORT = 16
+# A node with more than so many times the elements of all that it reads is a broadcast.
+GROWTH = 4
 
 
 class View(NamedTuple):
@@ -33,6 +35,12 @@ class View(NamedTuple):
     def span(self) -> tuple[int, int]:
         low, high = layout.reach(self.shape, self.strides)
         return self.offset + low, self.offset + high
+
+    @property
+    def without_repeats(self) -> View:
+        return self._replace(
+            shape=tuple(n if stride else 1 for n, stride in zip(self.shape, self.strides, strict=True))
+        )
 
     def broadcast(self, shape: Shape) -> View:
         return View(self.offset, shape, layout.broadcast_strides(self.shape, self.strides, shape))
@@ -50,6 +58,11 @@ def overlap(a: View, b: View) -> bool:
         return bool(np.shares_memory(first, second, max_work=10_000))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def covers(shape: Shape, strides: Shape, whole: Shape) -> bool:
+    """Whether a view is all of an array in its own order."""
+    return shape == whole and layout.is_contiguous(shape, strides)
 
 
 @dataclass(eq=False)
@@ -81,6 +94,8 @@ class Node:
     home: Memory | None = None
     target: View | None = None
     users: list[Node] = field(default_factory=list)
+    # For a product: whether the compiler must be kept from merging it with a sum into a multiply-add.
+    is_rounded: bool = False
 
     @property
     def size(self) -> int:
@@ -101,7 +116,8 @@ class Node:
 
 
 class _Builder:
-    def __init__(self) -> None:
+    def __init__(self, assigned: Collection[int]) -> None:
+        self._assigned = assigned
         self.nodes: list[Node] = []
         # What each slot holds now.
         self.held: dict[int, Node | Memory] = {}
@@ -122,6 +138,13 @@ class _Builder:
             source.size = max(source.size, view.span[1])
         return Read(source, view)
 
+    def _spread(self, x: Read, slot: int, shape: Shape) -> Read:
+        """Memory that is assigned to is broadcast through a copy, which can be stored instead of the broadcast."""
+        source, small = x.source, x.view.without_repeats
+        if isinstance(source, Memory) and slot in self._assigned and math.prod(shape) > GROWTH * math.prod(small.shape):
+            x = Read(self._node("copy", None, small.shape, source.dtype, Read(source, small)), View.whole(small.shape))
+        return Read(x.source, x.view.broadcast(shape))
+
     def add(self, place: int, entry: Entry) -> None:
         form, slot, *rest = entry
         self._entry, shape = place, form.shape
@@ -133,14 +156,15 @@ class _Builder:
             assert isinstance(operands[0], Read)
             self.held[slot] = self._reduce(form.detail[0], form.detail[1], operands[0], shape, form.dtype)
         else:
-            if form.kind in ("map", "power"):
-                operands = [Read(x.source, x.view.broadcast(shape)) if isinstance(x, Read) else x for x in operands]
+            if form.kind in ("map", "power", "copy"):
+                pairs = zip(operands, rest, strict=True)
+                operands = [self._spread(x, noted[0], shape) if isinstance(x, Read) else x for x, noted in pairs]
             self.held[slot] = self._node(form.kind, form.detail, shape, form.dtype, *operands)
 
     def _assign(self, slot: int, target: Read, value: Read | int, dtype: DType) -> None:
         old, view = target
         if isinstance(old, Node):
-            if view.shape == old.shape and layout.is_contiguous(view.shape, view.strides):
+            if covers(view.shape, view.strides, old.shape):
                 self.held[slot] = self._node("copy", None, old.shape, dtype, value)
                 return
             # Those who have read the old node go on seeing it as it was.
@@ -170,9 +194,19 @@ def _without(shape: Shape, axes: Collection[int]) -> Shape:
     return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
 
 
+def target_of(entry: Entry) -> int:
+    """The slot that a note writes."""
+    slot: int = entry[2][0] if entry[0].kind == "assign" else entry[1]
+    return slot
+
+
+def assigned_slots(entries: Sequence[Entry]) -> set[int]:
+    return {target_of(entry) for entry in entries if entry[0].kind == "assign"}
+
+
 def build(entries: Sequence[Entry], results: Collection[int]) -> list[Node]:
     """The nodes that the slots of the results and the assignments need, in the order of the notes."""
-    builder = _Builder()
+    builder = _Builder(assigned_slots(entries))
     for place, entry in enumerate(entries):
         builder.add(place, entry)
     for slot in results:

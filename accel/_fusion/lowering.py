@@ -119,6 +119,10 @@ class Lowering:
 
     def value(self, node: Node, index: Index) -> Value:
         """Of any node but a long reduction."""
+        value = self._computed(node, index)
+        return self.pool.make("rounded", node.dtype, value) if node.is_rounded else value
+
+    def _computed(self, node: Node, index: Index) -> Value:
         pool, dtype = self.pool, node.dtype
         found = [self.read(*access) for access in self.accesses(node, index)]
 

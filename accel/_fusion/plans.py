@@ -50,6 +50,8 @@ class Call(NamedTuple):
     # The temporaries that it is the first and the last to use.
     made: list[int]
     dropped: list[int]
+    # The places of the results that it is the last to write.
+    finished: list[int]
     entries: set[int]
 
 
@@ -103,6 +105,7 @@ def make(entries: Sequence[Entry], results: Collection[int], machine: Machine) -
     found = sources(entries, results, machine)
     first: dict[Memory, Source] = {}
     last: dict[Memory, Source] = {}
+    writers = {memory: source for source in found for memory in source.written}
     for source in found:
         for memory in source.memories:
             first.setdefault(memory, source)
@@ -116,6 +119,7 @@ def make(entries: Sequence[Entry], results: Collection[int], machine: Machine) -
             source.integers,
             [places[each] for each in source.memories if each.slot is None and first[each] is source],
             [places[each] for each in source.memories if each.slot is None and last[each] is source],
+            [places[each] for each in source.written if each.slot is not None and writers[each] is source],
             source.entries,
         )
         for source in found

@@ -6,9 +6,12 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from .._arrays.notes import Entry, form_of
+from .._arrays.array import _Facts, _facts_of
+from .._arrays.notes import Entry, Form, form_of
+from .._base import layout
 from .._base.dtypes import DType
-from .storing import GROWTH
+from .._base.layout import Shape
+from .graph import GROWTH, View, assigned_slots, covers, target_of
 
 
 def end_of_trip(entries: Sequence[Entry]) -> int:
@@ -34,15 +37,37 @@ class Cut(NamedTuple):
     added: list[DType]
 
 
-def _broadcasts(entries: Sequence[Entry], changing: Collection[int]) -> dict[int, int]:
-    """By slot, the places of the notes whose results are much larger than any array that they come from."""
-    places: dict[int, int] = {}
+def _without_repeats(facts: _Facts) -> Shape:
+    return View(0, facts.shape, facts.strides).without_repeats.shape
+
+
+def _broadcasts(entries: Sequence[Entry], alive: Collection[int], changing: Collection[int]) -> set[int]:
+    """The slots whose values are much larger than any array that they come from."""
+    # For each, its shape and the size of the largest such array.
+    shapes: dict[int, Shape] = {}
     sources: dict[int, int] = {}
-    for place, (form, slot, *operands) in enumerate(entries):
-        sizes = [sources.get(own, math.prod(facts.shape)) for own, facts, _ in filter(None, operands)]
-        if sizes and form.kind != "assign" and slot not in changing and math.prod(form.shape) > GROWTH * max(sizes):
-            places[slot], sources[slot] = place, max(sizes)
-    return places
+    for entry in entries:
+        (form, _, *operands), slot = entry, target_of(entry)
+        sizes = [sources.get(own) or math.prod(_without_repeats(facts)) for own, facts, _ in filter(None, operands)]
+        can_wait = slot not in changing and form.kind != "ramp"
+        if form.kind == "assign":
+            can_wait &= slot in sources and covers(form.shape, operands[0][1].strides, shapes[slot])
+        if can_wait and math.prod(form.shape) > GROWTH * (source := max(sizes, default=1)):
+            shapes[slot], sources[slot] = form.shape, source
+        else:
+            sources.pop(slot, None)
+    # A named array of one repeated number is most likely about to be filled in.
+    return {slot for slot, source in sources.items() if source > 1 or slot not in alive}
+
+
+def _copied(form: Form, operand: tuple[int, _Facts, int], new: int) -> tuple[Entry, tuple[int, _Facts, int]]:
+    """A note that copies an operand to a new slot, and the operand that takes its place."""
+    slot, facts, offset = operand
+    queue, shape, dtype = id(form.queue), _without_repeats(facts), facts.dtype
+    source = slot, _facts_of(queue, shape, facts.strides, dtype), offset
+    strides = layout.broadcast_strides(shape, layout.row_strides(shape), facts.shape)
+    copy = form_of(form.queue, "copy", None, shape, dtype), new, source
+    return copy, (new, _facts_of(queue, facts.shape, strides, dtype), 0)
 
 
 def cut(entries: Sequence[Entry], slots: int, alive: Collection[int], wanted: Collection[int] | None) -> Cut:
@@ -51,27 +76,28 @@ def cut(entries: Sequence[Entry], slots: int, alive: Collection[int], wanted: Co
     A broadcast, such as the differences of all pairs of points, is often still named when a total of it is needed.
     It goes on waiting, with a copy of each operand that may be overwritten.
     """
-    changing = {entry[2][0] for entry in entries if entry[0].kind == "assign"} | {*(wanted or ())}
-    broadcasts = {} if wanted is None else _broadcasts(entries, changing)
+    assigned, changing, broadcasts = assigned_slots(entries), {*(wanted or ())}, set[int]()
+    while wanted is not None:
+        # An assignment to a broadcast waits with it. Any other is done now, which may leave fewer broadcasts.
+        broadcasts = _broadcasts(entries, alive, changing)
+        if not (more := assigned - broadcasts - changing):
+            break
+        changing |= more
     needed, found = set(alive), Cut([], {}, set(), [])
     for place, entry in reversed(list(enumerate(entries))):
         found.now.append((place, entry))
-        form, slot, *operands = entry
-        if form.kind == "assign" or slot not in needed:
+        (form, _, *operands), slot = entry, target_of(entry)
+        if slot not in needed:
             continue
         if slot not in broadcasts:
-            found.results.add(slot)
+            found.results.update([slot] if form.kind != "assign" else [])
             continue
         for k, operand in enumerate(operands):
             if operand and operand[0] in changing:
-                copy, new = (
-                    form_of(form.queue, "copy", None, operand[1].shape, operand[1].dtype),
-                    slots + len(found.added),
-                )
-                found.now.append((place, (copy, new, operand)))
-                found.results.add(new)
-                found.added.append(copy.dtype)
-                operands[k] = new, copy.facts, 0
+                copy, operands[k] = _copied(form, operand, slots + len(found.added))
+                found.now.append((place, copy))
+                found.results.add(target_of(copy))
+                found.added.append(operand[1].dtype)
             elif operand:
                 needed.add(operand[0])
         found.later[place] = form, slot, *operands

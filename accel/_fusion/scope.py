@@ -5,26 +5,31 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import math
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from .._arrays import libraries
 from .._arrays.allocation import allocate
-from .._arrays.array import move, over_buffer
-from .._arrays.notes import USUAL_NOTES, Entry, Notes
+from .._arrays.array import Array, move, over_buffer
+from .._arrays.notes import USUAL_NOTES, Entry, Form, Notes
 from .._base import checking
-from .._base.errors import OutOfMemoryError
+from .._base.errors import AccelError, OutOfMemoryError
+from .._creation import Unusable
 from .._runtime import queues
-from .._runtime.deferral import Lost, Pending, deferrals
-from .._runtime.queues import Queue
-from . import plans, postponing
+from .._runtime.deferral import LOST, Pending, deferrals
+from . import interrupts, plans, postponing
 from .machines import Machine
+from .rebasing import rebased
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MOST_NOTES, _MOST_PLANS = 4 * USUAL_NOTES, 512
-# By the notes, the results that are alive and those that are wanted: a plan, and the notes that go on waiting.
-_plans: dict[tuple[object, ...], tuple[plans.Plan, postponing.Cut]] = libraries.table()
+# By the notes, the results that are alive and those that are wanted: a plan, the notes that go on waiting, and by slot
+# the offsets from which those two count.
+_plans: dict[tuple[object, ...], tuple[plans.Plan, postponing.Cut, dict[int, int]]] = libraries.table()
+_IS_RESUMABLE = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction
+_NOWHERE = Unusable(AccelError, LOST)
 
 
 def _label(lines: Sequence[tuple[str, int]]) -> str:
@@ -33,9 +38,21 @@ def _label(lines: Sequence[tuple[str, int]]) -> str:
     return f"fused {', '.join(spans)}"
 
 
+def _lose(pending: Pending) -> None:
+    """Make any use of a result's arrays an error."""
+    for view in pending.views:
+        if (array := view()) is not None:
+            unusable = _NOWHERE.array(array.shape, array.dtype)
+            for name in {*Array.__slots__} - {"__weakref__"}:
+                setattr(array, name, getattr(unusable, name))
+    pending.views = []
+
+
 class _Scope(Notes):
-    # How many scopes its thread is inside, and whether that was observed before the first.
-    depth, was_observed = 0, False
+    # How many scopes its thread is inside.
+    depth = 0
+    # Since all notes last ran: what each run has added to those that go on waiting.
+    _additions: tuple[list[Form], ...] = ()
 
     def make_room(self) -> None:
         count = len(self.entries)
@@ -51,17 +68,20 @@ class _Scope(Notes):
         with self.lock:
             if self.runner is not None or not self.entries:
                 return
+            is_held = interrupts.hold()
             self.runner, self.pauses = threading.get_ident(), self.pauses + 1
             try:
                 self._run_observed(wanted)
             except BaseException:
                 for buffer in self.buffers:
                     if type(buffer) is Pending and buffer.real is None:
-                        buffer.__class__ = Lost
+                        _lose(buffer)
                 self.clear()
                 raise
             finally:
                 self.runner, self.label, self.pauses = None, "", self.pauses - 1
+                if is_held:
+                    interrupts.release()
 
     def _run_observed(self, wanted: Collection[int] | None) -> None:
         """As the thread that took the notes was observed. A NaN is no fault in an `xp` function."""
@@ -79,7 +99,7 @@ class _Scope(Notes):
             if is_foreign:
                 queues.set_observers(thread, outer)
 
-    def _run(self, wanted: Collection[int] | None) -> None:
+    def _plan(self, wanted: Collection[int] | None) -> tuple[plans.Plan, postponing.Cut, dict[int, int]]:
         assert self.queue
         alive = []
         for slot, buffer in enumerate(self.buffers):
@@ -89,51 +109,71 @@ class _Scope(Notes):
                         alive.append(slot)
                         break
         slots = None if wanted is None else frozenset(self.slots[key] for key in wanted if key in self.slots)
-        if (found := _plans.get(key := (tuple(self.entries), tuple(alive), slots, len(self.buffers)))) is None:
-            cut = postponing.cut(self.entries, len(self.buffers), alive, slots)
-            plan = plans.make([entry for _, entry in cut.now], cut.results, Machine.of(self.queue))
+        uses = tuple(alive), slots, len(self.buffers)
+        if (found := _plans.get(key := (tuple(self.entries), uses))) is None:
+            entries, starts = rebased(self.entries, self.buffers)
+            if (alike := _plans.get((entries, uses))) is None:
+                cut = postponing.cut(entries, len(self.buffers), alive, slots)
+                alike = plans.make([entry for _, entry in cut.now], cut.results, Machine.of(self.queue)), cut, {}
             if len(_plans) >= _MOST_PLANS:
                 _plans.clear()
-            found = _plans[key] = plan, cut
-        plan, cut = found
+            _plans[entries, uses] = alike
+            found = _plans[key] = alike[0], alike[1], starts
+        return found
+
+    def _run(self, wanted: Collection[int] | None) -> None:
+        plan, cut, starts = self._plan(wanted)
         for dtype in cut.added:
             copy = Pending()
             copy.real, copy.views = None, []
             self.add_slot(copy, dtype)
-        lines, self.lines = self.lines, [self.lines[place] for place, _ in cut.now] if self.lines else []
-        self._launch(self.queue, plan)
-        self._keep_only(cut.later, lines) if cut.later else self.clear()
+        self._launch(plan, starts, [self.lines[place] for place, _ in cut.now] if self.lines else [])
+        if not cut.later:
+            self._additions = ()
+            self.clear()
+            return
+        self._keep_only(cut.later, starts)
+        if self._is_iterated():
+            self._run(None)
 
-    def _launch(self, queue: Queue, plan: plans.Plan) -> None:
-        layouts, numbers = plan.layouts, self.numbers
+    def _launch(self, plan: plans.Plan, starts: Mapping[int, int], lines: Sequence[tuple[str, int]]) -> None:
+        queue, layouts, numbers = self.queue, plan.layouts, self.numbers
+        assert queue
         arrays: list[Any] = [None] * len(layouts)
         for place, slot in plan.inputs:
-            arrays[place] = over_buffer(queue, self.buffers[slot], 0, (layouts[place][0],), (1,), layouts[place][1])
+            size, dtype = layouts[place]
+            arrays[place] = over_buffer(queue, self.buffers[slot], starts.get(slot, 0), (size,), (1,), dtype)
         for place, slot in plan.results:
             try:
                 arrays[place] = allocate(queue, (layouts[place][0],), layouts[place][1])
             except OutOfMemoryError:
                 # Nothing has run yet, so only this result need be lost.
-                self.buffers[slot].__class__ = Lost
+                _lose(self.buffers[slot])
                 arrays.clear()
                 self._run(None)
                 raise
-        for launch, places, picked, integers, made, dropped, entries in plan.calls:
-            for place in made:
-                arrays[place] = allocate(queue, (layouts[place][0],), layouts[place][1])
-            if self.lines:
-                self.label = _label([self.lines[entry] for entry in entries])
-            launch(*[arrays[place] for place in places], *[numbers[place] for place in picked], *integers)
-            for place in dropped:
-                arrays[place] = None
-        for place, slot in plan.results:
-            pending, stored = self.buffers[slot], arrays[place]
-            pending.real = stored._buffer
-            for view in pending.views:
-                if (array := view()) is not None:
-                    move(array, stored._buffer, stored._address)
+        done: set[int] = set()
+        try:
+            for launch, places, picked, integers, made, dropped, finished, entries in plan.calls:
+                for place in made:
+                    arrays[place] = allocate(queue, (layouts[place][0],), layouts[place][1])
+                if lines:
+                    self.label = _label([lines[entry] for entry in entries])
+                launch(*[arrays[place] for place in places], *[numbers[place] for place in picked], *integers)
+                done.update(finished)
+                for place in dropped:
+                    arrays[place] = None
+        finally:
+            # Even if a kernel failed, the results of those before it are kept.
+            for place, slot in plan.results:
+                if place in done:
+                    pending, stored = self.buffers[slot], arrays[place]
+                    pending.real = stored._buffer
+                    for view in pending.views:
+                        if (array := view()) is not None:
+                            move(array, stored._buffer, stored._address)
 
-    def _keep_only(self, later: Mapping[int, Entry], lines: list[tuple[str, int]]) -> None:
+    def _keep_only(self, later: Mapping[int, Entry], starts: Mapping[int, int]) -> None:
         """Take some notes again, on the buffers that their operands now have."""
         kept, numbers = _Scope(), iter(self.numbers)
 
@@ -146,34 +186,54 @@ class _Scope(Notes):
             own = [next(numbers) for each in entry[2:] if each is None]
             if place in later:
                 form, slot, *operands = later[place]
-                operands = [each and (slot_of(each[0]), *each[1:]) for each in operands]
+                operands = [x and (slot_of(x[0]), x[1], x[2] + starts.get(x[0], 0)) for x in operands]
                 kept.entries.append((form, slot_of(slot), *operands))
                 kept.written.add(id(self.buffers[slot]))
                 kept.numbers += own
-                kept.lines += lines[place : place + 1]
+                kept.lines += self.lines[place : place + 1]
         self.take_over(kept)
+
+    def _is_iterated(self) -> bool:
+        """Whether a loop keeps adding to the broadcasts that wait, and there is room to store them.
+
+        If they went on waiting, each trip would compile and repeat all earlier ones.
+        """
+        assert self.queue
+        forms = [entry[0] for entry in self.entries]
+        if not (added := forms[sum(map(len, self._additions)) :]):
+            return False
+        self._additions += (added,)
+        largest = max(math.prod(form.shape) * form.dtype.itemsize for form in forms)
+        return self._additions.count(added) > 1 and largest <= self.queue.device.memory // 8
 
 
 @contextlib.contextmanager
 def _fused() -> Iterator[None]:
-    thread = threading.get_ident()
+    thread, raised = threading.get_ident(), None
     if not isinstance(scope := deferrals.get(thread), _Scope):
         scope = deferrals[thread] = _Scope()
         queues.set_observers(thread, stack := queues.observers.get(thread))
         queues.tell_observers(scope, stack or ())
-        scope.was_observed = stack is not None
     scope.depth += 1
     try:
         yield
+    except Exception as error:
+        raised = error
+        raise
     finally:
         scope.depth -= 1
         if not scope.depth:
             try:
                 scope.run()
+            except OutOfMemoryError as second:
+                # A traceback keeps the function's temporaries named, so their lack of room must not hide the error.
+                if raised is None:
+                    raise
+                raised.add_note(f"accel.fuse then could not store a result of an earlier line. {second}")
             finally:
+                raised = None
                 del deferrals[thread]
-                stack = queues.observers.get(thread)
-                queues.set_observers(thread, stack if stack or scope.was_observed else None)
+                queues.set_observers(thread, queues.observers.get(thread))
 
 
 @overload
@@ -190,7 +250,7 @@ def fuse(function: Callable[..., Any] | None = None, /) -> Any:
         return _fused()
     if not callable(function):
         raise TypeError(f"accel.fuse takes a function, or nothing for a with block, not a {type(function).__name__}")
-    if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+    if any(test(function) for test in _IS_RESUMABLE):
         raise TypeError("accel.fuse would end before this function's body ran. Write `with accel.fuse():` inside it.")
 
     @functools.wraps(function)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from .._language.elementwise import IN_MATH
-from .graph import Memory, Node, View, overlap
+from .graph import GROWTH, Memory, Node, View, overlap
 from .lowering import Index, Lowering, axis_maps, domain, pieces, work
 
 # Costs count additions, and a load as one. Storing an element and loading it again is worth this many.
@@ -19,8 +19,6 @@ COSTS = {
 }
 # These bound a kernel's parameters, and the time to compile it.
 _MOST_HEIGHT, MOST_LEAVES, _MOST_COPIES = 64, 64, 64
-# A node with so many times the elements of all that it reads is a broadcast.
-GROWTH = 4
 
 
 def _store_what_must_be(nodes: Sequence[Node], has_lanes: bool) -> None:
@@ -52,19 +50,28 @@ def _store_to_bound_kernels(nodes: Sequence[Node]) -> None:
 
 
 def _store_before_overwriting(nodes: Sequence[Node]) -> None:
-    """A node that is needed after an assignment to memory that it reads cannot wait until then."""
+    """A node that is needed after an assignment to memory that it reads cannot wait until then.
+
+    If it reads that through a much smaller node, as a broadcast does, the small one is stored in its place.
+    """
     places = {node: place for place, node in enumerate(nodes)}
-    waiting: dict[Node, set[tuple[Memory, View]]] = {}
+    # For each node that is still to be used: what it reads, each with such a small node if there is one.
+    waiting: dict[Node, set[tuple[Memory, View, Node | None]]] = {}
     for place, node in enumerate(nodes):
-        reads = {(source, view) for source, view in node.reads if isinstance(source, Memory)}
-        reads = reads.union(*(waiting.get(source, ()) for source in node.sources))
+        reads: set[tuple[Memory, View, Node | None]] = {(x, v, None) for x, v in node.reads if isinstance(x, Memory)}
+        for source in node.sources:
+            own = source if node.size > GROWTH * source.size else None
+            reads.update((memory, view, small or own) for memory, view, small in waiting.get(source, ()))
         # A node's users are listed from the last to the first.
         waiting = {each: found for each, found in waiting.items() if places[each.users[0]] > place}
         if node.kind == "assign" and (target := node.target):
             for each, found in list(waiting.items()):
-                if any(memory is node.home and overlap(view, target) for memory, view in found):
-                    each.store()
-                    del waiting[each]
+                spoiled = {
+                    small or each for memory, view, small in found if memory is node.home and overlap(view, target)
+                }
+                for stored in [each] if each in spoiled else spoiled:
+                    stored.store()
+                    waiting.pop(stored, None)
         elif not node.home:
             waiting[node] = reads
 
@@ -80,7 +87,7 @@ def _estimates(nodes: Sequence[Node], limits: Mapping[Node, float]) -> tuple[dic
         cost, inputs[node] = 0, 1
         for source, view in dict.fromkeys(node.reads):
             is_inlined = isinstance(source, Node) and not source.home and source.kind != "ramp"
-            size = math.prod(extent for extent, stride in zip(view.shape, view.strides, strict=True) if stride)
+            size = math.prod(view.without_repeats.shape)
             cost += costs[source] if isinstance(source, Node) and is_inlined else 1
             inputs[node] = max(inputs[node], inputs[source] if isinstance(source, Node) and is_inlined else size)
         if node.kind == "fold":
@@ -91,6 +98,20 @@ def _estimates(nodes: Sequence[Node], limits: Mapping[Node, float]) -> tuple[dic
         if cost <= limits.get(node, -1):
             node.home = node.target = None
     return costs, inputs
+
+
+def _must_be_rounded(node: Node, roots: Collection[Node]) -> bool:
+    """Whether a product must have the same bits in all its uses. `roots` are the stored nodes that compute it.
+
+    A multiply-add skips the product's rounding. With `y = x * k`, that would make `y - xp.min(y)` or `y - xp.floor(y)`
+    negative. So only a product with one use may be merged, and not if an extreme of what it goes into is taken apart.
+    """
+    is_product = node.kind == "power" or (node.kind == "map" and node.detail[0] in ("multiply", "square"))
+    if not (is_product and node.dtype.char in "fd" and node.users):
+        return False
+    if len(node.users) > 1 or node.users[0].kind in ("assign", "copy", "roll", "concat"):
+        return True
+    return len(roots) > 1 and any(root.kind == "reduce" and root.detail[0].endswith(("min", "max")) for root in roots)
 
 
 def choose(nodes: Sequence[Node], lowering: Lowering, has_lanes: bool) -> None:
@@ -104,8 +125,9 @@ def choose(nodes: Sequence[Node], lowering: Lowering, has_lanes: bool) -> None:
     needs: dict[Node, dict[Index, set[Node]]] = defaultdict(lambda: defaultdict(set))
     for node in reversed(nodes):
         wanted = needs.pop(node, {})
+        roots = set[Node]().union(*wanted.values())
+        node.is_rounded = _must_be_rounded(node, roots)
         if not node.home:
-            roots = set[Node]().union(*wanted.values())
             is_reduced_broadcast = node.size > GROWTH * inputs[node] and all(node.size > root.size for root in roots)
             most = max(map(work, roots))
             # Copies that read different elements, as a fold's do, repeat no work.

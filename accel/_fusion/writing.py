@@ -30,6 +30,7 @@ class Source(NamedTuple):
     numbers: list[int]
     integers: list[int]
     entries: set[int]
+    written: set[Memory]
 
 
 def type_name(dtype: DType) -> str:
@@ -45,6 +46,8 @@ class Writer:
         self.pool, self.machine, self._entries = pool, machine, nest.entries
         self._written = {store.memory for store in nest.stores}
         sizes = [memory.size for memory in self._written | {load.detail for load in nest.named("load")}]
+        # An index into an `arange` can be larger than any memory.
+        sizes += [abs(end) for each in nest.named("linear") for end in bounds(each)]
         largest = max([*sizes, *(each.extent for each in nest.variables), math.prod(v.extent for v in nest.outer)])
         # A CPU's compiler sees that 64-bit indices are consecutive. Half of the range is left for sums on the way.
         self.index = "int32" if machine.is_gpu and largest < WIDE // 2 else "int64"
@@ -125,6 +128,9 @@ class Writer:
                 return f"{cast}({detail})"
             case "cast":
                 return f"{cast}({args[0]})"
+            case "rounded":
+                # The compiler cannot see that this parameter is 0. So any multiply-add is made here, and adds nothing.
+                return f"{args[0]} - {cast}({self.integer(0, 'zero')})"
             case "power":
                 return f"{cast}(power({args[0]}, {detail}))"
             case "apply" if detail == "nextafter" and is_half(value.dtype):
@@ -199,4 +205,4 @@ class Writer:
         ]
         text = "\n".join([f"def fused({', '.join(parameters)}):", *self._lines, ""])
         numbers, integers = [each.detail for each in self._numbers], [value for _, value in self._integers.values()]
-        return Source(text, grid, group, [*self._memories], numbers, integers, self._entries)
+        return Source(text, grid, group, [*self._memories], numbers, integers, self._entries, self._written)

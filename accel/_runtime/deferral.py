@@ -8,10 +8,12 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 from .._base.errors import AccelError
 from .backend import Buffer, Step
+
+LOST = "This array has no values: an error stopped the work inside accel.fuse that was to give them."
 
 
 class Pending:
@@ -23,17 +25,6 @@ class Pending:
     real: Buffer | None
     # The arrays over it. If none is left when the work runs, the result is not stored.
     views: list[weakref.ref[Any]]
-
-
-class Lost(Pending):
-    """What a `Pending` becomes if its work fails."""
-
-    __slots__ = ()
-
-    def __getattr__(self, _: object) -> NoReturn:
-        raise AccelError("This array has no values: an error stopped the work inside accel.fuse that was to give them.")
-
-    __getitem__ = __getattr__
 
 
 class Deferral(ABC):
@@ -51,6 +42,8 @@ class Deferral(ABC):
         self.pauses = 0
         # Those of its thread. They see its work, whichever thread runs that.
         self.observers: tuple[Any, ...] = ()
+        # By id, the bytes of the buffers that its thread has made meanwhile. A view does not tell its buffer's size.
+        self.sizes: dict[int, int] = {}
 
     @abstractmethod
     def run(self, wanted: Collection[int] | None = None) -> None:
@@ -78,12 +71,20 @@ def share(buffer: Buffer) -> None:
             shared[key] = weakref.ref(mark, forget)
 
 
+def made(buffer: Buffer, size: int) -> None:
+    """Tell this thread's deferred work of a new buffer of so many bytes, which it might come to keep alive."""
+    if own := deferrals.get(threading.get_ident()):
+        own.sizes[id(buffer)] = size
+
+
 def real(buffer: Buffer) -> Buffer:
     if type(buffer) is not Pending:
         return buffer
     if buffer.real is None:
         buffer.owner.run({id(buffer)})
-    return buffer if buffer.real is None else buffer.real
+    if buffer.real is None:
+        raise AccelError(LOST)
+    return buffer.real
 
 
 def settle(read: Iterable[object] = (), written: Iterable[object] = (), but: Deferral | None = None) -> None:

@@ -83,6 +83,10 @@ class Queue:
             case "native", (buffer, *layout):
                 self.faults.hand_over()
                 return self.extensions.native(buffer, *layout) if self.extensions.native else buffer
+            case "call", (function, *_) if deferrals:
+                if hasattr(result := function(), "_buffer"):
+                    deferral.made(result._buffer, result.size * result.dtype.itemsize)
+                return result
             case "call" | "on_host" | "notify", (function, *_):
                 return function()
             case "compiled", _:
@@ -90,9 +94,10 @@ class Queue:
         return getattr(self.backend, step.method)(*step.arguments)
 
     def allocate(self, count: int, dtype: DType) -> Buffer:
-        if not (self.is_lost or own_observers()):
-            return self.backend.allocate(count, dtype)
-        return self.submit(Step("allocate", (count, dtype)))
+        is_seen = self.is_lost or own_observers()
+        buffer = self.submit(Step("allocate", (count, dtype))) if is_seen else self.backend.allocate(count, dtype)
+        deferral.made(buffer, count * dtype.itemsize)
+        return buffer
 
     def upload(self, buffer: Buffer, offset: int, data: HostArray) -> None:
         self.submit(Step("upload", (real(buffer), offset, data)))
@@ -159,6 +164,8 @@ class Queue:
 
 # By thread, the innermost last. Nearly always this is empty, which is the quick test.
 observers: dict[int, list[Observer]] = {}
+# The stack of a thread that is there only because it is inside `accel.fuse`.
+_NOBODY: list[Observer] = []
 # By the id of the backend, which its queue keeps alive.
 _queues: weakref.WeakValueDictionary[int, Queue] = weakref.WeakValueDictionary()
 _lock = threading.RLock()
@@ -170,18 +177,22 @@ def queue_of(backend: Backend) -> Queue:
 
 
 def _reroute() -> None:
-    for queue in list(_queues.values()):
-        queue.route = queue if observers or queue.is_lost else queue.backend
+    # Each `fuse` comes here twice, and `values()` would take microseconds longer.
+    for reference in _queues.valuerefs():
+        if (queue := reference()) is not None:
+            queue.route = queue if observers or queue.is_lost else queue.backend
 
 
 def set_observers(thread: int, stack: Sequence[Observer] | None) -> None:
     """With None, the thread's work goes straight to the backends, unless it is inside `accel.fuse`."""
     with _lock:
         was_observed = bool(observers)
-        if stack is None and thread not in deferrals:
-            observers.pop(thread, None)
+        if stack is not None and stack is not _NOBODY:
+            observers[thread] = stack if isinstance(stack, list) else list(stack)
+        elif thread in deferrals:
+            observers[thread] = _NOBODY
         else:
-            observers[thread] = stack if isinstance(stack, list) else list(stack or ())
+            observers.pop(thread, None)
         if was_observed != bool(observers):
             _reroute()
 

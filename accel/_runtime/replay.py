@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ class _Recorder(Observer, Listener):
             result = function(*args, **options)
         steps = [each for each in self.calls[start:] if isinstance(each, Step)]
         # Inside `fuse`, work that was noted earlier may have run too.
-        if not deferral.deferrals:
+        if not (threading.get_ident() in deferral.deferrals or deferral.running()):
             self.calls[start:] = [Call(name, function, args, options, result, steps)]
         return result
 

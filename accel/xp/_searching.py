@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Literal
 
 from .._arrays import views
 from .._arrays.allocation import allocate
 from .._arrays.array import Array
+from .._arrays.notes import current
 from .._base import layout
 from .._base.dtypes import BOOL, INT64
 from .._copying import converted, dense, filled, reshaped
+from .._runtime.deferral import Pending
 from ._applying import apply
+from ._creation import arange
 from ._data_types import result_type
 from ._manipulation import flip, moveaxis
 from ._operands import (
@@ -31,20 +35,48 @@ from ._operands import (
     run_briefly,
 )
 from ._shortcuts import repeatable
-from ._statistics import reduced
+from ._statistics import _ENOUGH_SEARCHES, _LONGEST_SEARCH, reduced
 
 __all__ = [
     "argmax", "argmin", "argsort", "count_nonzero", "nonzero", "searchsorted", "sort", "take", "take_along_axis",
     "where",
 ]  # fmt: skip
+_MOST_WINDOWS = 1024
+
+
+def _best_of_rows(name: str, rows: Array, axis: int | None, spacing: int) -> Array:
+    """A search of each row, and then one among the rows, which start so many places apart."""
+    best, places = reduced(name.removeprefix("arg"), rows, -1, False, rows.dtype), _place_of(name, rows, -1, False)
+    shape = best.shape if axis is None else best.shape[-1:]
+    numbers = reshaped(arange(math.prod(shape), device=rows.backend), shape)
+    is_winner = numbers == _place_of(name, best, axis, True)
+    return reduced("sum", where(is_winner, numbers * spacing + places, 0), axis, False, INT64)
+
+
+def _in_two_steps(name: str, x: Array, axis: int | None) -> Array | None:
+    """A long search inside `fuse`, as short ones that fuse, so that what is searched need not be stored."""
+    if axis is None and x.ndim > 1:
+        return _best_of_rows(name, x, None, x.shape[-1])
+    x = moveaxis(x, axis or 0, -1)
+    length, step = x.shape[-1], x._strides[-1]
+    if length <= _LONGEST_SEARCH or x.size >= _ENOUGH_SEARCHES * length:
+        return None
+    # The windows overlap a little, so that all have one length.
+    count = min(math.isqrt(length), _MOST_WINDOWS)
+    spacing = length // count
+    shape = (*x.shape[:-1], count, length - (count - 1) * spacing)
+    return _best_of_rows(name, x._like(x._offset, shape, (*x._strides[:-1], spacing * step, step)), -1, spacing)
 
 
 def _place_of(name: str, x: Array, axis: int | None, keepdims: bool) -> Array:
     begin(name, x, kinds=ORDERED)
-    if axis is not None:
-        return reduced(name, x, as_axis(axis, x.ndim), keepdims, INT64)
-    place = reduced(name, x if x.ndim == 1 else reshaped(x, (x.size,)), 0, False, INT64)
-    return reshaped(place, (1,) * x.ndim) if keepdims else place
+    axis = None if axis is None else as_axis(axis, x.ndim)
+    is_deferred = type(x._buffer) is Pending and x.size > _LONGEST_SEARCH and current() is not None
+    if not is_deferred or (place := _in_two_steps(name, x, axis)) is None:
+        place = reduced(name, reshaped(x, (x.size,)) if axis is None and x.ndim != 1 else x, axis or 0, False, INT64)
+    if keepdims:
+        return reshaped(place, tuple(1 if axis in (None, each) else extent for each, extent in enumerate(x.shape)))
+    return place
 
 
 @repeatable

@@ -171,6 +171,17 @@ def check(seed):
         np.testing.assert_array_equal(array.to_numpy(), writer.arrays[name], f"{name} of {context}", strict=True)
 
 
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).random(shape, np.float32)
+
+
+def spent(function, *arguments):
+    """The launches, the compilations and the most bytes of a fused call."""
+    with accel.profile() as profile:
+        accel.fuse(function)(*arguments)
+    return sum(each.calls for each in profile.kernels.values()), profile.compilation.calls, profile.peak_memory
+
+
 @contextlib.contextmanager
 def shaped_for_a_gpu(shuffles=True, large=32):
     """Any backend then runs the kernels that a GPU would get for large arrays."""

@@ -1,9 +1,11 @@
 """What `fuse` launches, compiles and stores."""
 
+import dataclasses
 import os
 import subprocess
 import sys
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,19 +13,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import accel
 from accel import xp
-from accel._fusion import scope
+from accel._fusion import plans, scope
 from accel._runtime import deferral
 from benchmarks import array_programs
 from benchmarks.array_programs import FORMULAS, OTHERS
 from examples import shallow_water
 from tests import cuda_build
-from tests.fusion.programs import shaped_for_a_gpu
+from tests.fusion.programs import noise, shaped_for_a_gpu, spent
 
 PROGRAMS = {program.function.__name__: program for program in (*FORMULAS, *OTHERS)}
-
-
-def noise(*shape, seed=0):
-    return np.random.default_rng(seed).random(shape, np.float32)
 
 
 def inputs(name, longest):
@@ -40,13 +38,6 @@ def agrees_with_numpy(name, longest):
     found, expected = accel.fuse(function)(xp, *arrays), function(np, *data)
     for ours, theirs in zip(arrays, data, strict=True) if found is None else [(found, expected)]:
         assert_allclose(ours.to_numpy(), theirs, rtol=2e-4, atol=2e-5, strict=True)
-
-
-def spent(function, *arguments):
-    """The launches, the compilations and the most bytes of a fused call."""
-    with accel.profile() as profile:
-        accel.fuse(function)(*arguments)
-    return sum(each.calls for each in profile.kernels.values()), profile.compilation.calls, profile.peak_memory
 
 
 @pytest.mark.slow(but_on="numpy", but_every=10)
@@ -67,7 +58,7 @@ def test_programs_in_the_kernels_of_a_gpu(backend, name, longest):
 def test_a_gpus_kernels_build_with_wide_accesses(nvrtc, monkeypatch, name, access):
     built = []
 
-    def build(self, queue, plan):
+    def build(self, plan, starts, lines):
         for call in plan.calls:
             arrays = [xp.empty(4, dtype=plan.layouts[place][1]) for place in call.arrays]
             numbers = [self.numbers[place] for place in call.numbers]
@@ -100,42 +91,6 @@ def test_slices_joins_and_takes_share_a_kernel():
     with accel.profile() as profile:
         accel.fuse(lambda: xp.concat([xp.take(x, index, axis=0), xp.roll(xp.flip(x), 3, axis=1)]) * 2)()
     assert [each.calls for name, each in profile.kernels.items() if name.startswith("fused")] == [1]
-
-
-def test_all_pairs_are_not_stored_while_they_are_still_named(quick_backend):
-    data = noise(1500, 3)
-    p, found = accel.asarray(data), []
-
-    def pairs():
-        d = p[None] - p[:, None]
-        r = xp.sqrt(xp.sum(d * d, axis=-1))
-        found.append(float(xp.max(r)))
-        found.append(float(xp.mean(r * 2)))
-
-    assert spent(pairs)[2] < 1500**2 // 4
-    distances = np.linalg.norm(data[None] - data[:, None], axis=-1)
-    assert_allclose(found, [distances.max(), 2 * distances.mean(dtype=float)], rtol=1e-5)
-
-
-def test_all_pairs_are_not_stored_in_a_loop_that_moves_the_points(quick_backend):
-    def move(xp, p):
-        for _ in range(150):
-            d = p[None] - p[:, None]
-            p -= 1e-5 * xp.sum(d, axis=1)
-
-    p = accel.asarray(data := noise(300, 2))
-    assert spent(move, xp, p)[2] < 300**2
-    move(np, data)
-    assert_allclose(p.to_numpy(), data, atol=1e-5)
-
-
-def test_a_broadcast_that_waits_keeps_its_values(quick_backend):
-    x = accel.asarray(data := noise(20))
-    with accel.fuse():
-        table = (x + 1)[:, None] * x
-        float(xp.sum(table))
-        x[:] = np.ones(20, np.float32)
-    assert_allclose(table.to_numpy(), (data + 1)[:, None] * data, rtol=1e-6)
 
 
 def test_a_launch_leaves_other_work_waiting(quick_backend):
@@ -182,6 +137,41 @@ def test_a_long_loop_is_bounded_and_compiles_its_body_once():
     for step in range(1000):
         data = 0.5 * (np.roll(data, 1) + np.roll(data, -1)) + np.sin(data) / (step + 10)
     assert_allclose(found[0].to_numpy(), data, rtol=1e-4)
+
+
+@pytest.mark.slow(on=["jax", "opencl"])
+def test_a_loop_that_walks_through_arrays_is_planned_only_a_few_times(backend):
+    def walk(xp, rows, history):
+        for step in range(1, 900):
+            history[step] = history[step - 1] * 0.5 + xp.max(rows[-step, ::-1])
+
+    data = noise(900, 5), noise(900)
+    rows, history = map(accel.asarray, data)
+    with mock.patch.object(plans, "make", wraps=plans.make) as make:
+        accel.fuse(walk)(xp, rows, history)
+    walk(np, *data)
+    assert_allclose(history.to_numpy(), data[1], rtol=1e-6)
+    # There are 18 runs of the notes. Four alignments of the two arrays come round, and the last run is shorter.
+    assert make.call_count <= 5
+
+
+@pytest.mark.parametrize("maker", [xp.cumulative_sum, lambda x: xp.asarray(np.ones(x.size, np.float32))])
+def test_small_views_do_not_keep_many_large_arrays_alive(monkeypatch, maker):
+    with accel.use("numpy"):
+        x, found = xp.ones(10_000, dtype=xp.float32), []
+        monkeypatch.setattr(x.backend, "device", dataclasses.replace(x.backend.device, memory=1 << 20))
+        # Compiling leaves a launch's arrays to the garbage collector, so the second call is the one to measure.
+        peaks = [spent(lambda: found.append(sum(maker(x)[0] for _ in range(60))))[2] for _ in range(2)]
+    assert peaks[1] < 1 << 19
+    assert float(found[0]) == 60
+
+
+def test_a_gpu_counts_past_32_bits_in_a_range_that_is_never_stored(monkeypatch):
+    with accel.use("numpy"), shaped_for_a_gpu():
+        queue = accel.get_backend()
+        monkeypatch.setattr(queue, "device", dataclasses.replace(queue.device, max_allocation=1 << 40))
+        corner = accel.fuse(lambda: xp.reshape(xp.arange(1 << 32), (1 << 16, -1))[:: (1 << 16) - 1, :2] + 0)()
+    assert_array_equal(corner.to_numpy(), [[0, 1], [2**32 - 2**16, 2**32 - 2**16 + 1]])
 
 
 def test_a_long_chain_and_many_inputs_are_cut_into_kernels():

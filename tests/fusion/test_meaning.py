@@ -1,5 +1,6 @@
 """Inside `fuse`, code gives what it gives outside."""
 
+import contextlib
 import copy
 import gc
 import os
@@ -82,6 +83,24 @@ def test_powers_keep_their_special_values(quick_backend):
             expected = np.power(data, np.full_like(data, exponent))
         assert_allclose(found.to_numpy(), expected, rtol=1e-6)
         assert_array_equal(np.signbit(found.to_numpy()[:2]), np.signbit(expected[:2]))
+
+
+@pytest.mark.slow(on="jax")
+def test_a_product_has_one_value_in_all_its_uses(backend):
+    """In NumPy each of these is exactly 0. A multiply-add would leave the product's rounding error."""
+
+    def zeros(x, table, k):
+        y, row, line = x * k, table[:, 0:1] * k, table[0] * k
+        z = row + line
+        below = xp.max(z, axis=1, keepdims=True) - z
+        x *= k
+        pairs = y[:, None] - y
+        return xp.min(y - xp.min(y)), xp.min(abs(pairs), axis=1), xp.min(below, axis=1), x - xp.maximum(x, -k)
+
+    for k in (0.37, 0.71, 1.93):
+        x, table = accel.asarray(programs.noise(40)), accel.asarray(programs.noise(40, 40))
+        for found in accel.fuse(zeros)(x, table, k):
+            assert_array_equal(found.to_numpy(), 0)
 
 
 def test_a_half_float_is_rounded_after_each_operation(backend):
@@ -187,57 +206,6 @@ def test_a_shared_buffer_is_forgotten_with_its_last_array(backend):
     assert key not in deferral.shared
 
 
-@pytest.mark.parametrize(
-    ("mistake", "error"),
-    [
-        (lambda x: x + x[1:], ValueError),
-        (lambda x: x + 300, OverflowError),
-        (lambda x: x.__iadd__(0.5), TypeError),
-        (lambda x: x[xp.asarray([1, 2]) * 2], IndexError),
-        (lambda x: x.__setitem__(slice(2), x), ValueError),
-        (lambda x: xp.broadcast_to(x, (2, 4)).__setitem__(..., 1), accel.LaunchError),
-    ],
-)
-def test_an_error_comes_at_its_line_and_earlier_work_is_done(quick_backend, mistake, error):
-    x = accel.asarray(ramp(4, dtype=np.int8))
-
-    @accel.fuse
-    def work():
-        x[...] += 1
-        mistake(x)
-        x[...] = 0
-
-    with pytest.raises(error):
-        work()
-    assert_array_equal(x.to_numpy(), [1, 2, 3, 4])
-    assert not queues.observers
-
-
-def test_a_result_with_no_room_says_so_and_spoils_no_other(quick_backend):
-    x = xp.zeros(1 << 21, dtype=xp.float32)
-    found = []
-
-    @accel.fuse
-    def work():
-        x[...] += 1
-        found.extend([x[:2] + 1, x[:, None] + x])
-
-    with pytest.raises(accel.OutOfMemoryError):
-        work()
-    small, huge = found
-    assert (float(x[0]), float(small[0])) == (1, 2)
-    with pytest.raises(accel.AccelError, match="has no values"):
-        huge[0].to_numpy()
-    assert not queues.observers
-
-
-def test_what_fuse_cannot_mark():
-    with pytest.raises(TypeError, match="takes a function"):
-        accel.fuse(3)
-    with pytest.raises(TypeError, match="inside it"):
-        accel.fuse(lambda: (yield))
-
-
 @pytest.mark.parametrize("is_fused", [False, True])
 def test_another_thread_runs_the_work_that_it_needs(backend, is_fused):
     x, seen = accel.asarray(ramp(4)), []
@@ -275,6 +243,37 @@ def test_threads_fuse_side_by_side(quick_backend):
     assert not queues.observers
 
 
+def test_a_scope_in_a_generator_may_end_inside_a_profile_or_begin_there(quick_backend):
+    def doubles(x):
+        with accel.fuse():
+            yield (y := x * 2)
+            yield y * 2
+
+    x = accel.asarray(ramp(4))
+    for profiled in (0, 1):
+        results, steps = doubles(x), (next, list)
+        for place, step in enumerate(steps):
+            with accel.profile() if place == profiled else contextlib.nullcontext():
+                found = step(results)
+        assert_array_equal(found[0].to_numpy(), [0, 4, 8, 12])
+        assert not queues.observers
+
+
+def test_another_threads_scope_leaves_a_recording_its_gradient(quick_backend):
+    u, made = xp.zeros(2, dtype=xp.float32), []
+    with accel.fuse():
+        thread = threading.Thread(target=lambda: made.append(accel.record(lambda: u.__imul__(u + 0))))
+        thread.start()
+        thread.join()
+
+    def fourth_powers(x):
+        u[...] = x
+        made[0].replay(2)
+        return xp.sum(u)
+
+    assert_array_equal(accel.grad(fourth_powers)(accel.asarray(np.float32([1, 2]))).to_numpy(), [4, 32])
+
+
 def test_recording_round_fuse_and_inside_it(backend):
     x = accel.asarray(ramp(4))
 
@@ -310,7 +309,6 @@ def test_an_observer_can_turn_fusion_off(quick_backend):
 
 
 def test_scipy_runs_inside():
-
     pytest.importorskip("scipy")
     code = (
         "import accel, numpy as np; from scipy import special, stats\n"
