@@ -16,6 +16,9 @@ from ._linear_algebra import *
 from ._manipulation import *
 from ._missing_values import *
 from ._numpy.advice import advice as _advice
+from ._numpy.arithmetic import cumprod as cumprod
+from ._numpy.arithmetic import cumsum as cumsum
+from ._numpy.shapes import transpose as transpose
 from ._padding import *
 from ._quantiles import *
 from ._searching import *

@@ -11,7 +11,7 @@ from . import _elementwise as elementwise
 from . import _statistics as statistics
 from ._creation import asarray
 from ._data_types import astype, result_type
-from ._operands import FLOATS, Axes, begin, in_float32
+from ._operands import FLOATS, Axes, begin, in_float32, require_kind
 from ._searching import argmax, argmin, count_nonzero, where
 
 __all__ = [
@@ -72,6 +72,7 @@ def nanmean(x: Array, /, axis: Axes = None, *, dtype: Any = None, keepdims: bool
     """The mean of the elements that are not NaN."""
     begin("nanmean", x)
     x = astype(x, result_type(x, 1.0) if dtype is None else dtype, copy=False)
+    require_kind("nanmean's dtype", x.dtype, FLOATS)
     counts = count_nonzero(~elementwise.isnan(x), axis=axis, keepdims=keepdims)
     return elementwise.divide(nansum(x, axis, keepdims=keepdims), counts)
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import operator
-import secrets
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._arrays.array import Array
-from .._base.dtypes import INT64, UINT32, UINT64
+from .._base.dtypes import BOOL, INT64, UINT32, UINT64
 from .._base.layout import Shape, as_shape
+from .._copying import converted
 from .._creation import default_float
-from .._runtime.selection import get_backend
+from .._runtime.queues import Queue
 from ..primitives import random_integers, random_normal, random_uniform
 from . import _statistics as statistics
 from ._creation import asarray, zeros
@@ -21,6 +23,18 @@ from ._operands import as_axis, number_kind, run
 from ._searching import argsort
 
 Size = int | Shape | None
+Seed: TypeAlias = "int | Sequence[int] | np.random.SeedSequence | None"
+
+
+def _key(seed: Any) -> int:
+    """The streams' seed of 64 bits. NumPy hashes a longer one or a sequence, and for None asks the system."""
+    if hasattr(seed, "__index__") and not np.ndim(seed):
+        if (seed := operator.index(seed)) < 0:
+            raise ValueError(f"a seed cannot be negative, as {seed} is")
+        if seed < 2**64:
+            return int(seed)
+    sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
+    return int(sequence.generate_state(1, np.uint64)[0])
 
 
 class Generator:
@@ -29,11 +43,13 @@ class Generator:
     The count of draws is kept on the device, so each replay of a recording gives new numbers.
     """
 
-    def __init__(self, seed: int | None = None, backend: Any = None) -> None:
-        self._seed, self._backend = secrets.randbits(64) if seed is None else operator.index(seed), get_backend(backend)
-        if not 0 <= self._seed < 2**64:
-            raise ValueError(f"a seed is from 0 to 2**64 - 1, not {seed}")
-        self._draws = zeros(1, dtype=UINT32, device=self._backend)
+    def __init__(self, seed: Seed = None, backend: Any = None) -> None:
+        self._seed, self._draws = _key(seed), zeros(1, dtype=UINT32, device=backend)
+
+    @property
+    def _backend(self) -> Queue:
+        # It is not stored, as a backend cannot be pickled or copied.
+        return self._draws.backend
 
     def _draw(self, primitive: Any, *bounds: int, size: Size, dtype: Any) -> Array:
         shape = () if size is None else size
@@ -61,7 +77,9 @@ class Generator:
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Size = None, *, dtype: Any = None) -> Array:
         """Floats between two bounds, which may be arrays."""
         shape, low, high = self._parameters(size, dtype, low, high)
-        result: Array = self.random(shape, dtype) * (high - low) + low
+        if type(width := high - low) is not Array and not math.isfinite(width):
+            raise OverflowError(f"the range from {low} to {high} has no finite width")
+        result: Array = self.random(shape, dtype) * width + low
         return result
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None, *, dtype: Any = None) -> Array:
@@ -77,7 +95,12 @@ class Generator:
     ) -> Array:
         """Integers from `low` up to `high`, or from 0 up to `low`. The upper bound is left out, unless `endpoint`."""
         low, high = map(operator.index, (0, low) if high is None else (low, high))
-        return self._draw(random_integers, low, high + bool(endpoint), size=size, dtype=dtype)
+        high += bool(endpoint)
+        if np.dtype(dtype) != BOOL:
+            return self._draw(random_integers, low, high, size=size, dtype=dtype)
+        if high > 2:
+            raise ValueError(f"a bool is 0 or 1, and cannot hold all integers below {high}")
+        return converted(self._draw(random_integers, low, high, size=size, dtype=UINT32), BOOL)
 
     def permutation(self, x: Any, axis: int = 0) -> Array:
         """The integers below x, or a copy of an array along an axis, in random order."""
@@ -90,6 +113,6 @@ class Generator:
         return run("gather", x, order, axis=axis) if x.size else asarray(x, copy=True)
 
 
-def default_rng(seed: int | Generator | None = None, backend: Any = None) -> Generator:
+def default_rng(seed: Seed | Generator = None, backend: Any = None) -> Generator:
     """A generator of random arrays. Its numbers are not NumPy's. Without a seed, the system gives one."""
     return seed if isinstance(seed, Generator) else Generator(seed, backend)

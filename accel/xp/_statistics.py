@@ -124,26 +124,31 @@ def mean(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     return converted(total, dtype)
 
 
-def _variance(name: str, x: Array, axis: Axes, correction: float, keepdims: bool) -> Array:
+def _variance(name: str, x: Array, axis: Axes, correction: float, ddof: float, keepdims: bool) -> Array:
     begin(name, x, kinds=ORDERED)
+    if correction and ddof:
+        raise ValueError(f"xp.{name} takes correction or ddof, which mean the same, but not both")
     squares = apply("subtract", (x, mean(x, axis=axis, keepdims=True)))
     total = reduced("sum", apply("square", (squares,), squares), axis, keepdims, squares.dtype)
-    freedom = _count(x, axis) - float(correction)
+    freedom = _count(x, axis) - float(correction or ddof)
     return apply("divide", (total, freedom if freedom > 0 else math.nan), total)
 
 
 @repeatable
 @in_float32
-def var(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
-    """The sum of squared deviations over `count - correction`; NaN unless that is positive."""
-    return _variance("var", x, axis, correction, keepdims)
+def var(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False, ddof: float = 0) -> Array:
+    """The sum of squared deviations over `count - correction`; NaN unless that is positive.
+
+    `ddof` is NumPy's name for `correction`, and the one that xarray passes.
+    """
+    return _variance("var", x, axis, correction, ddof, keepdims)
 
 
 @repeatable
 @in_float32
-def std(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+def std(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False, ddof: float = 0) -> Array:
     """The square root of `var`."""
-    return apply("sqrt", (_variance("std", x, axis, correction, keepdims),))
+    return apply("sqrt", (_variance("std", x, axis, correction, ddof, keepdims),))
 
 
 def _cumulative(name: str, x: Array, axis: int | None, dtype: Any, include_initial: bool) -> Array:

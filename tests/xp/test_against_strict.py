@@ -42,7 +42,7 @@ def check(name, examples, narrow=False):
 def test_the_namespace_has_exactly_the_standards_names_the_half_floats_and_a_few_of_numpys():
     reductions = "argmax argmin max mean median min prod quantile std sum var"
     more = {xp.float16.__name__, xp.bfloat16.__name__, "allclose", "einsum", "isclose", "median", "pad", "quantile"}
-    more |= {"fft", "linalg", *(f"nan{name}" for name in reductions.split())}
+    more |= {"cumprod", "cumsum", "transpose", "fft", "linalg", *(f"nan{name}" for name in reductions.split())}
     assert {name for name in dir(xp) if name[0].isalpha()} == {name for name in NAMES if name[0] != "_"} | more
     assert xp.__array_api_version__ == strict.__array_api_version__
     assert {name for name in NAMES if inspect.isfunction(getattr(strict, name))} == {*CALLS, "__array_namespace_info__"}
@@ -51,6 +51,10 @@ def test_the_namespace_has_exactly_the_standards_names_the_half_floats_and_a_few
 @pytest.mark.parametrize("name", sorted(CALLS))
 def test_signature(name):
     ours, theirs = (inspect.signature(getattr(namespace, name)).parameters.values() for namespace in (xp, strict))
+    if name in ("std", "var"):
+        # The standard allows further keywords, and xarray needs this one.
+        *ours, ddof = ours
+        assert (ddof.name, ddof.kind, ddof.default) == ("ddof", ddof.KEYWORD_ONLY, 0)
     assert [(p.name, p.kind) for p in ours] == [(p.name, p.kind) for p in theirs]
     for own, other in zip(ours, theirs, strict=True):
         if isinstance(other.default, int | float | str | None):

@@ -11,6 +11,7 @@ import accel
 from accel import xp
 from accel.xp._kernels import factorising
 from accel.xp.linalg import _routing
+from tests.xp.bare import Bare
 from tests.xp.matrices import RESIDUALS, adjoint, check, check_function, normal
 
 NAMES = sorted(strict.linalg.__all__)
@@ -179,6 +180,34 @@ def test_what_is_not_finite_spoils_only_its_own_matrix(backend, name):
 def test_bad_arguments(quick_backend, call, error, words):
     with pytest.raises(error, match=words):
         call(xp.ones((2, 3)))
+
+
+@pytest.mark.parametrize("name", ["matrix_rank", "lstsq"])
+def test_what_is_not_finite_has_no_rank(quick_backend, name):
+    a = xp.asarray([[1, np.nan, 0], [0, 1, 0]])
+    with pytest.raises(LinAlgError, match="no rank"):
+        getattr(xp.linalg, name)(*[a] * (1 + (name == "lstsq")))
+
+
+def assert_cutoffs():
+    """A cutoff that is too high drops the line's intercept, and one that is too low inverts rounding errors."""
+    x = np.linspace(0, 10_000, 1000, dtype=np.float32)
+    line, low_rank = np.stack([x, np.ones_like(x)], axis=1), np.arange(12, dtype=np.float32).reshape(4, 3)
+    fit, _, rank, _ = np.linalg.lstsq(accel.asarray(line), accel.asarray(2 * x + 500))
+    assert_allclose(fit.to_numpy(), np.float32([2, 500]), rtol=1e-3, strict=True)
+    assert int(rank) == 2
+    for call in (np.linalg.pinv, lambda a: np.linalg.lstsq(a, a * a)[0]):
+        assert_allclose(call(accel.asarray(low_rank)).to_numpy(), call(low_rank), rtol=1e-4, atol=1e-5, strict=True)
+
+
+@pytest.mark.slow(on=("jax", "opencl"))
+def test_numpys_cutoffs_in_float32(backend):
+    assert_cutoffs()
+
+
+def test_numpys_cutoffs_without_float64():
+    with accel.use(Bare(accel.get_backend("numpy"), without=["float64"])):
+        assert_cutoffs()
 
 
 def test_integers_become_floats_and_half_floats_stay(quick_backend):

@@ -17,6 +17,9 @@ DATA = {
     "m": normal((3, 3), np.float32),
     "z": normal((3, 4), np.complex64),
     "k": np.int32([[3, 1, 4, 1], [5, 9, 2, 6], [5, 3, 5, 8]]),
+    "c": normal((3, 3, 3), np.float32),
+    "q": np.float32([0.1, 0.2, 0.3]),
+    "g": np.int64([2**62 + 1, 2**62 + 3]),
     "n": np.float32([[1, np.nan, 3, -2], [np.nan, np.nan, 0.5, np.nan], [4, 2, 8, 7]]),
 }
 METHODS = """
@@ -25,7 +28,7 @@ a.min(); a.max(1); a.argmax(); a.argmin(0); (a > 0).any(1); k.all(); k.cumsum();
 k.clip(max=2.5); a.astype(int); a.reshape(2, -1); a.reshape((12,)); a.reshape(-1); a.T.ravel(); a.flatten()
 t.transpose(); t.transpose(1, 0, 2); t.transpose((2, 0, 1)); t.swapaxes(0, -1); a.copy(); a[:1].squeeze(); z.real
 z.imag; z.conj(); z.conjugate(); a.round(2); a.dot(v); a.argsort(); k.nonzero(); k.repeat(2, 0); k.take([5, 0])
-a.diagonal(1); k.trace(); k[0, 1:3].searchsorted(k[1])
+a.diagonal(1); k.trace(); k[0, 1:3].searchsorted(k[1]); a.trace(dtype=float); (k * 7).round(-1); z.T.round(1)
 """
 UFUNCS = """
 np.sin(a); np.sqrt(k); np.exp(k.astype(np.int8)); np.add(a, k); np.multiply(k, 2.5); np.divide(k, k); np.abs(z)
@@ -33,6 +36,7 @@ np.maximum(a, np.float64(0)); np.arctan2(a, 1); np.power(2, k); np.less(k, a); n
 np.logical_or(a, 0); np.add(a > 0, k > 3); np.add(a, a, dtype=np.float64); np.fmax(n, a); np.fmin(n, a); np.exp2(a)
 np.deg2rad(k); np.degrees(a); np.matmul(m, k); np.vecdot(z, a); np.add.reduce(a); np.maximum.reduce(a, axis=None)
 np.multiply.accumulate(a, 1); np.subtract.outer(v, k); np.isnan(n); np.floor(k); np.float32(0) < a
+np.fmax(n, 0); np.fmin(1.5, k)
 special.erf(a); special.expit(a * 50); special.gammaln(k); special.gammaln(a)
 """
 REDUCTIONS = """
@@ -47,6 +51,9 @@ np.nanmean(n, 1); np.nanmean(k); np.nanstd(n, 1); np.nanvar(n, ddof=1); np.nanva
 np.nanmax(n[:2], 0); np.nanmean(n[:2], 0); np.nanmedian(n[:2], 0); np.nanargmax(n, 1); np.nanargmin(n)
 np.nancumsum(n); np.nancumprod(n, 1); np.nan_to_num(n / 0, nan=3); np.isclose(n, n + 1e-6, equal_nan=True)
 np.isclose(k, 5); np.isclose(a / 0, abs(a) / 0); np.around(a * 100, -1); np.angle(z); np.real(z); np.imag(a)
+np.std(a, 0, None, None, 1); np.nanmean(n, 0, np.float64); np.nansum(a=n); np.median(a, overwrite_input=True)
+np.average(a, 1, v); np.average(m, 0, q); np.average(k.astype(np.uint8), weights=a * a); np.diff(k, prepend=0.5)
+np.diff(a, 1, 0, a, 7); np.nan_to_num(n, nan=k / 3); np.angle(k.astype(np.uint8)); np.angle(a > 0)
 """
 PRODUCTS = """
 np.dot(a, k.T); np.dot(t, t.mT); np.dot(v, v); np.dot(a, 2.0); np.inner(a, t); np.outer(v, a); np.vdot(z, z)
@@ -55,6 +62,7 @@ np.einsum("bij,bkj->bik", t, t); np.einsum("...j,j", t, v); np.einsum("ij->", k)
 np.einsum("ij,jk,lk->il", m, a, a, optimize=True); np.einsum("...ij,...ij->...j", t, z); np.einsum("Ba", a)
 np.einsum("ij,ij->ij", a[:1], a[:, :1]); np.einsum("ij,ij->i", a[:, :1], a); np.einsum("iji,k->kj", t[:, :, :2], v)
 np.einsum("ij,jk", a[:, :0], a[:0]); np.einsum("ij,ij->ij", a[:1], a[:1]); np.einsum(",i", v[0], v)
+np.cross(c, m, axis=1); np.linalg.cross(m, c, axis=0); np.cross(m, q, axis=0)
 """
 SHAPES = """
 np.where(a > 0, a, k); np.where(k - 1, 1, 0.5); np.where(a > 0); np.concatenate([a, k]); np.concatenate((a, v), None)
@@ -68,6 +76,8 @@ np.take_along_axis(a, k % 4, 1); np.isin(k, k[0]); np.unique(k, return_counts=Tr
 np.unique_all(k); np.unique_counts(k); np.unique_inverse(k); np.sort(np.unique_values(k)); np.matrix_transpose(t)
 np.astype(k, np.int8); np.pad(a, 1); np.pad(k, ((1, 0), (2, 3)), constant_values=(7, 8)); np.pad(a, (2, 1), "edge")
 np.pad(a, (7, 9), "reflect"); np.pad(a, (7, 9), "symmetric"); np.pad(a, (9, 7), "wrap"); np.pad(a[:1], 2, "reflect")
+np.searchsorted(q, 0.1, "right"); np.searchsorted(k[0, 1:3].astype(np.uint8), -1); np.isin(q, 0.1)
+np.unique(k, True); np.unique(k, return_inverse=True, return_counts=True)
 """
 EXTENSIONS = """
 np.linalg.solve(m, k); np.linalg.inv(m); np.linalg.det(k[:, :3]); np.linalg.slogdet(m); np.linalg.cholesky(a @ a.T)
@@ -113,7 +123,8 @@ def test_special_functions_on_every_backend(backend):
 PYTHON_RESULTS = """
 a.tolist(); a.item(5); a.item(1, 2); a.item((2, 0)); k.max().item(); (z.nbytes, z.itemsize); np.allclose(a, a + 1e-9)
 np.allclose(n, n); np.array_equal(k, k * 1.0); np.array_equal(a, v); (np.shape(t), np.ndim(t), np.size(t, 1))
-np.result_type(a, k); np.iscomplexobj(z)
+np.result_type(a, k); np.iscomplexobj(z); np.array_equal(q[0], 0.1); np.array_equal(g, (g + 1).astype(np.uint64))
+np.shares_memory(a, a[0]); np.shares_memory(a[:, 0], a[:, 1]); np.may_share_memory(a, v)
 """
 
 
@@ -135,6 +146,18 @@ def test_results_that_are_pythons(quick_backend, line):
         "(t.sum(0, out=a), a)",
         "(np.add(a, 1, out=a, where=k > 3), a)",
         "(np.cbrt(a, out=a), a)",
+        "(np.add(v, 1, out=a), a)",
+        "(np.clip(a, 0, 1, a), a)",
+        "(np.sum(t, 0, None, a), a)",
+        "(np.cumsum(a, 1, out=k), k)",
+        "(0, np.prod(k * 10**6, 1, out=q))",
+        "(0, np.multiply.reduce(k * 10**6, 1, out=q))",
+        "(0, np.modf(a, out=(a, n))[1])",
+        "(np.copyto(a, 0, where=k > 3), a)",
+        "(np.fill_diagonal(a, 0), a)",
+        "(np.put_along_axis(a, k[:, :1] % 4, 0, 1), a)",
+        "(np.add.at(v, [1, 1], 1), v)",
+        "(np.nan_to_num(n, copy=False), n)",
         "(setattr(z, 'imag', a), z)",
         "(a.reshape(-1).fill(0), a)",
         "(a.flatten().fill(0), a)",
@@ -169,6 +192,8 @@ ON_HOST = {
     "np.pad(a, 1, 'mean')": "numpy.pad",
     "np.sum(v[0], 0)": "numpy.sum",
     "np.unique(n)": "numpy.unique",
+    "np.add(np.array(2.0), a)": "numpy.add",
+    "np.isin(g, (g + 1).astype(np.uint64))": "numpy.isin",
 }
 
 
@@ -184,9 +209,14 @@ def test_the_rest_gives_numpys_result_and_a_profile_names_it(quick_backend, line
 def test_no_write_is_lost_and_no_error_hidden(quick_backend):
     a, k = xp.zeros((2, 2)), xp.zeros(2, dtype=xp.int32)
     with pytest.raises(ValueError, match="read-only"):
-        np.fill_diagonal(a, 1)
-    with pytest.raises(TypeError, match="cannot write"):
-        np.add.at(k, [0], 1)
+        np.fliplr(a)[0] = 1
+    with pytest.raises(accel.LaunchError, match="imaginary part of a real array"):
+        np.imag(a)[0] = 1
+    for total in (lambda: np.sum(a, 0, out=a), lambda: a.sum(0, out=a), lambda: np.add.reduce(a, out=a)):
+        with pytest.raises(ValueError, match=r"dimensions|shape"):
+            total()
+    with pytest.raises(TypeError, match="inexact"):
+        np.nanmean(a, dtype=int)
     with pytest.raises(TypeError, match="same_kind"):
         np.add(k, 0.5, out=k)
     with pytest.raises(accel.LaunchError, match="to_device"):
@@ -210,11 +240,23 @@ def test_no_write_is_lost_and_no_error_hidden(quick_backend):
         (lambda a: xp.pad(a[:0], 1, "edge"), "is empty"),
         (lambda a: xp.quantile(a, 50), "from 0 to 1"),
         (lambda a: xp.quantile(a, 0.5, method="hazen"), "has the methods"),
+        (lambda a: xp.std(a, correction=1, ddof=1), "not both"),
     ],
 )
 def test_bad_arguments(quick_backend, call, words):
     with pytest.raises(ValueError, match=words):
         call(xp.ones((2, 3)))
+
+
+def test_numpys_functions_fuse(quick_backend):
+    def work(a, k):
+        return np.divide(np.sin(a), k - 5, out=np.zeros_like(a), where=k != 5).sum(1)
+
+    a, k = (accel.asarray(DATA[name]) for name in "ak")
+    with accel.profile() as profile, accel.fuse():
+        found = work(a, k)
+    assert sum(each.calls for each in profile.kernels.values()) == 1
+    assert_allclose(found.to_numpy(), work(DATA["a"], DATA["k"]), rtol=1e-5, strict=True)
 
 
 def test_a_numpy_scalar_in_an_operator_counts_as_a_python_number(backend):
@@ -227,7 +269,7 @@ def test_a_numpy_scalar_in_an_operator_counts_as_a_python_number(backend):
     [
         ("arccos", "write xp.acos"),
         ("concatenate", "write xp.concat"),
-        ("cumsum", "write xp.cumulative_sum"),
+        ("unique", "write xp.unique_values"),
         ("solve", "write xp.linalg.solve"),
         ("dot", "np.dot, which keeps accel's arrays on their device"),
         ("histogram", "np.histogram runs on the host"),

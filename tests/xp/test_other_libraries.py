@@ -37,13 +37,27 @@ def test_scipy_and_scikit_learn(backend):
     ]
 
 
-def test_xarray_reduces_on_the_device(quick_backend):
+XARRAY = """
+x.mean("y"); x.std("y"); x.var("y", ddof=1); x.std(skipna=False); x.sum("y"); x.max("y"); x.median("y"); x.cumsum("x")
+x.cumprod("x", skipna=False); x.astype(float).quantile([0.2, 0.8], "x"); x.groupby("g").std(); np.sin(x) + x.T
+"""
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_xarray_computes_on_the_device(quick_backend, dtype):
     xarray = pytest.importorskip("xarray")
-    data = np.arange(12, dtype=np.float32).reshape(3, 4) ** 2
-    for name in ("mean", "std", "var", "sum", "max", "median"):
-        found, expected = (getattr(xarray.DataArray(x), name)("dim_1").data for x in (accel.asarray(data), data))
-        assert type(found) is accel.Array, name
-        np.testing.assert_allclose(found.to_numpy(), expected, rtol=1e-6, strict=True)
+    data = np.arange(12, dtype=dtype).reshape(3, 4) ** 2
+    arrays = [xarray.DataArray(x, {"g": ("y", [0, 1, 1, 0])}, ("x", "y")) for x in (accel.asarray(data), data)]
+    for line in XARRAY.strip().replace("\n", "; ").split("; "):
+        found, expected = (eval(line, {"x": x, "np": np}).data for x in arrays)
+        assert type(found) is accel.Array, line
+        np.testing.assert_allclose(found.to_numpy(), expected, rtol=1e-6, strict=True, err_msg=line)
+
+
+def test_a_ufunc_with_a_series_gives_a_series(quick_backend):
+    pandas = pytest.importorskip("pandas")
+    data, series = np.array([1.0, 2.0]), pandas.Series([3.0, 5.0], ["p", "q"])
+    pandas.testing.assert_series_equal(np.subtract(accel.asarray(data), series), data - series)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """accel.random.default_rng"""
 
 import collections
+import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -40,6 +42,7 @@ def test_distributions(quick_backend):
         assert scipy.stats.kstest(sample.to_numpy(), law.cdf).pvalue > 0.001
     assert set(rng.integers(3, size=99).tolist()) == {0, 1, 2}
     assert set(rng.integers(-1, 1, 99, xp.int8, endpoint=True).tolist()) == {-1, 0, 1}
+    assert {*map(repr, rng.integers(2, size=99, dtype=bool).tolist())} == {"False", "True"}
     orders = collections.Counter(tuple(rng.permutation(3).tolist()) for _ in range(300))
     assert len(orders) == 6 and scipy.stats.chisquare([*orders.values()]).pvalue > 0.001
 
@@ -49,6 +52,19 @@ def test_permutations_are_the_same_everywhere(backend):
     assert sorted(order) == [*range(50)]
     table = np.arange(100, dtype=np.int32).reshape(2, 50)
     assert_array_equal(default_rng(1).permutation(table, axis=1).to_numpy(), table[:, order], strict=True)
+
+
+def test_numpys_kinds_of_seed(quick_backend):
+    seeds = 1, 2**64 + 1, [1, 2], [2, 1], *np.random.SeedSequence(1).spawn(2)
+    first, again = ([float(default_rng(seed).random()) for seed in seeds] for _ in range(2))
+    assert first == again and len(set(first)) == len(seeds)
+
+
+def test_a_copy_or_a_pickle_goes_on_from_the_same_draw(quick_backend):
+    rng = default_rng(3)
+    rng.random()
+    others = copy.deepcopy(rng), pickle.loads(pickle.dumps(rng))
+    assert [other.random(2).tolist() for other in others] == [rng.random(2).tolist()] * 2
 
 
 def test_shapes_and_parameters(quick_backend):
@@ -62,12 +78,15 @@ def test_shapes_and_parameters(quick_backend):
     ]
     assert_allclose(rng.normal([1, 2], 0, (3, 2)).to_numpy(), [[1, 2]] * 3)
     assert_allclose(rng.uniform(xp.asarray([[1], [5]]), [[1], [5]], dtype=xp.float32).to_numpy(), [[1], [5]])
+    with pytest.raises(OverflowError, match="finite"):
+        rng.uniform(-1e308, 1e308)
     for call, words in (
         (lambda: rng.normal(0, -1), "negative"),
         (lambda: rng.normal(0, [1, -1]), "negative"),
         (lambda: rng.uniform([[0, 1]], 2, 2), "do not fit"),
         (lambda: rng.integers(3, 3), "low must be below"),
         (lambda: default_rng(-1), "a seed"),
+        (lambda: rng.integers(3, dtype=bool), "0 or 1"),
     ):
         with pytest.raises(ValueError, match=words):
             call()

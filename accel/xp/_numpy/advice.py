@@ -14,8 +14,8 @@ from .dispatch import FUNCTIONS
 _INSTEAD = {
     **dict.fromkeys(("array", "asanyarray", "ascontiguousarray"), "xp.asarray"),
     **{"amax": "xp.max", "amin": "xp.min", "bool_": "xp.bool", "identity": "xp.eye", "ndarray": "accel.Array"},
-    **{"cumprod": "xp.cumulative_prod", "cumsum": "xp.cumulative_sum", "unique": "xp.unique_values"},
-    **{"norm": "xp.linalg.vector_norm or xp.linalg.matrix_norm", "random": "accel.random.default_rng(seed)"},
+    **{"random": "accel.random.default_rng(seed)", "unique": "xp.unique_values"},
+    "norm": "xp.linalg.vector_norm or xp.linalg.matrix_norm",
     **{name: f"xp.linalg.{name}" for name in linalg.__all__},
 }
 

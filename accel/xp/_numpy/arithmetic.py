@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..._arrays.array import Array
-from ..._base.dtypes import part_dtype
-from ..._copying import converted
+from ..._arrays import views
+from ..._arrays.array import Array, Guard
+from ..._copying import converted, dense
 from .. import _elementwise as elementwise
 from .. import _missing_values, _quantiles, _searching, linalg
 from .. import _statistics as statistics
+from .._creation import asarray
 from .._data_types import astype, finfo
 from .._einsum import einsum
-from .._operands import FLOATS, Axes, in_float32, number_kind, require_array
-from .dtypes import alike, held, only
+from .._manipulation import broadcast_to, expand_dims, squeeze
+from .._operands import FLOATS, Axes, as_axes, as_axis, in_float32, require_array, require_kind
+from .arguments import Function
+from .dtypes import alike, alike_as_arrays, comparable, held, only
 from .shapes import along, copy, diagonal, ravel
-
-Function = Callable[..., Any]
 
 
 def _plain(function: Function) -> Function:
@@ -31,17 +31,25 @@ def _total(function: Function) -> Function:
     return lambda a, axis=None, dtype=None, *, keepdims=False: function(a, axis=axis, dtype=dtype, keepdims=keepdims)
 
 
-def _running(function: Function, missing: float | None = None) -> Function:
-    def run(a: Array, axis: int | None = None, dtype: Any = None) -> Any:
-        a, axis = along(a if missing is None else _missing_values.without_nan("nancumsum", a, missing), axis)
-        return function(a, axis=axis, dtype=dtype)
+def cumsum(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
+    """`cumulative_sum` under NumPy's name. With no axis, it runs over all elements in flat order."""
+    a, axis = along(a, axis)
+    return statistics.cumulative_sum(a, axis=axis, dtype=dtype)
 
-    return run
+
+def cumprod(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
+    """`cumulative_prod` under NumPy's name. With no axis, it runs over all elements in flat order."""
+    a, axis = along(a, axis)
+    return statistics.cumulative_prod(a, axis=axis, dtype=dtype)
+
+
+def _with_nan_as(value: float, function: Function) -> Function:
+    return lambda a, **options: function(_missing_values.without_nan(f"nan{function.__name__}", a, value), **options)
 
 
 def _in_floats(a: Array, dtype: Any) -> Array:
     if dtype is not None:
-        only(np.dtype(dtype).kind, *FLOATS)
+        require_kind("mean's dtype", np.dtype(dtype), FLOATS)
     return a if dtype is None else astype(a, dtype, copy=False)
 
 
@@ -61,7 +69,7 @@ def _spread(function: Function, join: Function) -> Function:
         keepdims: bool = False,
         correction: float = 0,
     ) -> Any:
-        of = functools.partial(function, axis=axis, correction=ddof or correction, keepdims=keepdims)
+        of = functools.partial(function, axis=axis, correction=correction, ddof=ddof, keepdims=keepdims)
         a = _in_floats(a, dtype)
         return join(of(elementwise.real(a)), of(elementwise.imag(a))) if a.dtype.kind == "c" else of(a)
 
@@ -71,8 +79,14 @@ def _spread(function: Function, join: Function) -> Function:
 def _average(a: Array, axis: Axes = None, weights: Array | None = None, *, keepdims: bool = False) -> Any:
     if weights is None:
         return _mean(a, axis, keepdims=keepdims)
-    a, weights, _ = alike(a, weights, 1.0)
-    only(np.shape(weights), np.shape(a))
+    for x in (a, weights):
+        require_array("average", x)
+    a, weights, _ = alike(a, weights, 1.0 if a.dtype.kind in FLOATS else np.float64(1))
+    if weights.shape != a.shape:
+        # The weights lie along the one axis.
+        (along_axis,) = as_axes(axis, a.ndim)
+        only(weights.shape, (a.shape[along_axis],))
+        weights = broadcast_to(expand_dims(weights, tuple(k for k in range(a.ndim) if k != along_axis)), a.shape)
     weighted, total = (statistics.sum(x, axis=axis, keepdims=keepdims) for x in (a * weights, weights))
     if not statistics.all(total):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
@@ -106,10 +120,11 @@ def _clip(a: Array, a_min: Any = None, a_max: Any = None, *, min: Any = None, ma
 def _round(a: Array, decimals: int = 0) -> Array:
     if not decimals or (a.dtype.kind not in FLOATS and decimals > 0):
         return elementwise.round(a)
-    only(a.dtype.kind, "f")
+    if a.dtype.kind == "c":
+        return squeeze(dense(_round(views.pairs(a), decimals)).view(a.dtype), -1)
     scale = 10.0 ** abs(decimals)
     rounded: Array = elementwise.round(a * scale) / scale if decimals > 0 else elementwise.round(a / scale) * scale
-    return rounded
+    return converted(rounded, a.dtype)
 
 
 def _nan_to_num(x: Array, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Array:
@@ -118,13 +133,12 @@ def _nan_to_num(x: Array, *, nan: float = 0.0, posinf: float | None = None, negi
     only(x.dtype.kind, "f")
     result, most = _searching.where(x != x, nan, x), finfo(x).max
     result = _searching.where(x == np.inf, most if posinf is None else posinf, result)
-    return _searching.where(x == -np.inf, -most if neginf is None else neginf, result)
+    return converted(_searching.where(x == -np.inf, -most if neginf is None else neginf, result), x.dtype)
 
 
 def _contracting(last_axis_meets: int) -> Function:
     def contract(a: Any, b: Any) -> Any:
-        # Here a Python number counts with its default dtype.
-        a, b = alike(*(np.asarray(x)[()] if number_kind(type(x)) else x for x in (a, b)))
+        a, b = alike_as_arrays(a, b)
         if not (a.ndim and b.ndim):
             return elementwise.multiply(a, b)
         return linalg.tensordot(a, b, axes=((-1,), (max(last_axis_meets, -b.ndim),)))
@@ -132,14 +146,23 @@ def _contracting(last_axis_meets: int) -> Function:
     return contract
 
 
-def _cross(a: Array, b: Array, *, axis: int = -1) -> Array:
-    a, b = alike(a, b)
-    only((a.shape[axis], b.shape[axis]), (3, 3))
-    return linalg.cross(a, b, axis=axis)
+def _diff(a: Array, n: int = 1, axis: int = -1, **ends: Any) -> Array:
+    """`ends` are `prepend` and `append`, where a number stands for a slice that is full of it."""
+    if not n:
+        return a
+    a, *given = alike_as_arrays(a, *ends.values())
+    shape = [*a.shape]
+    shape[as_axis(axis, a.ndim)] = 1
+    pieces = (x if np.ndim(x) else broadcast_to(asarray(x, dtype=a.dtype, device=a.backend), (*shape,)) for x in given)
+    return statistics.diff(a, n=n, axis=axis, **dict(zip(ends, pieces, strict=True)))
+
+
+def _trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
+    return statistics.sum(diagonal(a, offset, axis1, axis2), axis=-1, dtype=dtype)
 
 
 def _array_equal(a1: Array, a2: Array) -> bool:
-    a1, a2 = alike(a1, a2)
+    a1, a2 = comparable(a1, a2)
     return np.shape(a1) == np.shape(a2) and bool(statistics.all(elementwise.equal(a1, a2)))
 
 
@@ -147,9 +170,14 @@ def _comparing(function: Function) -> Function:
     return lambda a, b, *args, **options: function(*alike(a, b, 1.0)[:2], *args, **options)
 
 
-def _angle(z: Array) -> Array:
-    z = alike(z, 1.0)[0]
-    return converted(elementwise.atan2(elementwise.imag(z), elementwise.real(z)), part_dtype(z.dtype))
+def _imag(a: Array) -> Array:
+    """A real array's is not writable, as the write would be lost."""
+    part = elementwise.imag(a)
+    return part if a.dtype.kind == "c" else part._guarded(Guard("the imaginary part of a real array"))
+
+
+def _angle(z: Any) -> Any:
+    return np.arctan2(*((elementwise.imag(z), elementwise.real(z)) if z.dtype.kind == "c" else (0, z)))
 
 
 FUNCTIONS: dict[str, Function] = {
@@ -167,19 +195,19 @@ FUNCTIONS: dict[str, Function] = {
     "array_equal": _array_equal,
     "average": _average,
     "clip": _clip,
-    "cross": _cross,
-    "cumprod": _running(statistics.cumulative_prod),
-    "cumsum": _running(statistics.cumulative_sum),
-    "diff": lambda a, n=1, axis=-1: statistics.diff(a, n=n, axis=axis),
+    "cross": lambda a, b, axis=-1: linalg.cross(*alike(a, b), axis=axis),
+    "cumprod": cumprod,
+    "cumsum": cumsum,
+    "diff": _diff,
     "dot": _contracting(-2),
     "einsum": lambda subscripts, *operands, optimize=None: einsum(subscripts, *alike(*operands)),
-    "imag": elementwise.imag,
+    "imag": _imag,
     "inner": _contracting(-1),
     "mean": _mean,
     "median": _quantiles.median,
     "nan_to_num": _nan_to_num,
-    "nancumprod": _running(statistics.cumulative_prod, 1),
-    "nancumsum": _running(statistics.cumulative_sum, 0),
+    "nancumprod": _with_nan_as(1, cumprod),
+    "nancumsum": _with_nan_as(0, cumsum),
     "nanmedian": _quantiles.nanmedian,
     "outer": lambda a, b: linalg.outer(*map(ravel, alike(a, b))),
     "prod": _total(statistics.prod),
@@ -189,7 +217,7 @@ FUNCTIONS: dict[str, Function] = {
     "std": _spread(statistics.std, elementwise.hypot),
     "sum": _total(statistics.sum),
     "tensordot": lambda a, b, axes=2: linalg.tensordot(*alike(a, b), axes=axes),
-    "trace": lambda a, offset=0, axis1=0, axis2=1: statistics.sum(diagonal(a, offset, axis1, axis2), axis=-1),
+    "trace": _trace,
     "var": _spread(statistics.var, elementwise.add),
     "vdot": lambda a, b: linalg.vecdot(*map(ravel, alike(a, b))),
 }

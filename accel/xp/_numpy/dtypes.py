@@ -11,7 +11,7 @@ from ..._base.dtypes import COMPLEX128, FLOAT64, DType
 from ..._copying import converted
 from ..._creation import default_complex, default_float
 from ..._runtime.queues import Queue
-from .._operands import number_kind, require_array
+from .._operands import number_kind
 
 
 def held(dtype: DType, backend: Queue) -> DType:
@@ -23,9 +23,25 @@ def alike(*operands: Any) -> list[Any]:
     """Arrays and numbers, with the arrays in the dtype that NumPy gives them together."""
     arrays = [x for x in operands if number_kind(type(x)) is None]
     for x in arrays or operands:
-        require_array("a NumPy function", x)
+        if type(x) is not Array:
+            raise TypeError(f"an accel array is needed here, not {type(x).__name__}. Make one with xp.asarray(...).")
     dtype = held(np.result_type(*(x._dtype if type(x) is Array else x for x in operands)), arrays[0]._backend)
     return [converted(x, dtype) if type(x) is Array else x for x in operands]
+
+
+def alike_as_arrays(*operands: Any) -> list[Any]:
+    """`alike`, for the functions in which a Python number counts with its default dtype, such as float64."""
+    return alike(*(np.asarray(x)[()] if number_kind(type(x)) else x for x in operands))
+
+
+def comparable(a: Any, b: Any) -> list[Any]:
+    """`alike_as_arrays`, unless that would make floats of integers, which NumPy compares exactly."""
+    both = alike_as_arrays(a, b)
+    if any(type(x) is Array and x.dtype.kind == "f" for x in both) and all(
+        (x.dtype.kind if type(x) is Array else number_kind(type(x))) in ("i", "u") for x in (a, b)
+    ):
+        raise TypeError("no dtype holds both uint64 and a signed integer")
+    return both
 
 
 def only(value: object, *allowed: object) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,17 @@ from ..._copying import converted
 from .. import _elementwise as elementwise
 from .. import _statistics as statistics
 from .. import fft, linalg
+from .._data_types import finfo
 from .._manipulation import expand_dims, moveaxis
 from .._operands import as_axes, require_array
-from .._searching import count_nonzero
+from ..linalg._derived import rank_of, rounding, widest
 from ..linalg._factorisations import EigResult, adjoint
 from ..linalg._vectors import as_floats
+from .arguments import NO_VALUE, Function
 from .dtypes import alike, only
 
-Function = Callable[..., Any]
+# NumPy's default, as a share of the largest singular value.
+_PINV_CUTOFF = 1e-15
 
 
 def _floats(*arrays: Array) -> list[Array]:
@@ -60,7 +62,10 @@ def _lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
 
 def _matrix_rank(A: Array, tol: float | None = None, *, rtol: Any = None) -> Array:
     only(A.ndim > 1 and (tol is None or rtol is None), True)
-    return linalg.matrix_rank(A, rtol=rtol) if tol is None else count_nonzero(linalg.svdvals(A) > float(tol), axis=-1)
+    if tol is None:
+        return linalg.matrix_rank(A, rtol=rtol)
+    values = linalg.svdvals(A)
+    return rank_of(values, values > float(tol))
 
 
 def _norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
@@ -72,8 +77,15 @@ def _norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -
     return expand_dims(norms, axes) if keepdims else norms
 
 
-def _pinv(a: Array, rcond: Any = None, *, rtol: Any = 1e-15) -> Array:
-    return linalg.pinv(a, rtol=rtol if rcond is None else rcond)
+def _pinv(a: Array, rcond: Any = None, *, rtol: Any = NO_VALUE) -> Array:
+    only(a.ndim > 1 and (rcond is None or rtol is NO_VALUE), True)
+    (a,) = _floats(a)
+    wide = converted(a, widest(a.dtype, a.backend))
+    if rcond is None and rtol is NO_VALUE:
+        rcond = _PINV_CUTOFF if finfo(wide).bits == 64 else rounding(wide)
+    elif rcond is None:
+        rcond = max(a.shape[-2:]) * finfo(a).eps if rtol is None else rtol
+    return converted(linalg.pinv(wide, rtol=rcond), a.dtype)
 
 
 def _qr(a: Array, mode: Any = "reduced") -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.array import Array
+from ..._arrays.overlap import overlap
 from ..._copying import assign
 from .. import _creation as creation
 from .. import _manipulation as manipulation
@@ -16,7 +18,7 @@ from .. import _padding, _searching, _sets, linalg
 from .. import _statistics as statistics
 from .._data_types import astype
 from .._operands import as_axis, number_kind, require_array
-from .dtypes import alike, held, only
+from .dtypes import alike, alike_as_arrays, comparable, held, only
 
 
 def _tuple(axes: Any) -> Any:
@@ -45,6 +47,8 @@ def along(a: Array, axis: int | None) -> tuple[Array, int]:
 
 
 def transpose(a: Array, axes: Any = None) -> Array:
+    """`permute_dims` under NumPy's name. By default it reverses the axes."""
+    require_array("transpose", a)
     return a.T if axes is None else manipulation.permute_dims(a, _tuple(axes))
 
 
@@ -162,9 +166,18 @@ def _where(condition: Array, /, *choices: Any) -> Any:
     return _searching.where(astype(condition, bool, copy=False), *alike(x, y))
 
 
-def _unique(ar: Array, *, return_counts: bool = False) -> Any:
+def _overlap(a: Array, b: Array, /) -> bool:
+    """Copies on the host would never share memory."""
+    for x in (a, b):
+        require_array("shares_memory", x)
+    return a.backend is b.backend and overlap(a, b)
+
+
+def _unique(ar: Array, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
     if ar.dtype.kind not in "biu" and statistics.any(ar != ar):
         raise TypeError("NumPy counts all NaNs as one value, and the standard does not")
+    if return_index or return_inverse:
+        return tuple(itertools.compress(_sets.unique_all(ar), (True, return_index, return_inverse, return_counts)))
     return tuple(_sets.unique_counts(ar)) if return_counts else _sets.unique_values(ar)
 
 
@@ -176,6 +189,7 @@ def _pad(array: Array, pad_width: Any, mode: str = "constant", **options: Any) -
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(manipulation, name) for name in ("broadcast_arrays", "unstack")},
     **{f"{name}_like": _like(getattr(creation, name)) for name in ("empty", "ones", "zeros")},
+    **dict.fromkeys(("may_share_memory", "shares_memory"), _overlap),
     **{name: getattr(_sets, name) for name in ("unique_all", "unique_counts", "unique_inverse", "unique_values")},
     "argsort": _sorting(_searching.argsort),
     "argwhere": lambda a: manipulation.stack(_searching.nonzero(_at_least(1)(a)), axis=1)[:, : a.ndim],
@@ -194,7 +208,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "flip": lambda m, axis=None: manipulation.flip(m, axis=axis),
     "full_like": lambda a, fill_value, dtype=None: creation.full_like(a, fill_value, dtype=dtype),
     "hstack": _hstack,
-    "isin": lambda element, test_elements, *, invert=False: _sets.isin(*alike(element, test_elements), invert=invert),
+    "isin": lambda a, b, invert=False, assume_unique=False: _sets.isin(*comparable(a, b), invert=invert),
     "matrix_transpose": linalg.matrix_transpose,
     "meshgrid": creation.meshgrid,
     "moveaxis": lambda a, source, destination: manipulation.moveaxis(a, _tuple(source), _tuple(destination)),
@@ -204,7 +218,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "repeat": _repeat,
     "reshape": reshape,
     "roll": _roll,
-    "searchsorted": lambda a, v, side="left": _searching.searchsorted(*alike(a, v), side=side),
+    "searchsorted": lambda a, v, side="left": _searching.searchsorted(*alike_as_arrays(a, v), side=side),
     "sort": _sorting(_searching.sort),
     "squeeze": _squeeze,
     "stack": _joining(manipulation.stack),

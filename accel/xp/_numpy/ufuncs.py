@@ -10,16 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from ..._arrays import views
 from ..._arrays.array import Array
 from ..._base.dtypes import BOOL, REAL_FLOATS, DType
 from ..._copying import converted
 from .. import _elementwise as elementwise
+from .. import _searching
 from .. import _statistics as statistics
 from .._applying import RULES, Rule, apply
+from .._creation import full_like
 from .._linear_algebra import matmul, vecdot
 from .._operands import in_float32, number_kind, require_array
-from .._searching import where
-from .dtypes import held
+from .arguments import called, stored
+from .dtypes import held, only
 
 Function = Callable[..., Array]
 
@@ -29,11 +32,16 @@ RULES.update(erf=Rule(REAL_FLOATS), lgamma=Rule(REAL_FLOATS))
 @in_float32
 def _expit(x: Array) -> Array:
     small = elementwise.exp(-elementwise.abs(x))
-    return elementwise.divide(where(x < 0, small, 1), 1 + small)
+    return elementwise.divide(_searching.where(x < 0, small, 1), 1 + small)
 
 
 def _passing_over_nan(extreme: Function) -> Function:
-    return lambda a, b: extreme(where(elementwise.isnan(a), b, a), where(elementwise.isnan(b), a, b))
+    def of_numbers(a: Any, b: Any) -> Array:
+        # Either may be a Python number, which is no condition for `where`.
+        a, b = (x if type(x) is Array else full_like(other, x) for x, other in ((a, b), (b, a)))
+        return extreme(_searching.where(a != a, b, a), _searching.where(b != b, a, b))
+
+    return of_numbers
 
 
 _SPECIAL: dict[str, Function] = {
@@ -58,10 +66,11 @@ _UFUNCS: dict[Any, Function] = {
 }
 _ON_BOOLS: dict[Any, Function] = {np.add: elementwise.logical_or, np.multiply: elementwise.logical_and}
 _LOGICAL = {np.logical_and, np.logical_not, np.logical_or, np.logical_xor}
+COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 _OPERATORS = {
     *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power),
     *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift),
-    *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
+    *COMPARISONS,
 }
 _METHODS: dict[tuple[Any, str], Function] = {
     (np.add, "accumulate"): statistics.cumulative_sum,
@@ -102,6 +111,19 @@ def _call(ufunc: np.ufunc, function: Function, *inputs: Any, dtype: Any = None) 
     return converted((_ON_BOOLS.get(ufunc, function) if result == BOOL else function)(*operands), result)
 
 
+def _masked(call: Function, *inputs: Any, out: Array | None = None, where: Any = True, **options: Any) -> Array:
+    """An elementwise result broadcasts to `out`, and is stored only where the mask holds."""
+    result = call(*inputs, **options)
+    if out is None:
+        only(where is True, True)
+        return result
+    require_array("out=", out)
+    if where is not True:
+        only(np.can_cast(result.dtype, out.dtype, "same_kind"), True)
+        result = _searching.where(where, converted(result, out.dtype), out)
+    return stored(views.broadcast(result, out.shape), out)
+
+
 def _reduce(function: Function, x: Array, axis: Any = 0, dtype: Any = None, **options: Any) -> Array:
     return function(x, axis=axis, **options, **({} if dtype is None else {"dtype": dtype}))
 
@@ -113,12 +135,15 @@ def _outer(call: Function, a: Array, b: Array, **options: Any) -> Array:
 
 
 def find(ufunc: np.ufunc, method: str) -> Function | None:
+    """A function of the ufunc's operands and its options, `out` among them."""
     if reduction := _METHODS.get((ufunc, method)):
-        return functools.partial(_reduce, reduction)
+        return functools.partial(called, method, functools.partial(_reduce, reduction))
     function = _UFUNCS.get(ufunc)
     if function is None and getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
         function = _SPECIAL.get(ufunc.__name__)
     if function is None or method not in ("__call__", "outer"):
         return None
     call = functools.partial(_call, ufunc, function)
-    return call if method == "__call__" else functools.partial(_outer, call)
+    if ufunc.signature:
+        return functools.partial(called, method, call)
+    return functools.partial(_masked, call if method == "__call__" else functools.partial(_outer, call))

@@ -10,17 +10,24 @@ from numpy.linalg import LinAlgError
 
 from ..._arrays import views
 from ..._arrays.array import Array
-from ..._base.dtypes import computing_dtype, part_dtype
+from ..._base.dtypes import DType, computing_dtype, part_dtype
 from ..._copying import converted, duplicate
+from ..._creation import default_complex, default_float
+from ..._runtime.queues import Queue
 from .. import _elementwise as elementwise
 from .. import _statistics as statistics
 from .._creation import empty, eye
 from .._data_types import finfo
+from .._handing_over import raise_if
 from .._linear_algebra import matmul
 from .._operands import begin, in_float32
 from .._searching import count_nonzero, where
 from ._factorisations import adjoint, begin_matrices, inv, svd, svdvals
 from ._vectors import as_floats, largest, vector_norm
+
+# NumPy's cutoff grows with the longer side. In float32 it would soon drop real terms, such as the intercept of a line
+# through 10,000 points, while the rounding errors stay below this many eps.
+_MOST_SINGLE_EPS = 32
 
 
 def _count(values: Array, x: Array, rtol: float | Array | None) -> Array:
@@ -32,10 +39,34 @@ def _count(values: Array, x: Array, rtol: float | Array | None) -> Array:
     return elementwise.greater(values, values[..., :1] * rtol)
 
 
+def rank_of(values: Array, kept: Array) -> Array:
+    """How many singular values are kept. An integer cannot be NaN, so this waits, to raise where they are."""
+    raise_if(statistics.any(elementwise.isnan(values)), "A matrix that holds an infinity or NaN has no rank")
+    return count_nonzero(kept, axis=-1)
+
+
 def matrix_rank(x: Array, /, *, rtol: float | Array | None = None) -> Array:
-    """How many singular values exceed `rtol` times the largest. By default that is the longer side times eps."""
-    dtype = computing_dtype(begin_matrices("matrix_rank", x))
-    return count_nonzero(_count(svdvals(converted(x, dtype)), x, rtol), axis=-1)
+    """How many singular values exceed `rtol` times the largest. By default that is the longer side times eps.
+
+    It waits for the device, and raises `LinAlgError` for an infinity or NaN.
+    """
+    values = svdvals(converted(x, computing_dtype(begin_matrices("matrix_rank", x))))
+    return rank_of(values, _count(values, x, rtol))
+
+
+def widest(dtype: DType, backend: Queue) -> DType:
+    """Double precision, if the device has it.
+
+    NumPy's `lstsq` and `pinv` work in that whatever they are given, and by default keep all singular values above its
+    rounding. In single precision, such a cutoff would keep noise.
+    """
+    return default_complex(backend) if dtype.kind == "c" else default_float(backend)
+
+
+def rounding(x: Array) -> float:
+    """The share of x's largest singular value below which the others are only rounding errors."""
+    longest = max(x.shape[-2:])
+    return (longest if finfo(x).bits == 64 else min(longest, _MOST_SINGLE_EPS)) * finfo(x).eps
 
 
 def _divided(rows: Array, values: Array, kept: Array) -> Array:
@@ -53,15 +84,16 @@ def pinv(x: Array, /, *, rtol: float | Array | None = None) -> Array:
 def lstsq(a: Array, b: Array, /, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
     """The shortest x that makes `a @ x - b` least, the sums of squared residuals, a's rank and its singular values.
 
-    As in NumPy, there are residuals only if a is tall and has full rank. For a tall a it waits, to learn the rank.
+    As in NumPy, it computes in double precision, and gives residuals only if a is tall and has full rank. It waits for
+    the device, and raises `LinAlgError` if a holds an infinity or NaN.
     """
     dtype = begin_matrices("lstsq", a, b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise LinAlgError(f"a matrix of shape {a.shape} cannot be fitted to a right side of shape {b.shape}")
-    a, columns = (converted(x, computing_dtype(dtype)) for x in (a, b if b.ndim == 2 else b[:, None]))
+    a, columns = (converted(x, widest(dtype, a.backend)) for x in (a, b if b.ndim == 2 else b[:, None]))
     u, values, vh = svd(a, full_matrices=False)
-    kept = _count(values, a, finfo(values).eps if rcond is not None and rcond < 0 else rcond)
-    x, rank = adjoint(vh) @ _divided(adjoint(u) @ columns, values, kept), count_nonzero(kept)
+    kept = _count(values, a, rounding(a) if rcond is None else finfo(values).eps if rcond < 0 else rcond)
+    x, rank = adjoint(vh) @ _divided(adjoint(u) @ columns, values, kept), rank_of(values, kept)
     if len(a) > a.shape[1] and int(rank) == a.shape[1]:
         residuals = statistics.sum(elementwise.square(elementwise.abs(a @ x - columns)), axis=0)
     else:

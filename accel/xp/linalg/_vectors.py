@@ -12,14 +12,13 @@ from ..._creation import default_float
 from .. import _elementwise as elementwise
 from .. import _statistics as statistics
 from .._manipulation import moveaxis, stack
-from .._operands import FLOATS, NUMBERS, Axes, as_axes, as_axis, begin, in_float32, require_array
+from .._operands import FLOATS, NUMBERS, Axes, as_axes, begin, in_float32, require_array
 
 
 @in_float32
 def cross(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     """The cross product of the vectors of three along an axis, while the other axes broadcast."""
     begin("linalg.cross", x1, x2, kinds=NUMBERS)
-    axis = as_axis(axis, rank := max(x1.ndim, x2.ndim)) - rank
     a, b = (moveaxis(x, axis, -1) for x in (x1, x2))
     if not a.shape[-1] == b.shape[-1] == 3:
         raise ValueError(f"a cross product needs vectors of three, not the shapes {x1.shape} and {x2.shape}")
