@@ -152,14 +152,19 @@ def test_failures_in_the_cores_kernels(kernels):
     assert_failures(3)
 
 
-@pytest.mark.slow(on=("jax", "opencl"))
-@pytest.mark.parametrize("name", ["eigvals", "eigvalsh", "svdvals"])
-def test_what_is_not_finite_spoils_only_its_own_matrix(backend, name):
+def assert_only_its_own_matrix_is_spoilt(name):
     a = np.stack([np.eye(3, dtype=np.float32)] * 3)
     a[0, 1, 0], a[1, 2, 2] = np.nan, np.inf
-    found = getattr(xp.linalg, name)(accel.asarray(a)).to_numpy()
-    assert np.isnan(found[:2]).all()
-    assert_allclose(found[2], 1, rtol=1e-6)
+    results = getattr(xp.linalg, name)(accel.asarray(a))
+    for found in map(np.asarray, results if isinstance(results, tuple) else [results]):
+        assert np.isnan(found[:2]).all()
+        assert_allclose(found[2] if found.ndim == 2 else np.linalg.norm(found[2], axis=0), 1, rtol=1e-6)
+
+
+@pytest.mark.slow(on=("jax", "opencl"))
+@pytest.mark.parametrize("name", ["eigvals", "eigh", "eigvalsh", "svd", "svdvals"])
+def test_what_is_not_finite_spoils_only_its_own_matrix(backend, name):
+    assert_only_its_own_matrix_is_spoilt(name)
 
 
 @pytest.mark.parametrize(
