@@ -39,8 +39,9 @@ def unravel(position: Any, shape: Any) -> Any:
     return (position, *index)
 
 
-@kernel
+@kernel(unchecked=True)
 def copy_elements(target: Array, source: Array) -> None:
+    """Unchecked because, as in NumPy, converting a float that does not fit its integer type is no error."""
     index = unravel(global_id(0), target.shape)
     target[index] = target.dtype.type(source[index])
 

@@ -17,8 +17,8 @@ class Value:
     Indices: "variable" (its name and extent); "linear" (the arguments' factors, and a constant); and "wrap", "clamp"
     and "position" (an extent), the last of which counts a negative number from the end.
     Numbers: "load" (a buffer), "number" (its place in the notes), "constant", "negative" (whether an index is), "cast",
-    "apply" (an elementwise function), "power" (an exponent), "rounded" (a product that joins no multiply-add) and
-    "reduce" (a reduction, and its variable).
+    "apply" (an elementwise function), "power" (an exponent), "rounded" (a product that joins no multiply-add),
+    "reduce" (a reduction, and its variable) and "serial" (the same, but one thread does it in a loop of its own).
     """
 
     __slots__ = ("args", "detail", "dtype", "name", "serial", "stage", "variables")
@@ -26,7 +26,7 @@ class Value:
     def __init__(self, name: str, dtype: DType, args: tuple[Value, ...], detail: Any, serial: int) -> None:
         self.name, self.dtype, self.args, self.detail, self.serial = name, dtype, args, detail, serial
         found = frozenset([self] if name == "variable" else []).union(*(arg.variables for arg in args))
-        self.variables: frozenset[Value] = found - {detail[1]} if name == "reduce" else found
+        self.variables: frozenset[Value] = found - {detail[1]} if name in ("reduce", "serial") else found
         # How many reductions must end, one after another, before it is known.
         self.stage: int = max((arg.stage for arg in args), default=0) + (name == "reduce")
 

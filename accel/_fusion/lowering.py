@@ -97,10 +97,19 @@ class Lowering:
                     [kept[a]] if a in kept else [pool.linear((), k) for k in range(n)] for a, n in enumerate(extents)
                 ]
                 return [(reads[0], each) for each in itertools.product(*spans)]
+            case "serial":
+                kept_index, axes = iter(index), range(len(reads[0].view.shape))
+                loops = self._serial_loops(node)
+                return [(reads[0], tuple(pool.shifted(loops[a]) if a in loops else next(kept_index) for a in axes))]
             case "gather":
                 own = slice(node.detail, node.detail + self._picked(node))
                 return [(Read(x.source, x.view.broadcast(node.shape[own])), index[own]) for x in reads[1:]]
         return [(each, index) for each in reads]
+
+    def _serial_loops(self, node: Node) -> dict[int, Value]:
+        """By each axis that is reduced."""
+        extents = node.reads[0].view.shape
+        return {axis: self.pool.variable(("serial", node.entry, axis), extents[axis]) for axis in node.detail[1]}
 
     def _picked(self, node: Node) -> int:
         """How many of a gather's axes are those of its indices."""
@@ -157,6 +166,11 @@ class Lowering:
                 return self.read(x, (*index[:axis], *places, *index[axis + self._picked(node) :]))
             case "fold":
                 return self._folded(node.detail[0], [pool.cast(each, node.detail[2]) for each in found])
+            case "serial":
+                value = pool.cast(found[0], dtype)
+                for variable in reversed(self._serial_loops(node).values()):
+                    value = pool.make("serial", dtype, value, detail=(node.detail[0], variable))
+                return value
         return operands([dtype])[0]
 
     def _folded(self, name: str, terms: list[Value]) -> Value:

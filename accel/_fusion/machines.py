@@ -23,6 +23,8 @@ class Machine(NamedTuple):
     large: int = 1 << 18
     # Of one thread's loop.
     most_trips: int = 1 << 62
+    # Of a table of long totals that is stored, so that a group can share each. The distances of all pairs are one.
+    most_table_bytes: int = 1 << 28
 
     @staticmethod
     def of(queue: Queue) -> Machine:

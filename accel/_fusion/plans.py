@@ -93,7 +93,7 @@ def kernel_of(text: str) -> Kernel:
 
 def sources(entries: Sequence[Entry], results: Collection[int], machine: Machine) -> list[Source]:
     nodes, lowering = graph.build(entries, results), Lowering(pool := Pool())
-    storing.choose(nodes, lowering, machine.has_lanes)
+    storing.choose(nodes, lowering, machine)
     return [
         source
         for nest in grouping.group(nodes, lowering, machine)

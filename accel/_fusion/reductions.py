@@ -12,7 +12,6 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 
-from .._base.dtypes import INT64, LIMITS, DType, computing_dtype
 from .._base.layout import Shape
 from . import maps
 from .expressions import Pool, Value, reached
@@ -21,27 +20,12 @@ from .grouping import Nest, Store
 from .lowering import JOINS
 from .machines import LONGEST_ROW, Machine
 from .storing import COSTS
-from .writing import Source, Writer, type_name
+from .writing import Source, Writer, identity, is_search, total_dtypes, type_name
 
 # So many floats are added one after another. In a longer run, the total would absorb its terms.
 _BLOCK = 256
 _LEAST_PART, _MOST_PARTS_OF_ROW = 32, 4096
 _CPU_GROUP, _CPU_COLUMNS, _MOST_KEPT = 64, 256, 1
-
-
-def _is_search(total: Value) -> bool:
-    return bool(total.detail[0].startswith("arg"))
-
-
-def _dtypes(total: Value) -> list[DType]:
-    return [computing_dtype(total.args[0].dtype), *[INT64] * _is_search(total)]
-
-
-def _identity(total: Value) -> str:
-    name, dtype = total.detail[0].removeprefix("arg"), _dtypes(total)[0]
-    low, high = (False, True) if dtype.kind == "b" else LIMITS.get(dtype, ("-inf", "inf"))
-    number = {"sum": 0, "prod": 1, "any": False, "all": True, "min": high, "max": low}[name]
-    return f"({type_name(dtype)}({number}), {f'int64({LIMITS[INT64][1]})' * _is_search(total)})"
 
 
 class _Reducer:
@@ -84,11 +68,11 @@ class _Reducer:
                 writer.line(f"{array}[{own}] = {writer.texts[value]}")
             for k, values in enumerate(terms):
                 for total, term in zip(totals, values, strict=True):
-                    place = f"int64({writer.texts[self._step]} * {len(terms)} + {k})" * _is_search(total)
-                    self._join(running[total], total, f"({writer.texts[term]}, {place})")
+                    place = f"int64({writer.texts[self._step]} * {len(terms)} + {k})" * is_search(total)
+                    writer.join(running[total], total, f"({writer.texts[term]}, {place})")
             writer.store(made)
 
-        running = {total: writer.let(_identity(total), "t") for total in totals}
+        running = {total: writer.let(identity(total), "t") for total in totals}
         trips = writer.let(f"{self._count} // {threads}", "i")
         with self._trips(trips, running) as (trip, inner):
             step(f"{trip} * {threads} + thread" if threads > 1 else trip, inner)
@@ -104,15 +88,12 @@ class _Reducer:
         if not (self._machine.has_lanes and later):
             return {}
         costly = {v for v in values if v.name == "apply" and COSTS.get(v.detail, 1) > 6 and self._step in v.variables}
-        costly = {value for value in costly if value.dtype.char in "fd"}
+        costly = {value for value in costly if value.dtype.char in "fd" and self.writer.can_compute(value)}
         again = reached(self._at_each(later)[0], lambda v: v in costly or v in self._kept or v.name == "reduce")
         chosen = [value for value in again if value in costly][: _MOST_KEPT - len(self._kept)]
         new = {v: self.writer.let(f"shared({LONGEST_ROW}, {type_name(v.dtype)})", "s") for v in chosen}
         self._kept |= new
         return new
-
-    def _join(self, name: str, total: Value, other: str) -> None:
-        self.writer.line(f"{name} = join({JOINS[total.detail[0]]!r}, {name}, {other})")
 
     @contextlib.contextmanager
     def _trips(self, trips: str, running: dict[Value, str]) -> Iterator[tuple[str, dict[Value, str]]]:
@@ -124,17 +105,17 @@ class _Reducer:
             return
         block = writer.name("j")
         with writer.block(f"for {block} in unroll(range(({trips} + {_BLOCK - 1}) // {_BLOCK}), by=1)"):
-            partial = {total: writer.let(_identity(total), "t") for total in sums}
+            partial = {total: writer.let(identity(total), "t") for total in sums}
             first = writer.let(f"{index}({block}) * {_BLOCK}", "i")
             with writer.block(f"for {trip} in unroll(range({first}, min({first} + {_BLOCK}, {trips})), by=4)"):
                 yield f"{index}({trip})", running | partial
             for total, name in partial.items():
-                self._join(running[total], total, name)
+                writer.join(running[total], total, name)
 
     def _of_group(self, total: Value, own: str) -> str:
         shuffles = self._machine.has_shuffles and total.dtype.kind != "c"
         count = self._threads // 32 if shuffles else self._threads
-        arrays = f"({''.join(f'shared({count}, {type_name(each)}), ' for each in _dtypes(total))})"
+        arrays = f"({''.join(f'shared({count}, {type_name(each)}), ' for each in total_dtypes(total))})"
         if arrays in self._slots:
             # All threads must have read the last total.
             self.writer.line("barrier()")
@@ -187,7 +168,7 @@ def _parts(nest: Nest, machine: Machine, threads: int, steps: int, is_first: boo
     follows = any(v.stage > 1 for v in totals) or any(
         store.value.stage and nest.inner in store.address.variables for store in nest.stores
     )
-    if follows or any(map(_is_search, totals)) or (nest.in_groups and not is_first):
+    if follows or any(map(is_search, totals)) or (nest.in_groups and not is_first):
         return steps, False
     lines = math.prod(each.extent for each in nest.outer)
     # Groups come in several waves, so that the last leaves little idle.

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from .._language.elementwise import IN_MATH
 from .graph import GROWTH, Memory, Node, View, overlap
 from .lowering import Index, Lowering, axis_maps, domain, pieces, work
+from .machines import LONGEST_ROW, Machine
 
 # Costs count additions, and a load as one. Storing an element and loading it again is worth this many.
 _ROUND_TRIP, _WORTH_HOISTING = 48, 8
@@ -19,6 +20,15 @@ COSTS = {
 }
 # These bound a kernel's parameters, and the time to compile it.
 _MOST_HEIGHT, MOST_LEAVES, _MOST_COPIES = 64, 64, 64
+
+
+def _free_large_totals(nodes: Sequence[Node], machine: Machine) -> None:
+    """A reduction with too many results to store becomes "serial": a loop in each thread that needs one of them."""
+    for node in nodes:
+        if node.kind != "reduce" or node.detail[0].startswith("arg") or work(node) > LONGEST_ROW * node.size:
+            continue
+        if node.home and node.home.slot is None and node.size * node.dtype.itemsize > machine.most_table_bytes:
+            node.kind, node.home, node.target = "serial", None, None
 
 
 def _store_what_must_be(nodes: Sequence[Node], has_lanes: bool) -> None:
@@ -90,7 +100,7 @@ def _estimates(nodes: Sequence[Node], limits: Mapping[Node, float]) -> tuple[dic
             size = math.prod(view.without_repeats.shape)
             cost += costs[source] if isinstance(source, Node) and is_inlined else 1
             inputs[node] = max(inputs[node], inputs[source] if isinstance(source, Node) and is_inlined else size)
-        if node.kind == "fold":
+        if node.kind in ("fold", "serial"):
             cost = (cost + 1) * (math.prod(node.reads[0].view.shape) // node.size)
         elif node.kind in ("map", "power"):
             cost += COSTS.get(node.detail[0], 1) if node.kind == "map" else 1 if node.detail in (1, 2, 3, 4) else 8
@@ -114,9 +124,10 @@ def _must_be_rounded(node: Node, roots: Collection[Node]) -> bool:
     return len(roots) > 1 and any(root.kind == "reduce" and root.detail[0].endswith(("min", "max")) for root in roots)
 
 
-def choose(nodes: Sequence[Node], lowering: Lowering, has_lanes: bool) -> None:
+def choose(nodes: Sequence[Node], lowering: Lowering, machine: Machine) -> None:
     """Give a home to each node that is to be stored."""
-    _store_what_must_be(nodes, has_lanes)
+    _free_large_totals(nodes, machine)
+    _store_what_must_be(nodes, machine.has_lanes)
     _store_before_overwriting(nodes)
     costs, inputs = _estimates(nodes, {})
     limits: dict[Node, float] = {}
@@ -134,11 +145,13 @@ def choose(nodes: Sequence[Node], lowering: Lowering, has_lanes: bool) -> None:
             copies = min(len(wanted), -(-len(wanted) * most // node.size))
             limit = _ROUND_TRIP / (copies - 1) if copies > 1 else math.inf
             limit = min(limit, _WORTH_HOISTING - 1) if most >= GROWTH * node.size else limit
-            if len(wanted) > _MOST_COPIES:
+            if len(wanted) > _MOST_COPIES or (node.kind == "serial" and not is_reduced_broadcast):
                 node.store()
             elif costs[node] > limit and not is_reduced_broadcast:
                 limits[node] = limit
                 node.store()
+        if node.home and node.kind == "serial":
+            node.kind = "reduce"
         if not node.home:
             accesses = [(each, by) for index, by in wanted.items() for each in lowering.accesses(node, index)]
         elif node.kind == "concat":

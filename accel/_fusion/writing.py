@@ -9,11 +9,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._arrays.array import WIDE
-from .._base.dtypes import DType, computing_dtype, is_half
+from .._base.dtypes import INT64, LIMITS, DType, computing_dtype, is_half
 from .._base.layout import Shape
 from .expressions import WIDTH, Pool, Value, bounds, is_aligned, reached
 from .graph import SHORT, Memory
 from .grouping import Nest, Store
+from .lowering import JOINS
 from .machines import Machine
 
 # Elements that lie so close to one another share a parameter for their offset.
@@ -41,6 +42,21 @@ def width_of(memory: Memory) -> int:
     return 1 if memory.dtype.kind in "bc" else min(WIDTH, 16 // memory.dtype.itemsize)
 
 
+def is_search(total: Value) -> bool:
+    return bool(total.detail[0].startswith("arg"))
+
+
+def total_dtypes(total: Value) -> list[DType]:
+    return [computing_dtype(total.args[0].dtype), *[INT64] * is_search(total)]
+
+
+def identity(total: Value) -> str:
+    name, dtype = total.detail[0].removeprefix("arg"), total_dtypes(total)[0]
+    low, high = (False, True) if dtype.kind == "b" else LIMITS.get(dtype, ("-inf", "inf"))
+    number = {"sum": 0, "prod": 1, "any": False, "all": True, "min": high, "max": low}[name]
+    return f"({type_name(dtype)}({number}), {f'int64({LIMITS[INT64][1]})' * is_search(total)})"
+
+
 class Writer:
     def __init__(self, pool: Pool, machine: Machine, nest: Nest) -> None:
         self.pool, self.machine, self._entries = pool, machine, nest.entries
@@ -51,6 +67,7 @@ class Writer:
         largest = max([*sizes, *(each.extent for each in nest.variables), math.prod(v.extent for v in nest.outer)])
         # A CPU's compiler sees that 64-bit indices are consecutive. Half of the range is left for sums on the way.
         self.index = "int32" if machine.is_gpu and largest < WIDE // 2 else "int64"
+        self._serial_variables = {total.detail[1] for total in nest.named("serial")}
         self._lines: list[str] = []
         self._depth, self._count = 1, 0
         # The text of each value that has been computed, by scope.
@@ -146,9 +163,25 @@ class Writer:
                 runs[memory, self.pool.shifted(address, -place)][place] = address
         return runs
 
+    def join(self, name: str, total: Value, other: str) -> None:
+        self.line(f"{name} = join({JOINS[total.detail[0]]!r}, {name}, {other})")
+
+    def _serial(self, total: Value) -> str:
+        running, variable, trip = self.let(identity(total), "t"), total.detail[1], self.name("j")
+        with self.block(f"for {trip} in unroll(range({self.integer(variable.extent, variable)}), by=4)"):
+            self.texts[variable] = self.let(f"{self.index}({trip})", "i")
+            self.compute(total.args)
+            self.join(running, total, f"({self.texts[total.args[0]]},)")
+        return f"{type_name(total.dtype)}({running}[0])"
+
+    def can_compute(self, value: Value) -> bool:
+        """Not what depends on the variable of a serial total, outside that total's loop."""
+        return all(each in self.texts for each in value.variables & self._serial_variables)
+
     def compute(self, roots: Iterable[Value], only: Callable[[Value], bool] = lambda value: True) -> None:
         """Give a text to the roots and to all that they rest on, or only to some of these."""
         values = [v for v in reached(roots, self.texts.__contains__) if v not in self.texts and only(v)]
+        values = [*filter(self.can_compute, values)]
         loads = {(v.detail, v.args[0]): v for v in values if v.name == "load"}
         wide: dict[Value, tuple[Value, dict[int, Value]]] = {}
         for (memory, first), run in self._runs(loads).items():
@@ -168,7 +201,7 @@ class Writer:
                 for place, address in run.items():
                     self.texts[loads[memory, address]] = self.let(f"{type_name(value.dtype)}({vector}[{place}])")
             else:
-                self.texts[value] = self.let(self._text(value))
+                self.texts[value] = self.let(self._serial(value) if value.name == "serial" else self._text(value))
 
     def store(self, stores: Sequence[Store]) -> None:
         self.compute(value for store in stores for value in (store.value, store.address))

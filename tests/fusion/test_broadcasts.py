@@ -1,5 +1,6 @@
 """A broadcast that is only reduced is never stored, and one that goes on waiting keeps its values."""
 
+import contextlib
 import random
 
 import numpy as np
@@ -8,8 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import accel
 from accel import xp
+from accel._fusion import scope
+from accel._fusion.machines import Machine
 from accel.xp import _searching
-from tests.fusion.programs import noise, spent
+from tests.fusion.programs import noise, shaped_for_a_gpu, spent
 
 
 def test_all_pairs_are_not_stored_while_they_are_still_named(quick_backend):
@@ -98,6 +101,46 @@ def test_other_ways_to_write_all_pairs(program):
     with accel.use("numpy"):
         assert spent(lambda: found.append(program(xp, p)))[2] < 400**2
     assert_allclose(found, [program(np, data)], rtol=1e-6)
+
+
+def squares(xp, p, q):
+    return xp.sum((p[:, None] - q[None]) ** 2, axis=-1)
+
+
+def weighted_mean(xp, p, q):
+    weights = xp.exp(-xp.sum(xp.exp(abs(p[:, None] - q[None])), axis=-1) / 20)
+    return xp.sum(weights / xp.sum(weights, axis=1, keepdims=True) * q[:, 0], axis=1)
+
+
+def after_the_points_move(xp, p, q):
+    table = squares(xp, p, q)
+    p += 1
+    return xp.max(table, axis=0) + xp.min(squares(xp, p, q), axis=0)
+
+
+IN_MANY_DIMENSIONS = {
+    "nearest": lambda xp, p, q: xp.min(xp.sqrt(squares(xp, p, q)), axis=1),
+    "its number": lambda xp, p, q: xp.argmin(squares(xp, p, q), axis=0),
+    "total": lambda xp, p, q: xp.mean(squares(xp, p, q) * xp.max(p[:, None] * q[None], axis=-1)),
+    "dominated": lambda xp, p, q: xp.any(xp.all(p[:, None] < q[None] + 0.5, axis=-1), axis=1),
+    "patches": lambda xp, p, q: xp.min(xp.sum(abs(p[:, None, :18, None] - q[None, :, None, :17]), axis=(2, 3)), axis=1),
+    "weighted mean": weighted_mean,
+    "moved": after_the_points_move,
+}
+
+
+@pytest.mark.slow(but_on=("numpy", "cpu"))
+@pytest.mark.parametrize("for_a_gpu", [False, pytest.param(True, marks=pytest.mark.slow(but_on="numpy"))])
+@pytest.mark.parametrize("name", IN_MANY_DIMENSIONS)
+def test_a_large_table_of_long_totals_is_not_stored(backend, monkeypatch, name, for_a_gpu):
+    data, program, found = (noise(300, 20), noise(210, 20)[::-1].copy()), IN_MANY_DIMENSIONS[name], []
+    with shaped_for_a_gpu() if for_a_gpu else contextlib.nullcontext(), monkeypatch.context() as patch:
+        machine = Machine.of(backend)._replace(most_table_bytes=10_000)
+        patch.setattr(Machine, "of", lambda queue: machine)
+        patch.setattr(scope, "_plans", {})
+        arrays = [*map(accel.asarray, data)]
+        assert spent(lambda: found.append(program(xp, *arrays)))[2] < 300 * 210
+    assert_allclose(found[0].to_numpy(), program(np, *data), rtol=1e-5)
 
 
 @pytest.mark.slow(but_on="numpy")

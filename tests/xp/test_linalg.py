@@ -167,6 +167,12 @@ def test_what_is_not_finite_spoils_only_its_own_matrix(backend, name):
     assert_only_its_own_matrix_is_spoilt(name)
 
 
+@pytest.mark.slow(but_on="cpu")
+@pytest.mark.parametrize("name", ["eigh", "svd"])
+def test_what_is_not_finite_with_a_thread_each(a_thread_each, name):
+    assert_only_its_own_matrix_is_spoilt(name)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [

@@ -129,3 +129,11 @@ def test_division_and_square_roots_are_correctly_rounded(backend):
     x, y = accel.asarray(a), accel.asarray(b)
     np.testing.assert_array_equal((x / y).to_numpy(), a / b)
     np.testing.assert_array_equal(xp.sqrt(x).to_numpy(), np.sqrt(a))
+
+
+def test_floats_that_do_not_fit_an_integer_convert_without_an_error(backend):
+    data = np.float32([2.5, np.nan, -3.5, 1e30, 7, -np.inf])
+    x, target = accel.asarray(data), xp.zeros(6, dtype=xp.int16)
+    target[...] = x
+    for found in (xp.astype(x, xp.int32), target, xp.sum(xp.stack([x, xp.zeros_like(x)]), axis=0, dtype=xp.int64)):
+        assert found.to_numpy()[::2].tolist() == [2, -3, 7]

@@ -56,7 +56,11 @@ def factorise_each(name: Const[str], option: Const[Any], sources: Any, targets: 
     a = sources[0][p].copy()
     results = _results(name, option, a, sources[-1][p])
     for k, target in enumerate(targets):
-        target[p] = results[k]
+        if name == "eigh" or name == "svd":
+            # An infinity or NaN always reaches the values, but may leave the vectors looking valid.
+            target[p] = np.where(math.isnan(results[1 if name == "svd" else 0][0]), math.nan, results[k])
+        else:
+            target[p] = results[k]
     if name == "cholesky" and not math.isfinite(np.sum(1 / np.diagonal(results[0]).real)):
         atomic_store(failed, 0, 1)
     if (name == "inv" or name == "solve") and np.any(np.diagonal(routines._eliminated(a)[0]) == 0):
