@@ -12,22 +12,19 @@ import numpy as np
 
 from .. import xp
 from .._arrays.array import Array
+from .._arrays.overlap import overlap
 from .._base.errors import GradientError, InputError
-from .._copying import converted, duplicate, filled
-from .._creation import asarray, default_complex, default_float
+from .._copying import converted, duplicate
+from .._creation import asarray
 from .._launch import foreign
 from .._runtime.selection import get_backend
-from ..xp._operands import FLOATS
 from . import trees
 from .catalogue import rule_for
-from .constants import WEAK, is_weak
+from .constants import NUMBERS, as_array, is_weak
 from .kernels import Mode
+from .refusals import is_float, refusal, refuse_opaque
 from .shadows import zeros
 from .sweeps import Trace
-
-
-def _is_float(value: Any) -> bool:
-    return type(value) is Array and value._dtype.kind in FLOATS
 
 
 def _conjugate(x: Array) -> Array:
@@ -42,7 +39,7 @@ def _checked_budget(memory: Any) -> int | None:
 
 def _derivative_for(like: Any, given: Any, what: str) -> Array | None:
     """A tangent or cotangent that the user gave for this value."""
-    if given is None or not _is_float(like):
+    if given is None or not is_float(like):
         return None
     array = asarray(given, None if type(given) is Array else like.dtype, like.backend)
     if array.shape != like.shape or (array.dtype.kind == "c" != like.dtype.kind):
@@ -56,20 +53,25 @@ class _Arguments:
     """The differentiated ones. A Python float among them becomes a 0-d array."""
 
     def __init__(self, tree: Any, others: Any = ()) -> None:
-        self._tree, self._given = tree, trees.leaves(tree)
-        arrays = [x for x in (*self._given, *trees.leaves(others)) if type(x) is Array]
+        refuse_opaque(tree, "A differentiated argument holds")
+        self._outline, self._given = trees.outline(tree), trees.leaves(tree)
+        constants = [x for x in trees.leaves(others) if type(x) is Array]
+        arrays = [x for x in (*self._given, *constants) if type(x) is Array]
         self._backend = arrays[0]._backend if arrays else get_backend()
         self.leaves = [*map(self._traced, self._given)]
-        self.inputs: list[Array] = [*filter(_is_float, self.leaves)]
+        self.inputs: list[Array] = [*filter(is_float, self.leaves)]
         self.values = trees.refilled(tree, self.leaves)
+        if any(x._backend is y._backend and overlap(x, y) for x in self.inputs for y in constants):
+            raise refusal(
+                "A differentiated argument overlaps another one, which could then be a constant or change with it.",
+                "For a constant, pass a copy: xp.asarray(x, copy=True).",
+            )
 
     def _traced(self, value: Any) -> Any:
-        if isinstance(value, float | complex | np.inexact):
-            usual = (default_complex if isinstance(value, complex) else default_float)(self._backend)
-            dtype = value.dtype if isinstance(value, np.float32 | np.complex64) else usual
-            number = filled(self._backend, (), np.asarray(value, dtype)[()])
-            return number._guarded(WEAK) if dtype.kind == "f" else number
-        if library := foreign.library(value):
+        if isinstance(value, NUMBERS):
+            return as_array(value, self._backend)
+        # That includes accel.mat's matrices.
+        if library := "numpy" if isinstance(value, np.ndarray) else foreign.library(value):
             raise GradientError(
                 f"A differentiated argument is an array of {library}. Pass accel.asarray(x), or for PyTorch and JAX "
                 "use accel.differentiable."
@@ -80,10 +82,10 @@ class _Arguments:
         """Each has the type of its argument. What is no float has None."""
         left = map(_conjugate, found)
         pairs = [
-            (given, next(left) if _is_float(leaf) else None)
+            (given, next(left) if is_float(leaf) else None)
             for given, leaf in zip(self._given, self.leaves, strict=True)
         ]
-        return trees.refilled(self._tree, [x if x is None else _as_type_of(given, x) for given, x in pairs])
+        return trees.refilled(self._outline, [x if x is None else _as_type_of(given, x) for given, x in pairs])
 
 
 def _as_type_of(given: Any, x: Array) -> Any:
@@ -102,7 +104,8 @@ def _traced(
     def outputs_of(result: Any) -> list[Any]:
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise GradientError(f"With has_aux, the function must return a pair, not a {type(result).__name__}.")
-        return trees.leaves(result[0] if has_aux else result)
+        refuse_opaque(value := result[0] if has_aux else result, "The function returns")
+        return trees.leaves(value)
 
     trace = Trace(mode, arguments.inputs, _checked_budget(memory), rule_for)
     result = trace.run(function, outputs_of, keeps)
@@ -117,12 +120,11 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False, memory: i
     """
     arguments = _Arguments(primals)
     trace, value, aux = _traced("reverse", lambda: fun(*arguments.values), arguments, has_aux, memory, keeps=True)
-    outputs = trees.leaves(value)
+    outputs, outline = trees.leaves(value), trees.outline(value)
 
     def pullback(cotangent: Any) -> Any:
-        given = [
-            _derivative_for(*pair, "cotangent") for pair in zip(outputs, trees.matched(value, cotangent), strict=True)
-        ]
+        pairs = zip(outputs, trees.matched(outline, cotangent), strict=True)
+        given = [_derivative_for(*pair, "cotangent") for pair in pairs]
         return arguments.gradients(trace.pull([x if x is None else _conjugate(x) for x in given], is_last_use=False))
 
     return value, pullback, *aux
@@ -140,13 +142,16 @@ def jvp(
     if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
         raise TypeError("jvp takes a tuple of arguments, and a tuple of their tangents")
     arguments = _Arguments(tuple(primals))
-    pairs = zip(arguments.leaves, trees.matched(tuple(primals), tuple(tangents)), strict=True)
-    given = [_derivative_for(*pair, "tangent") for pair in pairs if _is_float(pair[0])]
+    pairs = [*zip(arguments.leaves, trees.matched(tuple(primals), tuple(tangents)), strict=True)]
+    for primal, tangent in pairs:
+        if isinstance(primal, numbers.Integral | Array) and not is_float(primal) and np.any(tangent):
+            raise refusal("An integer has no tangent.", "Give None for it, or write 2.0 for 2.")
+    given = [_derivative_for(*pair, "tangent") for pair in pairs if is_float(pair[0])]
     # A tangent may be an array that the function writes.
     given = [x if x is None else duplicate(x, x.dtype) for x in given]
     trace, value, aux = _traced("forward", lambda: fun(*arguments.values), arguments, has_aux, memory, keeps=False)
     found = [
-        converted(zeros(x) if tangent is None else tangent, x.dtype) if _is_float(x) else None
+        converted(zeros(x) if tangent is None else tangent, x.dtype) if is_float(x) else None
         for x, tangent in zip(trees.leaves(value), trace.push(given), strict=True)
     ]
     return value, trees.refilled(value, found), *aux
@@ -163,13 +168,17 @@ def value_and_grad(
     def value_and_gradient(*args: Any, **keywords: Any) -> tuple[Any, Any]:
         if not all(-len(args) <= k < len(args) for k in chosen) or len({k % len(args) for k in chosen}) < len(chosen):
             raise InputError(f"argnums={argnums} must name different ones of the {len(args)} positional arguments")
-        arguments, passed = _Arguments(tuple(args[k] for k in chosen), [args, keywords]), [*args]
+        others = [x for k, x in enumerate(args) if k not in chosen and k - len(args) not in chosen]
+        arguments, passed = _Arguments(tuple(args[k] for k in chosen), [others, keywords]), [*args]
         for k, value in zip(chosen, arguments.values, strict=True):
-            if not any(map(_is_float, trees.leaves(value))):
-                raise GradientError(f"Argument {k} holds no float, so it has no gradient. Write 2.0 for 2.")
+            if not any(map(is_float, trees.leaves(value))):
+                raise refusal(
+                    f"Argument {k}, of the type {type(value).__name__}, holds no float, so it has no gradient.",
+                    "Write 2.0 for 2, and hold several values in a tuple, list, dict, NamedTuple or frozen dataclass.",
+                )
             passed[k] = value
         trace, value, aux = _traced("reverse", lambda: fun(*passed, **keywords), arguments, has_aux, memory, False)
-        if not _is_float(value) or value.size != 1 or value.dtype.kind == "c":
+        if not is_float(value) or value.size != 1 or value.dtype.kind == "c":
             kind = f"{value.dtype}{list(value.shape)}" if type(value) is Array else f"a {type(value).__name__}"
             raise GradientError(
                 f"A gradient is of one real number in an array, as xp.sum gives it, and this function returns {kind}. "

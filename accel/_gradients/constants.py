@@ -5,27 +5,45 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._arrays.array import VALUE, Array, Guard
-from .._copying import duplicate
+import numpy as np
+
+from .._arrays.array import Array, Guard
+from .._copying import duplicate, filled
+from .._creation import default_complex, default_float
 from .._runtime import queues
+from .._runtime.queues import Queue
 from .._runtime.taping import Listener, heard_by
 from . import trees
+from .refusals import refuse_opaque
 
 # On the 0-d array that stands for a differentiated Python float. Like that, it takes the dtype of what it meets.
-WEAK = Guard(VALUE.refusal.replace("a value:", "a differentiated number, and so a value:"))
+WEAK = Guard("a differentiated number. Write to a copy: xp.asarray(x, copy=True)")
+NUMBERS = float, complex, np.inexact
 
 
 def is_weak(value: Any) -> bool:
     return type(value) is Array and value._guard is WEAK and not value._shape
 
 
+def as_array(number: Any, backend: Queue) -> Array:
+    """The 0-d array that stands for one of the `NUMBERS`."""
+    usual = (default_complex if isinstance(number, complex) else default_float)(backend)
+    dtype = number.dtype if isinstance(number, np.float32 | np.complex64) else usual
+    array = filled(backend, (), np.asarray(number, dtype)[()])
+    return array._guarded(WEAK) if dtype.kind == "f" else array
+
+
 def copied(tree: Any, guard: Guard | None = None) -> Any:
+    """With a copy of each array. A differentiated number is a plain one again."""
+
     def copy(x: Any) -> Any:
         if type(x) is not Array:
             return x
+        if is_weak(x):
+            return x.to_numpy().item()
         return duplicate(x, x._dtype) if guard is None else duplicate(x, x._dtype)._guarded(guard)
 
-    return trees.mapped(copy, tree)
+    return trees.mapped(copy, tree, keeps_values=True)
 
 
 def unseen(function: Callable[..., Any], *args: Any) -> Any:
@@ -38,5 +56,5 @@ def unseen(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def stop_gradient(x: Any) -> Any:
-    # A number that was differentiated is a plain one again.
-    return unseen(trees.mapped, lambda each: float(each) if is_weak(each) else copied(each), x)
+    refuse_opaque(x, "accel.stop_gradient is given")
+    return unseen(copied, x)

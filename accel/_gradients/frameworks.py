@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,21 +35,22 @@ class Run:
         if not any(wanted):
             result = function(arrays)
         else:
-            # Its own graph adds up the gradients of an array that is passed twice.
             inputs = [k for k, is_wanted in enumerate(wanted) if is_wanted]
             for k in inputs:
-                x, earlier = (
-                    arrays[k],
-                    arrays[:k] + [y for y, other in zip(arrays[k:], wanted[k:], strict=True) if not other],
-                )
-                if not x._contiguous or any(x._low < y._high and y._low < x._high for y in earlier):
+                # The library's own graph adds up the gradients of an array that is passed twice.
+                x, others = arrays[k], arrays[:k] + arrays[k + 1 :]
+                if not x._contiguous or any(x._buffer is y._buffer for y in others):
                     arrays[k] = duplicate(x, x._dtype)._guarded(_BORROWED)
-            self._trace = Trace("reverse", [arrays[k] for k in inputs], memory, rule_for)
+            self._trace = Trace("reverse", [arrays[k] for k in inputs], memory, rule_for, are_borrowed=True)
             result = self._trace.run(lambda: function(arrays), _arrays_in, keeps=True)
         self._outline = trees.mapped(lambda x: Array if type(x) is Array else x, result)
+        views = [x._like(x._offset, x._shape, x._strides) for x in _arrays_in(result)]
+        is_new = self._trace.is_new if any(wanted) else [False] * len(views)
+        del result
         # The other library must get memory that no later call writes.
-        is_new = self._trace.is_new if any(wanted) else [False] * len(_arrays_in(result))
-        self.results = [x if new else duplicate(x, x._dtype) for x, new in zip(_arrays_in(result), is_new, strict=True)]
+        self.results = [
+            x if new and _is_only_user(x) else duplicate(x, x._dtype) for x, new in zip(views, is_new, strict=True)
+        ]
 
     def rebuilt(self, results: Sequence[Any]) -> Any:
         left = iter(results)
@@ -60,6 +62,12 @@ class Run:
             converted(next(found), dtype) if each else None
             for each, dtype in zip(self._wanted, self._dtypes, strict=True)
         ]
+
+
+def _is_only_user(x: Array) -> bool:
+    """Whether nothing else refers to the array's buffer, as a function's workspace that it keeps would."""
+    alone = types.SimpleNamespace(buffer=object())
+    return sys.getrefcount(x._buffer) <= sys.getrefcount(alone.buffer)
 
 
 def _arrays_in(tree: Any) -> list[Array]:

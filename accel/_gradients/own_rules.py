@@ -10,13 +10,13 @@ from typing import Any
 from .. import xp
 from .._arrays.array import Array, Guard
 from .._base.errors import GradientError
+from .._launch import foreign
 from .._runtime.taping import heard_by, listener
-from ..xp._operands import FLOATS
 from . import trees
 from .api import _conjugate, _derivative_for
-from .constants import copied, is_weak, unseen
+from .constants import NUMBERS, as_array, copied, is_weak, unseen
 from .keeping import Entry
-from .refusals import refusal
+from .refusals import is_float, refusal, refuse_opaque
 from .shadows import Shadows
 from .storages import View
 from .tape import Tape
@@ -47,30 +47,54 @@ class _Custom(Entry):
                 shadows.add(view, _conjugate(adjoint))
 
 
-def by_rule(tape: Tape, name: str, args: Any, forward: Callable[[Any], Any], backward: Callable[..., Any]) -> Any:
+def _unheard(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    """The tape still sees the steps, and so refuses an active array that the function reaches in another way."""
+    try:
+        with heard_by(None):
+            return function(*args, **keywords)
+    except GradientError as error:
+        error.add_note(
+            "This is inside a function that has its own rule, such as a solver. It can use a differentiated value "
+            "only as an argument that the rule gives a gradient for."
+        )
+        raise
+
+
+def _result_for_tape(name: str, result: Any, like: Array) -> Any:
+    """A copy in which each float is an array, as only those can be active."""
+    refuse_opaque(result, f"'{name}' returns")
+    for x in trees.leaves(result):
+        if (library := foreign.library(x)) and not any(kind in str(x.dtype) for kind in ("int", "bool")):
+            raise refusal(f"'{name}' returns an array of {library}.", "Return accel.asarray(x), to give it a gradient.")
+    return trees.mapped(lambda x: as_array(x, like._backend) if isinstance(x, NUMBERS) else x, copied(result))
+
+
+def _by_rule(tape: Tape, name: str, args: Any, forward: Callable[[Any], Any], backward: Callable[..., Any]) -> Any:
     """`forward` takes `args` and gives a result and residuals. `backward` takes those and a cotangent, as in JAX."""
     if tape.mode == "forward":
-        raise refusal(f"'{name}' has a rule for reverse mode only.", "Use accel.vjp or accel.grad.")
+        raise refusal("This function has a rule for reverse mode only.", "Use accel.vjp or accel.grad.")
     leaves = trees.leaves(args)
     views = [tape.view(x) if type(x) is Array else None for x in leaves]
     inputs = [view if view and view.storage.part is not None else None for view in views]
-    given = tape.quietly(trees.mapped, lambda x: float(x) if is_weak(x) else copied(x, _ARGUMENT), args)
-    # The tape still sees its steps, and so refuses an active array that it reaches in another way.
-    with heard_by(None):
-        pair = forward(given)
+    pair = _unheard(forward, tape.quietly(copied, args, _ARGUMENT))
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise GradientError(f"The forward rule of '{name}' must return the result and the residuals.")
     with heard_by(None):
-        result, residuals = copied(pair[0]), copied(pair[1], _ARGUMENT)
-    is_float = [type(x) is Array and x._dtype.kind in FLOATS for x in trees.leaves(result)]
-    results = [x for x, wanted in zip(trees.leaves(result), is_float, strict=True) if wanted]
-    # Neither holds a buffer.
-    outline, argument_outline = trees.mapped(lambda _: None, result), trees.mapped(lambda _: None, args)
-    dtypes = [x._dtype for x in results]
+        result = _result_for_tape(name, pair[0], next(x for x in leaves if type(x) is Array))
+        residuals = copied(pair[1], _ARGUMENT)
+    results = [*filter(is_float, trees.leaves(result))]
+    tape.has_numbers |= any(map(is_weak, results))
+    # None of these holds a buffer.
+    outline, argument_outline = trees.outline(result), trees.outline(args)
+    forms = [(x._dtype, is_weak(x)) if is_float(x) else None for x in trees.leaves(result)]
+
+    def cotangent(adjoint: Array, dtype: Any, is_number: bool) -> Any:
+        array = xp.astype(_conjugate(adjoint), dtype, copy=False)
+        return array.to_numpy().item() if is_number else array
 
     def pull(adjoints: list[Array]) -> list[Any]:
-        left = (xp.astype(_conjugate(x), dtype, copy=False) for x, dtype in zip(adjoints, dtypes, strict=True))
-        found = backward(residuals, trees.refilled(outline, [next(left) if wanted else None for wanted in is_float]))
+        left = iter(adjoints)
+        found = backward(residuals, trees.refilled(outline, [form and cotangent(next(left), *form) for form in forms]))
         if not isinstance(found, tuple | list) or len(found) != len(argument_outline):
             raise GradientError(
                 f"The backward rule of '{name}' must return a tuple of {len(argument_outline)} gradients."
@@ -83,11 +107,6 @@ def by_rule(tape: Tape, name: str, args: Any, forward: Callable[[Any], Any], bac
     return result
 
 
-def tape_for(values: Any) -> Tape | None:
-    """This thread's, if any of these arrays is active on it."""
-    return tape if isinstance(tape := listener(), Tape) and tape.has_active(values) else None
-
-
 def call(
     function: Callable[..., Any],
     rule: tuple[Callable[..., Any], Callable[..., Any]] | None,
@@ -95,8 +114,11 @@ def call(
     args: tuple[Any, ...],
     keywords: dict[str, Any],
 ) -> Any:
-    if not (tape := tape_for([args, keywords])):
+    if not isinstance(tape := listener(), Tape):
         return function(*args, **keywords)
+    if not tape.has_active([args, keywords]):
+        # Following its code would give a derivative that is not its rule's.
+        return _unheard(function, *args, **keywords)
     name = getattr(function, "__name__", "the function")
     if rule is None:
         raise refusal(f"'{name}' has no rule yet.", f"Call {name}.defvjp(forward, backward).")
@@ -107,6 +129,11 @@ def call(
         left = iter(varied)
         return forward(*(x if k in fixed else next(left) for k, x in enumerate(args)), **bound.kwargs)
 
+    if tape.has_active([[args[k] for k in fixed], bound.kwargs]):
+        raise refusal(
+            f"'{name}' is given a differentiated value as a keyword-only argument or one of its nondiff_argnums.",
+            "Pass it through accel.stop_gradient, or as an argument that the rule gives a gradient for.",
+        )
     constants = unseen(copied, [args[k] for k in fixed])
     varied = tuple(x for k, x in enumerate(args) if k not in fixed)
-    return by_rule(tape, name, varied, run, functools.partial(backward, *constants))
+    return _by_rule(tape, name, varied, run, functools.partial(backward, *constants))

@@ -20,10 +20,12 @@ from .refusals import refusal
 class Storage:
     """The bytes from `low` to `high`. Of memory that is older than the tape, those are the ones that it has met."""
 
-    __slots__ = ("high", "is_blank", "is_own", "is_shared", "low", "part", "queue", "views")
+    __slots__ = ("base", "high", "is_blank", "is_own", "is_shared", "low", "part", "queue", "views")
 
     def __init__(self, queue: Queue, low: int, high: int, is_own: bool) -> None:
         self.queue, self.low, self.high = queue, low, high
+        # Where its buffer starts, which may be before the bytes that the tape has met.
+        self.base = low
         # Whether it was allocated under the tape, and whether nothing has been written to it since.
         self.is_own = self.is_blank = is_own
         # Whether another library may change it unseen.
@@ -126,12 +128,16 @@ class Storages:
             return [known.storage]
         address = queue.extensions.address(buffer)
         every = [each.storage for each in [*self._by_buffer.values()]]
-        return [each for each in every if each.queue is queue and each.low <= address < each.high]
+        return [each for each in every if each.queue is queue and each.base <= address < each.high]
 
     def share(self, storage: Storage, buffer: Buffer) -> None:
         storage.is_shared = True
         self._by_buffer[id(buffer)] = _Known(storage, buffer)
         self._outside += [storage] * (storage not in self._outside)
+
+    def forget_addresses(self) -> None:
+        """From now on the storages so far are reached only through their own buffers."""
+        self._outside.clear()
 
     def is_active(self, array: Array) -> bool:
         return bool((known := self._by_buffer.get(id(array._buffer))) and known.storage.part is not None)
@@ -162,6 +168,7 @@ class Storages:
         else:
             self._outside.append(storage := Storage(queue, low, high, is_own=False))
             storage.is_shared = is_shared
+        storage.base = min(storage.base, storage.low, array._address)
         self._by_buffer[id(array._buffer)] = _Known(storage, array._buffer)
         return storage
 

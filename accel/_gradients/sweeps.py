@@ -12,11 +12,11 @@ from .._base.errors import GradientError
 from .._copying import duplicate
 from .._runtime import deferral, queues
 from .._runtime.taping import heard_by
-from ..xp._operands import FLOATS
 from .constants import is_weak
 from .entries import Rules
 from .keeping import Entry, backwards, forwards
 from .kernels import Mode
+from .refusals import is_float
 from .shadows import Shadows, zeros
 from .storages import Storage, View
 from .tape import Tape
@@ -36,15 +36,22 @@ def _check_apart(inputs: Sequence[Array], views: Sequence[View]) -> None:
 
 
 class Trace:
-    """One run of a function. `inputs` are the arrays that it is differentiated by."""
+    """One run of a function. `inputs` are the arrays that it is differentiated by.
 
-    def __init__(self, mode: Mode, inputs: Sequence[Array], memory: int | None, rules: Rules) -> None:
+    If they `are_borrowed` from PyTorch or JAX, any other array of that library is a constant, even in their memory.
+    """
+
+    def __init__(
+        self, mode: Mode, inputs: Sequence[Array], memory: int | None, rules: Rules, are_borrowed: bool = False
+    ) -> None:
         queues.refuse_while_recording("A gradient")
         deferral.settle_all()
         usual = min((x._backend.device.memory for x in inputs), default=1 << 62) // _USUAL_SHARE
         self._tape = tape = Tape(mode, usual if memory is None else memory, rules)
         tape.has_numbers = any(map(is_weak, inputs))
-        self._inputs = [tape.storages.view(x, may_alias=True) for x in inputs]
+        self._inputs = [tape.storages.view(x, may_alias=not are_borrowed) for x in inputs]
+        if are_borrowed:
+            tape.storages.forget_addresses()
         _check_apart(inputs, self._inputs)
         for view in self._inputs:
             view.storage.part = part_dtype(view.dtype)
@@ -58,7 +65,7 @@ class Trace:
         try:
             with tape.running():
                 result = function()
-            arrays = [x if type(x) is Array and x._dtype.kind in FLOATS else None for x in outputs_of(result)]
+            arrays = [x if is_float(x) else None for x in outputs_of(result)]
             views = [None if x is None else tape.view(x) for x in arrays]
             self.is_new = [bool(view and view.storage.is_own) for view in views]
             self._outputs = [view if view and view.storage.part is not None else None for view in views]

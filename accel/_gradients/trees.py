@@ -2,26 +2,46 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._base import records
 
 
-def mapped(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """The others must have the first's structure, down to its leaves. What does not change stays the same object."""
+def mapped(function: Callable[..., Any], tree: Any, *others: Any, keeps_values: bool = False) -> Any:
+    """The others must have the first's structure, down to its leaves. What does not change stays the same object.
+
+    `keeps_values` says that each leaf is replaced by an equal one, so that what a record derived from them still holds.
+    """
+    inner = functools.partial(mapped, function, keeps_values=keeps_values)
     if isinstance(tree, dict):
         _require(all(isinstance(other, dict) and other.keys() == tree.keys() for other in others), tree)
-        found = {key: mapped(function, value, *(other[key] for other in others)) for key, value in tree.items()}
+        found = {key: inner(value, *(other[key] for other in others)) for key, value in tree.items()}
         return tree if all(found[key] is value for key, value in tree.items()) else found
     if not (isinstance(tree, list) or records.is_record(tree)):
         return function(tree, *others)
     columns = [_items(each) for each in (tree, *others)]
     _require(all(len(column) == len(columns[0]) for column in columns), tree)
-    items = [mapped(function, *row) for row in zip(*columns, strict=True)]
+    items = [inner(*row) for row in zip(*columns, strict=True)]
     if all(new is old for new, old in zip(items, columns[0], strict=True)):
         return tree
-    return items if isinstance(tree, list) else records.build(type(tree), items)
+    if isinstance(tree, list):
+        return items
+    record = records.build(type(tree), items)
+    for name, value in getattr(tree, "__dict__", {}).items() if keeps_values else ():
+        if not isinstance(records.member(type(tree), name), functools.cached_property):
+            vars(record).setdefault(name, value)
+    return record
+
+
+def outline(tree: Any) -> Any:
+    """Its structure, with None for each leaf. This shares no list or dict with the tree, which may change later."""
+    if isinstance(tree, dict):
+        return {key: outline(value) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [*map(outline, tree)]
+    return records.build(type(tree), [*map(outline, records.items(tree))]) if records.is_record(tree) else None
 
 
 def _items(tree: Any) -> Any:

@@ -46,6 +46,11 @@ class Traced(float):
 
     value: Any
 
+    @property
+    def real(self) -> Traced:
+        """A complex parameter takes its argument apart, and float's own would give a plain zero."""
+        return self
+
     @staticmethod
     def of(value: Any) -> Traced:
         number = Traced()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy as copying
 import dataclasses
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -43,6 +43,21 @@ def _require_dense(x: object) -> None:
         raise TypeError(f"a csr_array multiplies a dense accel.Array, not {type(x).__name__}. Use accel.asarray.")
 
 
+@accel.custom_vjp
+def _nonzero(dense: Array) -> tuple[Array, ...]:
+    return xp.nonzero(dense)
+
+
+def _refuse_dense(*_: Any) -> NoReturn:
+    raise accel.GradientError(
+        "A csr_array leaves out the zeros of a dense matrix, and their gradients would be lost with them. "
+        "Make it from (data, (rows, columns))."
+    )
+
+
+_nonzero.defvjp(_refuse_dense, _refuse_dense)
+
+
 def _entries(source: Any, shape: Shape | None, dtype: Any, copy: bool, backend: Any) -> tuple[Entries, Shape]:
     """From any of the forms that SciPy's constructor takes."""
     if hasattr(source, "tocsr"):
@@ -53,7 +68,7 @@ def _entries(source: Any, shape: Shape | None, dtype: Any, copy: bool, backend: 
         source, shape = (source.data, source.indices, source.indptr), checked_shape(source.shape)
     elif not isinstance(source, tuple):
         dense = _values(source, 2, dtype, backend)
-        rows, columns = xp.nonzero(dense)
+        rows, columns = _nonzero(dense)
         return _assembly.from_triplets(dense[rows, columns], rows, columns, checked_shape(dense.shape))
     elif all(isinstance(item, int | float | np.number) for item in source):
         source, shape = ([], ([], [])), checked_shape(source)
@@ -98,6 +113,8 @@ class csr_array:
         vars(self).update(entries._asdict(), shape=shape, _product=product, _transposed=None)
 
     def __repr__(self) -> str:
+        if self.indptr is None:
+            return f"<the gradient by a csr_array, whose data is {self.data!r}>"
         rows, columns = self.shape
         return f"<csr_array of {self.dtype}, {rows:,} by {columns:,} with {self.nnz:,} entries, on {self.backend.name}>"
 

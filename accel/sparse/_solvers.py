@@ -108,10 +108,9 @@ def solve(a: Any, b: Array, x0: Array | None, m: Any, settings: Settings) -> tup
 
 @dataclasses.dataclass
 class _Problem:
-    """All of a solve but the matrix's values and the right side, which alone have gradients."""
+    """All of a solve but the matrix's values and the right side, which alone have gradients, and the start."""
 
     a: Any
-    x0: Array | None
     m: Any
     settings: Settings
 
@@ -138,33 +137,35 @@ def _transposed(given: Any, like: Array) -> Any:
 
 
 @functools.partial(accel.custom_vjp, nondiff_argnums=(0,))
-def _solve_for(problem: _Problem, values: Array | None, b: Array) -> tuple[Array, int]:
-    return solve(problem.a, b, problem.x0, problem.m, problem.settings)
+def _solve_for(problem: _Problem, values: Array | None, b: Array, x0: Array | None) -> tuple[Array, int]:
+    return solve(problem.a, b, x0, problem.m, problem.settings)
 
 
-def _solve_forward(problem: _Problem, values: Array | None, b: Array) -> tuple[tuple[Array, int], Any]:
+def _solve_forward(problem: _Problem, values: Array | None, b: Array, x0: Array | None) -> tuple[Any, Any]:
     a, m = _with_values(problem.a, values), _constant(problem.m)
-    x, info = solve(a, b, accel.stop_gradient(problem.x0), m, problem.settings)
-    return (x, info), (values, x, info, functools.partial(_transposed, m))
+    x, info = solve(a, b, x0, m, problem.settings)
+    # What a function captures may have changed by the time of the backward rule, as in a loop over time steps.
+    transpose = _transposed(a, x) if values is None else None
+    return (x, info), (values, x, info, transpose, functools.partial(_transposed, m))
 
 
-def _solve_backward(problem: _Problem, residuals: Any, given: tuple[Array, None]) -> tuple[Array | None, Array]:
+def _solve_backward(problem: _Problem, residuals: Any, given: tuple[Array, None]) -> tuple[Array | None, Array, None]:
     """By a solve with the transpose, so the iterations are neither kept nor gone through again."""
-    values, x, info, preconditioner = residuals
+    values, x, info, transpose, preconditioner = residuals
     a, settings = _with_values(problem.a, values), problem.settings._replace(atol=0.0, callback=None)
     if not info:
         # An absolute tolerance says nothing of a gradient's size.
         settings = settings._replace(rtol=settings.rtol or math.sqrt(np.finfo(x.dtype).eps))
-        by_b, info = solve(_transposed(a, x), given[0], None, preconditioner(x), settings)
+        by_b, info = solve(transpose or _transposed(a, x), given[0], None, preconditioner(x), settings)
     if info:
         raise accel.GradientError(f"A solve that does not converge has no gradient, and this one's info is {info}.")
     if isinstance(a, csr_array):
         by_values = -taken(by_b, rows_of(Entries(a.data, a.indices, a.indptr))) * taken(x, a.indices)
     elif values is None:
-        return None, by_b
+        return None, by_b, None
     else:
         by_values = -by_b[:, None] * x
-    return by_values if values.dtype.kind == "c" else xp.real(by_values), by_b
+    return by_values if values.dtype.kind == "c" else xp.real(by_values), by_b, None
 
 
 _solve_for.defvjp(_solve_forward, _solve_backward)
@@ -191,7 +192,7 @@ def _checked_solve(a: Any, b: Any, x0: Any, m: Any, settings: Settings) -> tuple
         if x0.shape != b.shape:
             raise InputError(f"b has {len(b):,} elements, but x0 has {len(x0):,}")
     values = a.data if isinstance(a, csr_array) else a if isinstance(a, Array) else None
-    found: tuple[Array, int] = _solve_for(_Problem(a, x0, m, settings), values, b)
+    found: tuple[Array, int] = _solve_for(_Problem(a, m, settings), values, b, x0)
     return found
 
 

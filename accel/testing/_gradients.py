@@ -66,6 +66,8 @@ def check_gradients(
         return [_on_host(x) for like, x in pairs if type(like) is Array and _is_varied(like)]
 
     value, pullback = vjp(function, *given({}))
+    if not results(value):
+        raise ValueError("check_gradients needs a function that returns an array of floats, or several")
     arrays = [x for x in (*leaves, *trees.leaves(value)) if type(x) is Array and _is_varied(x)]
     eps = max((float(float_limits(x.dtype).eps) for x in arrays), default=np.finfo(float).eps)
     step, rtol = eps ** (1 / 3) if step is None else step, eps ** (1 / 3) * 4 if rtol is None else rtol

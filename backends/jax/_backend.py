@@ -167,6 +167,10 @@ class JaxBackend(Sequencer):
     def array_library(self, queue: Queue) -> Library:
         return Library(self, queue)
 
+    def address(self, buffer: Buffer | Window) -> int:
+        """Each buffer gets a range of its own. A window lies within that, so the tape knows whose it is."""
+        return (id(buffer.buffer) << 48) + buffer.offset if isinstance(buffer, Window) else id(buffer) << 48
+
     def offset_buffer(self, buffer: Buffer, offset: int, size: int) -> Window:
         return Window(buffer, offset)
 

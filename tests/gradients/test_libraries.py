@@ -87,3 +87,33 @@ def test_a_solve_that_fails_or_hides_an_active_array_is_refused(backend):
         accel.grad(lambda b: xp.sum(sparse.cg(xp.eye(3) * weights, b, maxiter=1)[0]))(xp.ones(3))
     with pytest.raises(accel.GradientError, match="custom_vjp"):
         accel.grad(lambda w: xp.sum(sparse.cg(lambda v: v * w, w)[0]))(weights)
+    # One iteration solves this, and the derivative of that iteration is not the solution's.
+    with pytest.raises(accel.GradientError, match=r"(?s)custom_vjp.*such as a solver"):
+        accel.grad(lambda w: sparse.cg(lambda v: v * w, xp.ones(3))[0][0])(xp.ones(3))
+
+
+def test_an_operator_is_differentiated_as_it_was_at_its_solve(backend):
+    def loss(u):
+        for rate in (2.0, 5.0):
+            u, _ = sparse.cg(lambda v: rate * v, u)  # noqa: B023
+        return xp.sum(u)
+
+    np.testing.assert_allclose(accel.grad(loss)(xp.ones(2)).to_numpy(), [0.1, 0.1])
+
+
+def test_a_start_has_no_gradient_and_a_correction_gives_that_by_an_operator(backend):
+    def loss(w):
+        fixed, b = accel.stop_gradient(w), xp.ones(2)
+        x = accel.stop_gradient(sparse.cg(lambda v: v * fixed, b, w, rtol=1e-12)[0])
+        return xp.sum(x + sparse.cg(lambda v: v * fixed, b - x * w, rtol=1e-12)[0])
+
+    np.testing.assert_allclose(accel.grad(loss)(xp.asarray([2.0, 4.0])).to_numpy(), [-1 / 4, -1 / 16])
+
+
+def test_a_sparse_matrix_as_an_argument(backend):
+    a, x = sparse.csr_array(([2.0, 3.0], ([0, 1], [1, 1]))), xp.asarray([5.0, 7.0])
+    found = accel.grad(lambda a: xp.sum(a @ (accel.stop_gradient(a) @ x)))(a)
+    assert found.data.to_numpy().tolist() == [21, 21]
+    assert "21." in repr(found)
+    with pytest.raises(accel.GradientError, match="leaves out the zeros"):
+        accel.grad(lambda dense: xp.sum(sparse.csr_array(dense) @ x))(xp.eye(2))

@@ -1,5 +1,7 @@
 """The derivatives of `xp` and the primitives, in both modes, against central differences."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -122,6 +124,22 @@ def test_ties_share_the_gradient(backend):
     x = xp.asarray([2.0, 1.0, 2.0])
     assert accel.grad(xp.max)(x).to_numpy().tolist() == [0.5, 0, 0.5]
     assert accel.grad(lambda x: xp.sum(xp.maximum(x, 1.0)))(x).to_numpy().tolist() == [1, 0.5, 1]
+
+
+@accel.kernel
+def _kept_where_positive(x, out):
+    i = accel.global_id(0)
+    value = math.cos(math.sqrt(x[i]))
+    out[i] = value if x[i] > 0 else 0
+
+
+def test_a_nan_on_the_side_that_is_not_taken_goes_nowhere(backend):
+    def loss(x):
+        _kept_where_positive.over(2)(x, out := xp.empty(2))
+        return xp.sum(out + xp.where(x > 0, xp.tanh(xp.log(x)), 0))
+
+    expected = [0, -math.sin(2) / 4 + (1 - math.tanh(math.log(4)) ** 2) / 4]
+    np.testing.assert_allclose(accel.grad(loss)(xp.asarray([-1.0, 4.0])).to_numpy(), expected)
 
 
 def test_empty_arrays(backend):

@@ -189,7 +189,7 @@ class Partials:
             return lambda: Term(code, primal(value))
 
         product = change * _SLOPES[op.name][position](*map(getter, (*op.args, op)))
-        if op.name in SINGULAR or (op.name == "mul" and op.args[1 - position] in self._doubtful):
+        if (op.args[1 - position] if op.name == "mul" else op) in self._doubtful or op.name in SINGULAR:
             product = change.call("eq", 0).choose(0, product)
         return product.value
 

@@ -1,0 +1,170 @@
+"""Ways in which a value could get past the tape, and its gradient be lost. The expected values are from calculus."""
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+import pytest
+
+import accel
+from accel import GradientError, xp
+from accel.testing import check_gradients
+
+from .test_tape import listed, on_numpy  # noqa: F401
+
+ON_THE_TAPE = pytest.mark.usefixtures("on_numpy")
+
+
+@dataclasses.dataclass
+class Changeable:
+    x: object
+
+
+@ON_THE_TAPE
+def test_a_function_may_change_its_dicts_and_lists():
+    def loss(weights, history):
+        history.append(weights.pop("a") * history[0])
+        return xp.sum(2 * history[-1] + 3 * weights["b"])
+
+    by_weights, by_history = accel.grad(loss, (0, 1))({"a": xp.full(1, 4.0), "b": xp.ones(1)}, [xp.full(1, 5.0)])
+    assert {name: float(x) for name, x in by_weights.items()} == {"a": 10, "b": 3}
+    assert [*map(float, by_history)] == [8]
+    value, pullback = accel.vjp(lambda x: {"a": x * 2, "b": x * 3}, xp.ones(1))
+    value["a"] = value.pop("a")
+    assert float(pullback({"a": [1.0], "b": [0.0]})[0]) == 2
+
+
+def _product(a, b):
+    return xp.sum(a * b)
+
+
+REFUSED = {
+    "overlaps another": lambda x: accel.grad(_product)(x, x),
+    "overlaps another one": lambda x: accel.grad(_product)(x[:2], b=x[1:]),
+    "argument holds a Changeable": lambda x: accel.jvp(lambda a: a.x, [Changeable(x)], [Changeable(x)]),
+    "returns a Changeable": lambda x: accel.vjp(Changeable, x),
+    "stop_gradient is given a Changeable": lambda x: accel.stop_gradient([Changeable({"x": x})]),
+    "of the type Changeable, holds no float": lambda x: accel.grad(xp.sum)(Changeable(2.0)),
+    "integer has no tangent": lambda x: accel.jvp(lambda k: x * k, [2], [1]),
+}
+
+
+@ON_THE_TAPE
+@pytest.mark.parametrize("problem", REFUSED)
+def test_arguments_and_results_that_would_pass_for_constants_are_refused(problem):
+    with pytest.raises(GradientError, match=rf"test_escapes.py:\d+, in .*\n.*\n.*{problem}"):
+        REFUSED[problem](xp.ones(3))
+
+
+@ON_THE_TAPE
+def test_what_is_allowed_beside_those():
+    x = xp.asarray([1.0, 2, 3, 4])
+    assert listed(accel.grad(_product, -2)(x[::2], x[1::2])) == [2, 4]
+    assert listed(accel.jvp(lambda y, k, m: y * k * m, [x, 2, 3], [x, None, 0])[1]) == [6, 12, 18, 24]
+    # The gradient is by the memory, however the function reaches that.
+    assert listed(accel.grad(lambda y: _product(y, x))(x)) == [2, 4, 6, 8]
+    with pytest.raises(GradientError, match="array of numpy"):
+        accel.grad(lambda both: x[0] * both[1])((accel.mat([[1.0, 2], [3, 4]]), 2.0))
+    with pytest.raises(ValueError, match="returns an array of floats"):
+        check_gradients(lambda y: float(accel.stop_gradient(y)[0]), x)
+
+
+@dataclasses.dataclass(frozen=True)
+class Spring:
+    k: accel.Array
+
+    @functools.cached_property
+    def doubled(self):
+        return self.k * 2
+
+
+@ON_THE_TAPE
+def test_stop_gradient_stops_what_a_record_has_cached():
+    found = accel.grad(lambda spring: spring.doubled * accel.stop_gradient(spring).doubled)(Spring(xp.full(1, 3.0)))
+    assert float(found.k) == 12
+
+
+@ON_THE_TAPE
+def test_a_rule_for_a_function_that_returns_a_number():
+    sine = accel.custom_vjp(math.sin)
+    sine.defvjp(lambda a: (math.sin(a), a), lambda a, given: (given * math.cos(a),))
+    length = accel.custom_vjp(lambda x: math.hypot(*x.tolist()))
+    length.defvjp(lambda x: (length(x), x / length(x)), lambda unit, given: (unit * given,))
+    by_a, by_x = accel.grad(lambda a, x: sine(a) * length(x), (0, 1))(0.5, xp.asarray([3.0, 4.0]))
+    assert [by_a, *listed(by_x)] == pytest.approx([5 * math.cos(0.5), 0.6 * math.sin(0.5), 0.8 * math.sin(0.5)])
+
+
+def _with_rule(function, *fixed):
+    own = accel.custom_vjp(function, fixed)
+    own.defvjp(lambda *args: (function(*args), None), lambda *args: (args[-1],))
+    return own
+
+
+PAST_A_RULE = {
+    "returns an array of numpy": lambda x: xp.asarray(_with_rule(lambda y: y.to_numpy())(x)),
+    "returns a Changeable": lambda x: _with_rule(Changeable)(x).x,
+    "nondiff_argnums": lambda x: _with_rule(lambda a, b: b, 0)(x, x),
+    "has its own rule": lambda x: _with_rule(lambda holder: xp.round(holder.x))(Changeable(x)),
+}
+
+
+@ON_THE_TAPE
+@pytest.mark.parametrize("problem", PAST_A_RULE)
+def test_a_value_that_would_go_past_a_rule_is_refused(problem):
+    with pytest.raises(GradientError, match=rf"(?s)test_escapes.py:\d+, in .*{problem}"):
+        accel.grad(PAST_A_RULE[problem])(xp.ones(1))
+
+
+@ON_THE_TAPE
+def test_a_refusal_names_the_users_line_from_inside_another_library():
+    with pytest.raises(GradientError, match=r"test_escapes.py:\d+, in .*\n.*np.ma.sum"):
+        accel.grad(lambda x: np.ma.sum(np.ma.array(x)))(xp.ones(2))
+
+
+def test_a_raw_kernel_cannot_reach_an_active_array_from_before_its_start(backend):
+    if not backend.dialect or backend.dialect.language != "opencl":
+        pytest.skip("the source is OpenCL C")
+    raw = accel.raw_kernel("twice", "float* x", opencl="kernel void twice(global float *x) { x[1024] *= 2; }")
+    whole = xp.ones(3072, dtype=xp.float32)
+    with pytest.raises(GradientError, match="raw kernel"):
+        accel.grad(lambda x: raw.over(1, group=1)(whole[1024:]) or xp.sum(x))(whole[2048:])
+
+
+@pytest.fixture
+def torch(on_numpy):  # noqa: F811
+    return pytest.importorskip("torch")
+
+
+def test_a_detached_tensor_is_a_constant(torch):
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    fixed = accel.asarray(x.detach(), copy=False)
+    accel.differentiable(lambda a, b: xp.sum(a * b * fixed))(x, x.detach()).backward()
+    assert x.grad.tolist() == [1, 4]
+
+
+def test_a_later_call_does_not_change_a_result(torch):
+    kept = []
+
+    @accel.differentiable
+    def doubled(x):
+        kept[:] = kept or [xp.empty(4)]
+        kept[0][:2] = 2 * x
+        return kept[0][:2]
+
+    results = [doubled(torch.full((2,), k, requires_grad=True)) for k in (1.0, 5.0)]
+    assert [each.tolist() for each in results] == [[2, 2], [10, 10]]
+
+
+@accel.kernel
+def distance(factor: complex, x, out):
+    out[0] = abs(factor * x[0] + 4j)
+
+
+def test_a_traced_float_for_a_complex_parameter(backend):
+    if backend.name != "jax":
+        pytest.skip("JAX's arrays run on its own backend")
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.full(1, 2.0, "float32")
+    found = jax.value_and_grad(lambda a: distance.over(1).functional(a, x, x)[0][0])(np.float32(1.5))
+    assert [*map(float, found)] == pytest.approx([5, 1.2])
