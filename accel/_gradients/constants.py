@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.array import Array, Guard
+from .._base.errors import LaunchError
 from .._copying import duplicate, filled
 from .._creation import default_complex, default_float
 from .._runtime import queues
@@ -19,6 +20,15 @@ from .refusals import refuse_opaque
 # On the 0-d array that stands for a differentiated Python float. Like that, it takes the dtype of what it meets.
 WEAK = Guard("a differentiated number. Write to a copy: xp.asarray(x, copy=True)")
 NUMBERS = float, complex, np.inexact
+
+
+def read_only(what: str) -> Guard:
+    """A guard's own refusal marks a value, which `x += 1` replaces. Here that raises, so no write is lost."""
+
+    def refuse() -> None:
+        raise LaunchError(f"This array cannot be written. It is {what}.")
+
+    return Guard(notify=refuse)
 
 
 def is_weak(value: Any) -> bool:

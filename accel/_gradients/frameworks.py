@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._arrays import tensors
-from .._arrays.array import Array, Guard, wrapped
+from .._arrays.array import Array, wrapped
 from .._base.errors import GradientError
 from .._copying import converted, duplicate
 from .._creation import asarray
@@ -19,9 +19,10 @@ from .._runtime.selection import provider
 from . import trees
 from .api import _checked_budget
 from .catalogue import rule_for
+from .constants import read_only
 from .sweeps import Trace
 
-_BORROWED = Guard("an argument that belongs to PyTorch or JAX. Write to a copy: xp.asarray(x, copy=True)")
+_BORROWED = read_only("an argument that belongs to PyTorch or JAX. Write to a copy: xp.asarray(x, copy=True)")
 
 
 class Run:

@@ -1,4 +1,4 @@
-"""A tape follows one thread. What other threads compute from its active arrays is marked, so that it can be refused."""
+"""A tape follows one thread. What other threads do to its arrays meanwhile is marked, so that it can be refused."""
 
 from __future__ import annotations
 
@@ -6,30 +6,39 @@ from collections.abc import Callable
 from typing import Any
 
 from .._arrays.array import Array
-from .._runtime.taping import Listener, heard_by
+from .._runtime.taping import Listener, heard_by, onlookers
 from . import trees
+from .replays import replay
 from .storages import Storages
+
+# The position of the argument that each of these writes.
+_TARGETS = {"copy": 0, "fill": 0, "scatter": 0, "apply": 2, "primitives.scan": 1, "primitives.sort": 1}
+
+
+def _arrays_in(tree: Any) -> list[Array]:
+    return [x for x in trees.leaves(tree) if type(x) is Array]
 
 
 class Onlooker(Listener):
     def __init__(self, storages: Storages) -> None:
-        self._storages = storages
-        # The buffers, by their ids.
-        self.tainted: dict[int, object] = {}
+        self._storages, self.tainted = storages, storages.tainted
 
     def call(self, name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+        """Only one onlooker is told, so it acts for every tape."""
+        given, tapes = _arrays_in([args, options]), [x._storages for x in [*onlookers] if isinstance(x, Onlooker)]
+        tapes = [storages for storages in tapes if any(map(storages.has_met, given))]
+        if tapes and name == "replay":
+            return replay(*args)
+        result = None
         with heard_by(None):
-            if not any(self._is_marked(x) for x in trees.leaves([args, options]) if type(x) is Array):
-                return function(*args, **options)
-            result, written = None, args[:1] if name in ("copy", "fill") else ()
-            if name == "launch":
+            if tapes and name == "launch":
                 written = args[0]._plans.launch(args[0]._grid, args[0]._arguments(args[1:], options))
             else:
-                result = function(*args, **options)
-        for x in trees.leaves([result, written]):
-            if type(x) is Array and x._dtype.kind not in "biu":
-                self.tainted[id(x._buffer)] = x._buffer
+                result, written = function(*args, **options), args[_TARGETS[name]] if name in _TARGETS else None
+        for storages in tapes:
+            for x in _arrays_in(written):
+                storages.written_elsewhere(x._buffer, x._low, x._high)
+            if any(map(storages.is_active, given)):
+                floats = [x for x in _arrays_in([result, written]) if x._dtype.kind not in "biu"]
+                storages.tainted.update({id(x._buffer): x._buffer for x in floats})
         return result
-
-    def _is_marked(self, x: Array) -> bool:
-        return self._storages.is_active(x) or id(x._buffer) in self.tainted

@@ -8,20 +8,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import xp
-from .._arrays.array import Array, Guard
+from .._arrays.array import Array
 from .._base.errors import GradientError
 from .._launch import foreign
 from .._runtime.taping import heard_by, listener
 from . import trees
 from .api import _conjugate, _derivative_for
-from .constants import NUMBERS, as_array, copied, is_weak, unseen
+from .constants import NUMBERS, as_array, copied, is_weak, read_only, unseen
 from .keeping import Entry
 from .refusals import is_float, refusal, refuse_opaque
 from .shadows import Shadows
 from .storages import View
 from .tape import Tape
 
-_ARGUMENT = Guard("an argument of a function with its own gradient, which must not change it. Return a new array")
+_ARGUMENT = read_only("an argument of a function with its own gradient, which must not change it. Return a new array")
 
 
 class _Custom(Entry):

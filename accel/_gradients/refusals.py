@@ -16,6 +16,7 @@ from .._base.locations import Location
 from . import trees
 
 CURE = "Pass it through accel.stop_gradient, or give the rule yourself with accel.custom_vjp."
+IN_ONE_THREAD = "Do that work in the calling thread."
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Their code may stand between the user's and accel's.
 _LIBRARIES = ("accel", "jax", "numpy", "scipy", "torch")

@@ -14,7 +14,7 @@ from .._base.layout import Shape
 from .._runtime.backend import Buffer
 from .._runtime.queues import Queue
 from ..xp._shortcuts import placeholder
-from .refusals import refusal
+from .refusals import IN_ONE_THREAD, refusal
 
 
 class Storage:
@@ -109,6 +109,10 @@ class Storages:
         self._by_buffer: dict[int, _Known] = {}
         # Those that several buffers may lie in.
         self._outside: list[Storage] = []
+        # By their ids, the buffers that other threads have computed from active arrays.
+        self.tainted: dict[int, Buffer] = {}
+        # What another thread has done that makes the whole tape wrong.
+        self.disturbance = ""
 
     def add(self, queue: Queue, buffer: Buffer, low: int, high: int) -> Storage:
         """For a new buffer."""
@@ -124,6 +128,8 @@ class Storages:
 
     def find(self, queue: Queue, buffer: Buffer) -> list[Storage]:
         """Those that a buffer may reach, which may be one that starts inside another."""
+        if id(buffer) in self.tainted:
+            raise refusal("Another thread computed this array from a differentiated one.", IN_ONE_THREAD)
         if known := self._by_buffer.get(id(buffer)):
             return [known.storage]
         address = queue.extensions.address(buffer)
@@ -139,8 +145,19 @@ class Storages:
         """From now on the storages so far are reached only through their own buffers."""
         self._outside.clear()
 
+    def has_met(self, array: Array) -> bool:
+        return id(array._buffer) in self._by_buffer or id(array._buffer) in self.tainted
+
     def is_active(self, array: Array) -> bool:
-        return bool((known := self._by_buffer.get(id(array._buffer))) and known.storage.part is not None)
+        known = self._by_buffer.get(id(array._buffer))
+        return bool(known and known.storage.part is not None) or id(array._buffer) in self.tainted
+
+    def written_elsewhere(self, buffer: Buffer, low: int, high: int) -> None:
+        """Another thread has written these bytes, whose old values the tape may need."""
+        if (known := self._by_buffer.get(id(buffer))) and low < known.storage.high and known.storage.low < high:
+            if known.storage.views:
+                self.disturbance = "Another thread wrote to an array that the differentiated function had used."
+            known.storage.is_blank = False
 
     def view(self, array: Array, is_shared: bool = False, may_alias: bool = False) -> View:
         known = self._by_buffer.get(id(array._buffer))

@@ -16,7 +16,7 @@ from .constants import is_weak
 from .entries import Rules
 from .keeping import Entry, backwards, forwards
 from .kernels import Mode
-from .refusals import is_float
+from .refusals import IN_ONE_THREAD, is_float, refusal
 from .shadows import Shadows, zeros
 from .storages import Storage, View
 from .tape import Tape
@@ -65,6 +65,8 @@ class Trace:
         try:
             with tape.running():
                 result = function()
+            if tape.storages.disturbance:
+                raise refusal(tape.storages.disturbance, IN_ONE_THREAD)
             arrays = [x if is_float(x) else None for x in outputs_of(result)]
             views = [None if x is None else tape.view(x) for x in arrays]
             self.is_new = [bool(view and view.storage.is_own) for view in views]

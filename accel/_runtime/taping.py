@@ -23,13 +23,15 @@ class Listener(ABC):
 
 # By thread; None while its listener is not to be told. Nearly always this is empty, which is the quick test.
 listeners: dict[int, Listener | None] = {}
+# Those for the threads that have none. They stay while their own thread's listener is silenced.
+onlookers: list[Listener] = []
 
 
 def listener() -> Listener | None:
     try:
         return listeners[get_ident()]
     except KeyError:
-        return next((found for each in [*listeners.values()] if each and (found := each.for_other_threads())), None)
+        return next(iter(onlookers), None)
 
 
 @contextlib.contextmanager
@@ -37,9 +39,13 @@ def heard_by(new: Listener | None) -> Iterator[None]:
     thread = get_ident()
     was_there, outer = thread in listeners, listeners.get(thread)
     listeners[thread] = new
+    if onlooker := new and new.for_other_threads():
+        onlookers.append(onlooker)
     try:
         yield
     finally:
+        if onlooker:
+            onlookers.remove(onlooker)
         if was_there:
             listeners[thread] = outer
         else:

@@ -3,14 +3,17 @@
 import dataclasses
 import functools
 import math
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import accel
-from accel import GradientError, xp
+from accel import GradientError, primitives, xp
 from accel.testing import check_gradients
 
+from .test_known_cases import square
 from .test_tape import listed, on_numpy  # noqa: F401
 
 ON_THE_TAPE = pytest.mark.usefixtures("on_numpy")
@@ -116,6 +119,69 @@ def test_a_value_that_would_go_past_a_rule_is_refused(problem):
         accel.grad(PAST_A_RULE[problem])(xp.ones(1))
 
 
+def _in_a_thread(function, *args):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *args).result()
+
+
+def _changed_after_use(write):
+    def loss(x):
+        total = xp.sum(x * (weights := xp.ones(2)))
+        _in_a_thread(write, weights)
+        return total
+
+    return loss
+
+
+IN_THREADS = {
+    "read here": lambda x: xp.sum(x) * float(_in_a_thread(xp.sum, x)),
+    "scanned": lambda x: xp.sum(_in_a_thread(primitives.exclusive_scan, x)),
+    "filled": _changed_after_use(lambda y: y.fill(5)),
+    "updated": _changed_after_use(lambda y: y.__imul__(5)),
+    "launched": _changed_after_use(lambda y: square.over(2)(xp.full(2, 3.0, device=y.device), y)),
+}
+
+
+@ON_THE_TAPE
+@pytest.mark.parametrize("name", IN_THREADS)
+def test_another_thread_s_part_in_the_function_is_refused(name):
+    with pytest.raises(GradientError, match=r"test_escapes.py:\d+, in .*\n.*\n.*Another thread"):
+        accel.grad(IN_THREADS[name])(xp.ones(2))
+
+
+@ON_THE_TAPE
+def test_another_thread_is_seen_while_the_tape_is_busy_and_may_supply_constants():
+    results = []
+
+    def forward(y):
+        # The tape's listener is silent meanwhile, as it is during each launch.
+        (thread := threading.Thread(target=lambda: results.append(x * 2))).start()
+        thread.join()
+        return y, None
+
+    (same := accel.custom_vjp(lambda y: y)).defvjp(forward, lambda _, given: (given,))
+    with pytest.raises(GradientError, match="Another thread"):
+        accel.grad(lambda y: xp.sum(same(y) * results[0]))(x := xp.ones(2))
+
+    def loss(y):
+        _in_a_thread((weights := xp.empty(2)).fill, 3)
+        _in_a_thread(xp.sum, y)
+        return xp.sum(y * weights)
+
+    assert listed(accel.grad(loss)(x)) == [3, 3]
+
+
+def _incremented(x):
+    x += 1
+    return x
+
+
+@ON_THE_TAPE
+def test_an_update_of_a_rule_s_argument_is_not_dropped():
+    with pytest.raises(accel.LaunchError, match="argument of a function with its own gradient"):
+        accel.grad(_with_rule(_incremented))(xp.ones(1))
+
+
 @ON_THE_TAPE
 def test_a_refusal_names_the_users_line_from_inside_another_library():
     with pytest.raises(GradientError, match=r"test_escapes.py:\d+, in .*\n.*np.ma.sum"):
@@ -141,6 +207,13 @@ def test_a_detached_tensor_is_a_constant(torch):
     fixed = accel.asarray(x.detach(), copy=False)
     accel.differentiable(lambda a, b: xp.sum(a * b * fixed))(x, x.detach()).backward()
     assert x.grad.tolist() == [1, 4]
+
+
+def test_an_update_of_a_tensor_is_not_dropped(torch):
+    for x in (torch.ones(2), torch.ones(2, requires_grad=True)):
+        with pytest.raises(accel.LaunchError, match="belongs to PyTorch or JAX"):
+            accel.differentiable(_incremented)(x)
+        assert x.tolist() == [1, 1]
 
 
 def test_a_later_call_does_not_change_a_result(torch):
