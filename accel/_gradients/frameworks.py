@@ -86,7 +86,7 @@ def _torch_step() -> Callable[..., Any]:
     torch = sys.modules["torch"]
 
     def to_tensor(x: Array, device: Any) -> Any:
-        if x.backend.name.startswith(("cupy", "cpu", "numpy")) and x.size and min(x._strides, default=0) >= 0:
+        if x.backend.extensions.memory_kind and x.size and min(x._strides, default=0) >= 0:
             return torch.from_dlpack(x).to(device)
         return torch.from_dlpack(asarray(x.to_numpy(), backend="numpy")).to(device) if x.size else _empty(x, device)
 
