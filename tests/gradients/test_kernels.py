@@ -355,6 +355,24 @@ def test_vectors_that_are_stored_are_exact_near_a_repeated_value_and_refused_at_
         accel.grad(loss)(xp.eye(2)[None]).to_numpy()
 
 
+@accel.function
+def half_of_a_product(a):
+    values, vectors = np.linalg.eigh(a)
+    return vectors * xp.sqrt(values)
+
+
+@ON_NUMPY
+def test_vectors_that_are_scaled_and_stored_are_refused_at_a_repeated_value(backend):
+    def loss(a):
+        on_matrix.over(1)(half_of_a_product, a, half := xp.empty_like(a))
+        return (half @ half.mT)[0, 1, 0]
+
+    found = accel.grad(loss)(xp.asarray([[[1.0, 0], [0, 2]]])).to_numpy()
+    np.testing.assert_allclose(found, [[[0, 0], [1, 0]]], atol=1e-12)
+    with pytest.raises(accel.KernelFault, match="vectors of a repeated value"):
+        accel.grad(loss)(xp.eye(2)[None]).to_numpy()
+
+
 @ON_NUMPY
 def test_the_determinant_of_a_singular_matrix(backend):
     a = accel.asarray([[[0.0, 1, 2], [0, 2, 1], [0, 5, 3]]])

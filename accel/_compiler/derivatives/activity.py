@@ -70,9 +70,20 @@ def factors_in(kernel: ir.Kernel) -> list[ir.Op]:
 
 
 def stores_factors(kernel: ir.Kernel) -> bool:
-    """Whether an element of an eigenvector or a singular vector reaches an argument with no arithmetic on the way."""
-    copies = _flows(kernel.body, lambda op: op.args if op.name in ("select", "neg", "cast") else ())
-    reached = _reached(factors, copies) if (factors := factors_in(kernel)) else set()
+    """Whether an argument gets a term that is linear in an eigenvector or a singular vector.
+
+    A vector's sign is arbitrary, so such a term is no smooth function of the matrix. Those take the vectors in pairs.
+    """
+    if not (factors := factors_in(kernel)):
+        return False
+    dependent = _reached(factors, _flows(kernel.body, smooth_operands))
+
+    def linear_operands(op: ir.Op) -> Iterable[ir.Value]:
+        if op.name in ("mul", "div"):
+            return () if dependent.issuperset(op.args) else op.args[: 1 if op.name == "div" else 2]
+        return op.args if op.name in ("select", "neg", "cast", "add", "sub") else ()
+
+    reached = _reached(factors, _flows(kernel.body, linear_operands))
     return any(memory in reached for memory in kernel.memories if memory.space == "global")
 
 
