@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -22,13 +23,18 @@ WEAK = Guard("a differentiated number. Write to a copy: xp.asarray(x, copy=True)
 NUMBERS = float, complex, np.inexact
 
 
+def _refuse_write(what: str) -> None:
+    raise LaunchError(f"This array cannot be written. It is {what}.")
+
+
 def read_only(what: str) -> Guard:
     """A guard's own refusal marks a value, which `x += 1` replaces. Here that raises, so no write is lost."""
+    return Guard(notify=functools.partial(_refuse_write, what))
 
-    def refuse() -> None:
-        raise LaunchError(f"This array cannot be written. It is {what}.")
 
-    return Guard(notify=refuse)
+def is_unwritable(array: Array) -> bool:
+    guard = array._guard
+    return guard is not None and bool(guard.refusal or getattr(guard.notify, "func", None) is _refuse_write)
 
 
 def is_weak(value: Any) -> bool:
@@ -39,8 +45,7 @@ def as_array(number: Any, backend: Queue) -> Array:
     """The 0-d array that stands for one of the `NUMBERS`."""
     usual = (default_complex if isinstance(number, complex) else default_float)(backend)
     dtype = number.dtype if isinstance(number, np.float32 | np.complex64) else usual
-    array = filled(backend, (), np.asarray(number, dtype)[()])
-    return array._guarded(WEAK) if dtype.kind == "f" else array
+    return filled(backend, (), np.asarray(number, dtype)[()])._guarded(WEAK)
 
 
 def copied(tree: Any, guard: Guard | None = None) -> Any:

@@ -105,6 +105,8 @@ class Rule(NamedTuple):
     # From an adjoint for each result, to one for each argument. It may be one that the argument broadcasts to.
     pull: Callable[..., Sequence[Array | None]]
     needs_values: bool = True
+    # Called before `pull`, with a mask for each result of the elements that were used. It may refuse them.
+    check_use: Callable[..., None] | None = None
 
 
 class Point(NamedTuple):
@@ -159,6 +161,8 @@ class Called(Entry):
 
     def pull(self, arrays: Sequence[Array], shadows: Shadows) -> None:
         point, results = self._at(arrays), [self.views[k] for k in self.writes]
+        if self.rule.check_use:
+            self.rule.check_use(point, *map(shadows.reached, results))
         adjoints = [shadows.take(x, x.storage in self.activates) if x in self.outputs else None for x in results]
         for k, adjoint in enumerate(self.rule.pull(point, *adjoints) if point.active else ()):
             if adjoint is not None and k in point.active:

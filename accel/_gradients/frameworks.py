@@ -20,6 +20,7 @@ from . import trees
 from .api import _checked_budget
 from .catalogue import rule_for
 from .constants import read_only
+from .refusals import is_float
 from .sweeps import Trace
 
 _BORROWED = read_only("an argument that belongs to PyTorch or JAX. Write to a copy: xp.asarray(x, copy=True)")
@@ -33,7 +34,9 @@ class Run:
     ) -> None:
         arrays = [x._like(x._offset, x._shape, x._strides)._guarded(_BORROWED) for x in arrays]
         self._wanted, self._dtypes = wanted, [x._dtype for x in arrays]
-        if not any(wanted):
+        # Only a tape lets a kernel take a 0-d array for a number, and that must not depend on who wants a gradient.
+        has_numbers = any(is_float(x) and not x._shape for x in arrays)
+        if not (any(wanted) or has_numbers):
             result = function(arrays)
         else:
             inputs = [k for k, is_wanted in enumerate(wanted) if is_wanted]
@@ -42,8 +45,12 @@ class Run:
                 x, others = arrays[k], arrays[:k] + arrays[k + 1 :]
                 if not x._contiguous or any(x._buffer is y._buffer for y in others):
                     arrays[k] = duplicate(x, x._dtype)._guarded(_BORROWED)
-            self._trace = Trace("reverse", [arrays[k] for k in inputs], memory, rule_for, are_borrowed=True)
-            result = self._trace.run(lambda: function(arrays), _arrays_in, keeps=True)
+            self._trace = Trace(
+                "reverse", [arrays[k] for k in inputs], memory if inputs else None, rule_for, are_borrowed=True
+            )
+            if has_numbers:
+                self._trace.expect_numbers()
+            result = self._trace.run(lambda: function(arrays), _arrays_in, keeps=any(wanted))
         self._outline = trees.mapped(lambda x: Array if type(x) is Array else x, result)
         views = [x._like(x._offset, x._shape, x._strides) for x in _arrays_in(result)]
         is_new = self._trace.is_new if any(wanted) else [False] * len(views)

@@ -119,12 +119,15 @@ def _svd(point: Point, change: Array) -> tuple[Array, Array, Array]:
     return du, ds, adjoint(dv)
 
 
-def _require_distinct(name: str, values: Array, *adjoints: Array | None) -> None:
-    """Where a value repeats, the vectors' adjoints no longer hold all that the gradient needs."""
+def _require_distinct(name: str, values: Array, *are_used: Array) -> None:
+    """Where a value repeats, the vectors' adjoints no longer hold all that the gradient needs.
+
+    That is so even if they are zero, as they are for the logarithm of the identity.
+    """
     is_near = xp.abs(_gaps(values)) <= xp.max(xp.abs(values), axis=1)[:, None, None] * (4 * xp.finfo(values).eps)
     repeats, count = xp.count_nonzero(is_near, axis=1) > 1, values.shape[1]
-    used = [xp.any(each[..., :count] != 0, axis=1) for each in adjoints if each is not None]
-    if xp.any(repeats & functools.reduce(xp.logical_or, used) if adjoints else repeats):
+    used = [xp.any(each[..., :count], axis=1) for each in are_used]
+    if xp.any(repeats & functools.reduce(xp.logical_or, used) if used else repeats):
         raise refusal(
             f"xp.linalg.{name} met a repeated value, where its vectors have no derivative.",
             "Ask for the values alone, give your function its own rule with accel.custom_vjp, or factorise a small "
@@ -139,11 +142,10 @@ def _with_vectors(name: str, push: Callable[..., Any]) -> Rule:
         _require_distinct(name, point.results()[place])
         return rule.push(point, tangent)
 
-    def backward(point: Point, *given: Array) -> Any:
-        _require_distinct(name, point.results()[place], *((given[0], given[2].mT) if place else given[1:]))
-        return rule.pull(point, *given)
+    def check_use(point: Point, *masks: Array) -> None:
+        _require_distinct(name, point.results()[place], *((masks[0], masks[2].mT) if place else masks[1:]))
 
-    return Rule(forward, backward)
+    return Rule(forward, rule.pull, check_use=check_use)
 
 
 def _transform_backwards(kind: str, point: Point, given: Array) -> Array:

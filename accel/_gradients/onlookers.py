@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .._arrays.array import Array
+from .._runtime.backend import Step
+from .._runtime.queues import Queue
 from .._runtime.taping import Listener, heard_by, onlookers
 from . import trees
 from .replays import replay
@@ -21,7 +23,15 @@ def _arrays_in(tree: Any) -> list[Array]:
 
 class Onlooker(Listener):
     def __init__(self, storages: Storages) -> None:
-        self._storages, self.tainted = storages, storages.tainted
+        self._storages = storages
+
+    def overhear(self, queue: Queue, step: Step) -> None:
+        match step:
+            case "upload", (buffer, offset, data):
+                low = queue.extensions.address(buffer) + offset
+                self._storages.written_elsewhere(buffer, low, low + data.nbytes)
+            case "download" | "native", (buffer, *_):
+                self._storages.read_elsewhere(buffer)
 
     def call(self, name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
         """Only one onlooker is told, so it acts for every tape."""

@@ -83,6 +83,7 @@ def _by_rule(tape: Tape, name: str, args: Any, forward: Callable[[Any], Any], ba
         result = _result_for_tape(name, pair[0], next(x for x in leaves if type(x) is Array))
         residuals = copied(pair[1], _ARGUMENT)
     results = [*filter(is_float, trees.leaves(result))]
+    tape.has_own_rules = True
     tape.has_numbers |= any(map(is_weak, results))
     # None of these holds a buffer.
     outline, argument_outline = trees.outline(result), trees.outline(args)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from .. import xp
 from .._arrays import views
 from .._arrays.array import Array
-from .._base.dtypes import INT64, computing_dtype, part_dtype
+from .._base.dtypes import BOOL, INT64, computing_dtype, part_dtype
 from .._base.layout import Shape
 from .._copying import assign, converted, dense, duplicate, filled, reshaped
 from .._language.intrinsics import atomic_add, global_id
@@ -57,6 +57,14 @@ class Shadows:
         if view not in (made := self._views[view.storage]):
             made[view] = view.over(base, computing_dtype(view.dtype))
         return made[view]
+
+    def reached(self, view: View) -> Array:
+        """Which of its elements have been given a derivative. One that is zero by chance counts too."""
+        assign(marks := stand_in(view.storage, view.dtype, BOOL), False)
+        for each in self._views.get(view.storage, ()):
+            # A part of a complex array counts in other units, and is taken to reach all of it.
+            assign(unbroadcast(each.over(marks, BOOL)) if each.dtype == view.dtype else marks, True)
+        return view.over(marks, BOOL)
 
     def drop(self, storage: Storage) -> None:
         self._bases.pop(storage, None)

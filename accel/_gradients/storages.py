@@ -16,6 +16,8 @@ from .._runtime.queues import Queue
 from ..xp._shortcuts import placeholder
 from .refusals import IN_ONE_THREAD, refusal
 
+_TAINTED = "Another thread computed this array from a differentiated one."
+
 
 class Storage:
     """The bytes from `low` to `high`. Of memory that is older than the tape, those are the ones that it has met."""
@@ -129,7 +131,7 @@ class Storages:
     def find(self, queue: Queue, buffer: Buffer) -> list[Storage]:
         """Those that a buffer may reach, which may be one that starts inside another."""
         if id(buffer) in self.tainted:
-            raise refusal("Another thread computed this array from a differentiated one.", IN_ONE_THREAD)
+            raise refusal(_TAINTED, IN_ONE_THREAD)
         if known := self._by_buffer.get(id(buffer)):
             return [known.storage]
         address = queue.extensions.address(buffer)
@@ -152,6 +154,12 @@ class Storages:
         known = self._by_buffer.get(id(array._buffer))
         return bool(known and known.storage.part is not None) or id(array._buffer) in self.tainted
 
+    def read_elsewhere(self, buffer: Buffer) -> None:
+        """Another thread has taken its values. The inputs do not count, as that thread may have other uses for them."""
+        known = self._by_buffer.get(id(buffer))
+        if known and known.storage.is_own and known.storage.part is not None:
+            self.disturbance = "Another thread took the values of a differentiated array."
+
     def written_elsewhere(self, buffer: Buffer, low: int, high: int) -> None:
         """Another thread has written these bytes, whose old values the tape may need."""
         if (known := self._by_buffer.get(id(buffer))) and low < known.storage.high and known.storage.low < high:
@@ -160,6 +168,8 @@ class Storages:
             known.storage.is_blank = False
 
     def view(self, array: Array, is_shared: bool = False, may_alias: bool = False) -> View:
+        if self.tainted and id(array._buffer) in self.tainted:
+            raise refusal(_TAINTED, IN_ONE_THREAD)
         known = self._by_buffer.get(id(array._buffer))
         key = array._low, array._facts
         if known is None or (view := known.storage.views.get(key)) is None:

@@ -59,6 +59,10 @@ class Trace:
         # For each output, whether the function made it.
         self.is_new: list[bool] = []
 
+    def expect_numbers(self) -> None:
+        """Let kernels take 0-d arrays for numbers. It costs each launch a look at its arguments."""
+        self._tape.has_numbers = True
+
     def run(self, function: Callable[[], Any], outputs_of: Callable[[Any], Sequence[Any]], keeps: bool) -> Any:
         """With `keeps`, the trace stays good whatever is written later."""
         tape = self._tape
@@ -73,7 +77,8 @@ class Trace:
             self._outputs = [view if view and view.storage.part is not None else None for view in views]
         finally:
             tape.storages.close()
-        if keeps:
+        # A backward rule is the user's code, which may write to an array that is saved by reference.
+        if keeps or tape.has_own_rules:
             with heard_by(None), deferral.paused():
                 tape.keeper.detach_all()
         return result

@@ -13,8 +13,8 @@ import numpy as np
 
 from .._arrays.array import Array, over_buffer
 from .._base.dtypes import part_dtype
-from .._copying import converted, duplicate
-from .._language.source import Annotation, source_of
+from .._copying import duplicate
+from .._language.source import source_of
 from .._launch import foreign
 from .._launch.arguments import bind
 from .._launch.kernel import Launch
@@ -23,15 +23,15 @@ from .._runtime.backend import Step
 from .._runtime.queues import Observer, Queue
 from .._runtime.taping import Listener, heard_by, listeners
 from ..xp._operands import FLOATS
-from . import trees
-from .constants import WEAK, is_weak
+from . import scalars, trees
+from .constants import is_unwritable
 from .entries import Called, Launched, Point, Rules, as_list
 from .keeping import Entry, Keeper, Ledger
 from .kernels import Mode, launch_with, translation
 from .onlookers import Onlooker
 from .refusals import CURE, refusal, what_was_called
 from .replays import replay
-from .storages import Storage, Storages, View
+from .storages import Storages, View
 
 # What these make of a value does not change when that changes a little.
 _HARMLESS_READS = ("__bool__", "__int__", "__format__", "describe", "tabulate")
@@ -42,20 +42,14 @@ _IN_PLACE = {"copy": False, "fill": False, "scatter": True, "update": True}
 _innermost: contextvars.ContextVar[Tape | None] = contextvars.ContextVar("tape", default=None)
 
 
-class _Number(float):
-    """What a kernel is given for a differentiated float."""
-
-    array: Array
-
-
 class Tape(Listener, Observer):
     prevents_fusion = True
 
     def __init__(self, mode: Mode, budget: int, rules: Rules) -> None:
         self.mode, self.ledger, self.storages, self._rules = mode, Ledger(budget), Storages(), rules
         self.keeper, self._onlooker = Keeper(self.ledger), Onlooker(self.storages)
-        self.has_numbers = False
-        self._numbers: dict[Storage, float] = {}
+        self.has_numbers = self.has_own_rules = False
+        self._numbers: dict[View, complex] = {}
         # Whether the steps that come are those of something that is being noted.
         self._is_busy = False
 
@@ -72,10 +66,6 @@ class Tape(Listener, Observer):
         return self._onlooker
 
     def view(self, array: Array, is_foreign: bool = False) -> View:
-        if self._onlooker.tainted and id(array._buffer) in self._onlooker.tainted:
-            raise refusal(
-                "Another thread computed this array from a differentiated one.", "Do that work in the calling thread."
-            )
         return self.storages.view(array, is_foreign or id(array._buffer) in deferral.shared)
 
     def has_active(self, tree: Any) -> bool:
@@ -128,14 +118,11 @@ class Tape(Listener, Observer):
 
     # Launches
 
-    def _as_number(self, value: Any, annotation: Annotation, name: str) -> Any:
-        if not is_weak(value) or annotation.kind == "array":
-            return value
-        if (storage := self.view(value).storage) not in self._numbers:
-            self._numbers[storage] = float(value)
-        number = _Number(self._numbers[storage])
-        number.array = value
-        return number
+    def _value_of(self, array: Array) -> complex:
+        """This waits for the device, but only once for an array that cannot be written."""
+        if (view := self.view(array)) not in self._numbers or not is_unwritable(array):
+            self._numbers[view] = array.to_numpy().item()
+        return self._numbers[view]
 
     def _launch(self, launch: Launch, /, *args: Any, **keywords: Any) -> None:
         self.quietly(self._note_launch, launch, args, keywords)
@@ -144,13 +131,14 @@ class Tape(Listener, Observer):
         kernel, code = launch._kernel, launch._kernel._definition.python.__code__
         if keywords or self.has_numbers or len(args) != code.co_argcount or code.co_kwonlyargcount:
             given = bind(source_of(kernel._definition), kernel.__name__, args, keywords)
-            args = tuple(foreign.replaced(*each, self._as_number) for each in given)
+            change = functools.partial(scalars.for_kernel, self._value_of)
+            args = tuple(foreign.replaced(*each, change) if self.has_numbers else each[0] for each in given)
         translated, values = translation(launch, args)
         if not (grid := launch._grid).size or not translated.arrays:
             return launch_with(launch, args)
         arrays = [values[leaf] for leaf in translated.arrays]
         views = [self.view(values[leaf], leaf in translated.foreign) for leaf in translated.arrays]
-        numbers = {k: self.view(values[k].array) for k in translated.numbers if type(values[k]) is _Number}
+        numbers = {k: self.view(values[k].array) for k in translated.numbers if type(values[k]) is scalars.Number}
         numbers = {k: view for k, view in numbers.items() if view.storage.part is not None}
         entry = Launched(translated, grid, values, views, numbers, self.mode)
         if translated.foreign and any(views[translated.arrays.index(k)] in entry.outputs for k in translated.foreign):
@@ -163,13 +151,13 @@ class Tape(Listener, Observer):
     # Operations
 
     def _apply(self, apply: Callable[..., Any], name: str, operands: Sequence[Any], out: Array | None) -> Array:
-        others = [x._dtype for x in operands if type(x) is Array and not is_weak(x) and x._dtype.kind != "b"]
-        if self.has_numbers and (floats := [dtype for dtype in others if dtype.kind in FLOATS]):
-            operands = [converted(x, part_dtype(floats[0])) if is_weak(x) else x for x in operands]
         function = functools.partial(_applied, apply, name, out is not None)
-        result: Array = self.quietly(self._operation, "apply" if out is None else "update", function, operands, {})
-        is_number = self.has_numbers and not (others or result._shape) and any(map(is_weak, operands))
-        return result._guarded(WEAK) if is_number and result._dtype.kind == "f" else result
+
+        def noted(operands: Sequence[Any]) -> Array:
+            result: Array = self.quietly(self._operation, "apply" if out is None else "update", function, operands, {})
+            return result
+
+        return scalars.applied(noted, operands) if self.has_numbers else noted(operands)
 
     def _operation(self, name: str, function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> Any:
         inputs = {k: self.view(x) for k, x in enumerate(args) if type(x) is Array}
@@ -210,6 +198,10 @@ class Tape(Listener, Observer):
                 return buffer
             case "upload", (buffer, offset, data):
                 self._overwrite(queue, buffer, offset, data.nbytes)
+            case "download", (buffer, *_) if what_was_called() in ("array_function", "array_ufunc"):
+                self._pass_by(
+                    queue, [buffer], [], _BY_NUMPY, "Give it only accel arrays and numbers, or write it with xp."
+                )
             case "download", (buffer, *_) if what_was_called() not in _HARMLESS_READS:
                 self._pass_by(queue, [buffer], [], "This takes a differentiated array's values to the host.", _ON_HOST)
             case "native", (buffer, *_):
@@ -255,6 +247,7 @@ class Tape(Listener, Observer):
 
 _UNKNOWN = "This gives a differentiated array to code that has no derivative, such as a raw kernel."
 _ON_HOST = "Compare or compute on the device, as in `if x > 1:`. Or pass the array through accel.stop_gradient first."
+_BY_NUMPY = "NumPy runs this call on the host, where a differentiated array has no gradient."
 _OWN = ("gradient", "value_and_gradient", "vjp", "jvp", "pullback")
 
 

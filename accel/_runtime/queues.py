@@ -18,6 +18,7 @@ from . import deferral
 from .backend import Backend, Buffer, Compiled, Event, Extensions, ForeignArray, Groups, Step
 from .deferral import deferrals, real
 from .faults import Faults
+from .taping import listeners, onlookers
 
 AFTER_FORK = (
     "Its driver was loaded before this process was forked, and does not survive that. "
@@ -77,6 +78,9 @@ class Queue:
                 return observer.observe(self, step)
             finally:
                 stack.append(observer)
+        if onlookers and threading.get_ident() not in listeners:
+            for onlooker in [*onlookers]:
+                onlooker.overhear(self, step)
         match step:
             case "download" | "event" | "synchronize" as method, arguments:
                 return getattr(self.faults, method)(*arguments)

@@ -20,6 +20,9 @@ class Listener(ABC):
     def for_other_threads(self) -> Listener | None:
         return None
 
+    def overhear(self, queue: Any, step: Any) -> None:  # noqa: B027
+        """An onlooker is shown the steps that belong to no call, such as uploads and downloads."""
+
 
 # By thread; None while its listener is not to be told. Nearly always this is empty, which is the quick test.
 listeners: dict[int, Listener | None] = {}

@@ -98,6 +98,13 @@ def test_a_rule_for_a_function_that_returns_a_number():
     assert [by_a, *listed(by_x)] == pytest.approx([5 * math.cos(0.5), 0.6 * math.sin(0.5), 0.8 * math.sin(0.5)])
 
 
+@ON_THE_TAPE
+def test_a_backward_rule_may_write_to_an_array_that_the_function_read():
+    scratch, same = xp.full(1, 3.0), accel.custom_vjp(lambda y: y)
+    same.defvjp(lambda y: (y, None), lambda _, given: scratch.fill(0) or (given,))
+    assert float(accel.grad(lambda x: same(x * scratch))(xp.ones(1))) == 3
+
+
 def _with_rule(function, *fixed):
     own = accel.custom_vjp(function, fixed)
     own.defvjp(lambda *args: (function(*args), None), lambda *args: (args[-1],))
@@ -138,6 +145,8 @@ IN_THREADS = {
     "scanned": lambda x: xp.sum(_in_a_thread(primitives.exclusive_scan, x)),
     "filled": _changed_after_use(lambda y: y.fill(5)),
     "updated": _changed_after_use(lambda y: y.__imul__(5)),
+    "read there": lambda x: xp.sum(x) * _in_a_thread(float, xp.sum(x)),
+    "uploaded": _changed_after_use(lambda y: y.__setitem__(..., np.full(2, 5.0))),
     "launched": _changed_after_use(lambda y: square.over(2)(xp.full(2, 3.0, device=y.device), y)),
 }
 
@@ -232,6 +241,38 @@ def test_a_later_call_does_not_change_a_result(torch):
 @accel.kernel
 def distance(factor: complex, x, out):
     out[0] = abs(factor * x[0] + 4j)
+
+
+def _distance(factor, x):
+    distance.over(1)(factor, x, out := xp.empty_like(x))
+    return out[0]
+
+
+@ON_THE_TAPE
+def test_differentiated_numbers_for_a_complex_parameter():
+    x = xp.full(1, 2.0, dtype=xp.float32)
+    assert accel.grad(_distance)(1.5, x) == pytest.approx(1.2)
+    assert accel.grad(_distance)(1.5 + 0j, x) == pytest.approx(1.2 - 1.6j)
+    assert accel.grad(lambda a: _distance(1.5 + 1j * a, x))(0.0) == pytest.approx(1.6)
+    assert float(accel.jvp(lambda a: _distance(a, x), [1.5 + 0j], [1j])[1]) == pytest.approx(1.6)
+
+
+@ON_THE_TAPE
+def test_a_differentiated_number_keeps_single_precision():
+    def loss(t):
+        wave = t * xp.ones(2, dtype=xp.complex64)
+        wave *= xp.exp(1j * t * xp.ones(2, dtype=xp.float32))
+        return xp.sum(xp.real(wave))
+
+    assert accel.grad(loss)(0.5) == pytest.approx(2 * (math.cos(0.5) - 0.5 * math.sin(0.5)))
+
+
+def test_a_tensor_for_a_number(torch):
+    factor, x = torch.tensor(3.0, requires_grad=True), torch.full((1,), 2.0)
+    function = accel.differentiable(lambda a, x: _distance(a / 2, x) + _distance(a, x * 0))
+    function(factor, x).backward()
+    with torch.no_grad():
+        assert [float(function(factor, x)), float(factor.grad)] == pytest.approx([9, 0.6])
 
 
 def test_a_traced_float_for_a_complex_parameter(backend):

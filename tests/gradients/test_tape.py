@@ -108,6 +108,7 @@ def _in_a_thread(x):
 REFUSED = {
     "to the host": lambda x: xp.sum(x) * float(x[0]),
     "values to the host": lambda x: xp.sum(xp.asarray(x.to_numpy())),
+    "NumPy runs this call on the host": lambda x: np.ones(2) * x,
     "another library": lambda x: xp.sum(xp.asarray(x.native)),
     "takes the bits": lambda x: xp.sum(xp.astype(x.view(xp.int64) + 1, x.dtype)),
     "another library's array": lambda x: square.over(2)(x, np.zeros(2)),

@@ -152,3 +152,11 @@ def test_vectors_of_a_repeated_value_are_refused_only_if_they_are_used(backend):
     check_gradients(lambda a: (la.eigh(a).eigenvectors[:, 2] ** 2, xp.sum(la.eigh(a).eigenvalues ** 2)), a)
     with pytest.raises(accel.GradientError, match="eigh met a repeated value"):
         accel.grad(lambda a: xp.sum(_by_eigh(a, None)))(a)
+
+    def logarithm(a):
+        """At the identity the vectors' adjoints are zero, though the gradient depends on them."""
+        values, vectors = la.eigh(a)
+        return (vectors * xp.log(values) @ vectors.T)[0, 1]
+
+    with pytest.raises(accel.GradientError, match="eigh met a repeated value"):
+        accel.grad(logarithm)(xp.eye(2))
