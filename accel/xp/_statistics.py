@@ -40,9 +40,8 @@ def reduced(name: str, x: Array, axis: Axes, keepdims: bool, dtype: DType) -> Ar
         return converted(reduced(name, x, axis, keepdims, FLOAT32), dtype)
     axes = as_axes(axis, len(x._shape))
     # The conversion refuses to lose an imaginary part, and lets a float that does not fit pass, as `astype` does.
-    if x._dtype.kind == "c" != dtype.kind or (
-        name in ("sum", "prod") and x._dtype.kind in FLOATS and dtype.kind in "iu"
-    ):
+    truncates = name in ("sum", "prod") and x._dtype.kind in FLOATS and dtype.kind in "iu"
+    if truncates or x._dtype.kind == "c" != dtype.kind:
         x = converted(x, dtype)
     if axes and 0 not in x._shape:
         noted = _reduced_later(name, x, axes, dtype) if deferrals else None
