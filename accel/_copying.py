@@ -9,10 +9,11 @@ import numpy as np
 from ._arrays import libraries, views
 from ._arrays.allocation import allocate
 from ._arrays.array import Array, Writes, flat_parts
+from ._arrays.immediate import native, quiet, small_adopter
 from ._arrays.notes import defer
 from ._arrays.overlap import overlap
 from ._base import layout
-from ._base.dtypes import UINT64, DType, unsigned
+from ._base.dtypes import SUPPORTED, UINT64, DType, unsigned
 from ._base.errors import LaunchError
 from ._base.layout import Shape
 from ._language.helpers import function
@@ -103,12 +104,16 @@ def _castable(source: Array, dtype: DType) -> Array:
 
 def duplicate(array: Array, dtype: DType) -> Array:
     """A new contiguous array."""
+    backend = array._backend
+    if (adopt := small_adopter(backend, array._shape, dtype)) and array._dtype in SUPPORTED:
+        data = native(array)
+        return adopt(data.copy() if dtype is array._dtype else quiet().run(data.astype, dtype, "C"))
     array = _castable(array, dtype)
-    if deferrals and (noted := defer(array._backend, "copy", None, array._shape, dtype, array)) is not None:
+    if deferrals and (noted := defer(backend, "copy", None, array._shape, dtype, array)) is not None:
         return noted
-    if array.size and (operation := libraries.find(array._backend, "copy", dtype)):
+    if array.size and (operation := libraries.find(backend, "copy", dtype)):
         return operation(array, dtype=dtype)
-    result = allocate(array._backend, array._shape, dtype)
+    result = allocate(backend, array._shape, dtype)
     if result.size:
         _copy(result, array)
     return result
@@ -131,6 +136,9 @@ def reshaped(array: Array, shape: Shape) -> Array:
 
 def filled(backend: Queue, shape: Shape, value: Any) -> Array:
     """A new array, of the dtype of this NumPy scalar."""
+    if adopt := small_adopter(backend, shape, value.dtype):
+        (data := np.empty(shape, value.dtype)).fill(value)
+        return adopt(data)
     if deferrals and (noted := defer(backend, "copy", None, shape, value.dtype, value.item())) is not None:
         return noted
     if 0 not in shape and (operation := libraries.find(backend, "full", value.dtype)):
@@ -164,6 +172,9 @@ def _assigned_later(target: Array, value: Any) -> bool:
 def assign(target: Array, value: Any) -> None:
     """`target[...] = value`, for a number, host data or an array. It broadcasts and casts as NumPy does."""
     begin_write(target)
+    if type(value) is Array and value._low == target._low and value._facts is target._facts:
+        # `x[key] += y` ends by assigning the view to itself.
+        return
     if not isinstance(value, Array):
         data = np.asarray(value, target._dtype, order="C")
         layout.broadcast_strides(data.shape, data.strides, target._shape)
@@ -184,7 +195,6 @@ def assign(target: Array, value: Any) -> None:
     if deferrals and (is_same_view(target, value) or _assigned_later(target, views.broadcast(value, target._shape))):
         return
     if overlap(target, value):
-        # `x[key] += y` ends by assigning the view to itself.
         if is_same_view(target, value):
             return
         value = duplicate(value, value._dtype)

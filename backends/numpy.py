@@ -63,7 +63,7 @@ class NumpyBackend(_host.HostMemory):
     def launch(self, compiled: Schedule, groups: tuple[int, int, int], arguments: Sequence[Any]) -> None:
         buffers, index = compiled.buffers, compiled.kernel.index_dtype.type
         data = {
-            memory: buffer[: len(buffer) - len(buffer) % memory.dtype.itemsize].view(memory.dtype)
+            memory: np.ndarray(buffer.data.nbytes // memory.dtype.itemsize, memory.dtype, buffer.data)
             for memory, buffer in zip(buffers, arguments, strict=False)
         }
         numbers = [value.dtype.type(n) for value, n in zip(compiled.inputs, arguments[len(buffers) :], strict=True)]

@@ -60,6 +60,7 @@ BENCHMARKS = (
     Benchmark("threads", "benchmarks.cpu:threads", "cpu", ("cc",), rehearsed=True),
     Benchmark("cpu-fusion", "benchmarks.fusion:formulas", "cpu"),
     Benchmark("cpu-fusion-others", "benchmarks.fusion:others", "cpu", long=True),
+    Benchmark("cpu-array-calls", "benchmarks.array_calls:run", "cpu"),
     Benchmark("cpu-edges", "benchmarks.fusion:edges", "cpu"),
     Benchmark("cpu-compiling", "benchmarks.compiling:on_cpu", "cpu"),
     Benchmark("cpu-small-arrays", "benchmarks.small_arrays:on_cpu", "cpu", ("warp",)),

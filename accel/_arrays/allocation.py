@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import math
 
-from .._base import layout
-from .._base.dtypes import SUPPORTED, DType, storage_dtype
+from .._base.dtypes import DType, storage_dtype
 from .._base.errors import OutOfMemoryError
 from .._base.layout import Shape, size_text
 from .._runtime.queues import Queue
-from .array import Array, over_buffer
+from .array import Array, _Facts, dense_facts, placed
+
+
+@functools.lru_cache(1024)
+def _needs(queue_id: int, shape: Shape, dtype: DType) -> tuple[int, int, DType, _Facts]:
+    """A new array's bytes, the count and the dtype that the backend is asked for, and its layout."""
+    size, unit = (math.prod(shape) or 1) * dtype.itemsize, storage_dtype(dtype)
+    return size, size // unit.itemsize, unit, dense_facts(queue_id, shape, dtype)
 
 
 def allocate(backend: Queue, shape: Shape, dtype: DType) -> Array:
-    count, unit, device = math.prod(shape) or 1, dtype, backend.device
-    if dtype not in SUPPORTED:
-        unit = storage_dtype(dtype)
-        count *= dtype.itemsize // unit.itemsize
+    size, count, unit, facts = _needs(id(backend), shape, dtype)
     try:
-        if count * unit.itemsize > device.max_allocation:
+        if size > backend.device.max_allocation:
             raise MemoryError
         try:
             buffer = backend.route.allocate(count, unit)
@@ -30,7 +34,7 @@ def allocate(backend: Queue, shape: Shape, dtype: DType) -> Array:
             buffer = backend.route.allocate(count, unit)
     except MemoryError:
         raise no_room(backend, shape, dtype) from None
-    return over_buffer(backend, buffer, 0, shape, layout.row_strides(shape), dtype)
+    return placed(backend, buffer, backend.extensions.address(buffer), 0, facts)
 
 
 def no_room(backend: Queue, shape: Shape, dtype: DType) -> OutOfMemoryError:

@@ -51,6 +51,8 @@ class Kind(NamedTuple):
 
 
 _kinds: dict[Kind, Kind] = {}
+# By the id of the kind without the guard, and whether that lets writes through.
+_guarded_kinds: dict[tuple[int, bool], Kind] = {}
 
 
 class Guard(NamedTuple):
@@ -98,13 +100,16 @@ class Array(ArrayMarker):
 
     def _like(self, offset: int, shape: Shape, strides: Shape, dtype: DType | None = None) -> Array:
         dtype = self._dtype if dtype is None else dtype
-        view = _assemble(self._backend, self._buffer, self._address, offset, shape, strides, dtype)
+        facts = _facts_of(id(self._backend), shape, strides, dtype)
+        view = placed(self._backend, self._buffer, self._address, offset, facts)
         return view if self._guard is None else view._guarded(self._guard)
 
     def _guarded(self, guard: Guard) -> Array:
         """For an array that has just been made."""
-        self._guard, is_refused = guard, guard.refusal or self._kind.writes is Writes.REFUSED
-        self._kind = self._kind._replace(writes=Writes.REFUSED if is_refused else Writes.NOTIFIED).interned()
+        if (kind := _guarded_kinds.get(key := (id(self._kind), not guard.refusal))) is None:
+            writes = Writes.REFUSED if guard.refusal or self._kind.writes is Writes.REFUSED else Writes.NOTIFIED
+            kind = _guarded_kinds[key] = self._kind._replace(writes=writes).interned()
+        self._guard, self._kind = guard, kind
         return self
 
     def _refusal(self) -> str:
@@ -210,6 +215,8 @@ class Array(ArrayMarker):
                 f"only an array of one element is a number or a truth value, and this one has the shape {self._shape}: "
                 "reduce it with xp.any or xp.all, or take .to_numpy()"
             )
+        if self._native is not None and is_at_hand(self._backend) and not self._backend.faults.pending:
+            return self._native.item()
         return self.to_numpy().item()
 
     def __bool__(self) -> bool:
@@ -254,10 +261,12 @@ class Array(ArrayMarker):
 class _Facts:
     """What a layout implies. Arrays that are alike share one, which is quicker to look up than to work out."""
 
-    __slots__ = ("dtype", "shape", "strides", "values")
+    __slots__ = ("dtype", "queue_id", "shape", "strides", "values")
 
     def __init__(self, queue_id: int, shape: Shape, strides: Shape, dtype: DType) -> None:
-        self.shape, self.strides, self.dtype = shape, strides, dtype
+        # NumPy's integers equal Python's, and its `long long` its `long`. Neither may spread to all arrays like this.
+        shape, strides, dtype = tuple(map(int, shape)), tuple(map(int, strides)), SUPPORTED.get(dtype, dtype)
+        self.queue_id, self.shape, self.strides, self.dtype = queue_id, shape, strides, dtype
         contiguous, (low, high) = layout.is_contiguous(shape, strides), layout.reach(shape, strides)
         size, long = dtype.itemsize, max(shape, default=0) >= WIDE
         repeats = not contiguous and any(extent > 1 and not step for extent, step in zip(shape, strides, strict=True))
@@ -271,26 +280,43 @@ class _Facts:
 
 
 _facts_of = functools.lru_cache(4096)(_Facts)
+_new = object.__new__
 
 
-def _assemble(
-    backend: Queue, buffer: Buffer, address: int, offset: int, shape: Shape, strides: Shape, dtype: DType
-) -> Array:
-    array = object.__new__(Array)
-    array._backend, array._buffer, array._address = backend, buffer, address
-    array._shape, array._strides, array._dtype = shape, strides, dtype
-    array._facts = facts = _facts_of(id(backend), shape, strides, dtype)
+@functools.lru_cache(1024)
+def dense_facts(queue_id: int, shape: Shape, dtype: DType) -> _Facts:
+    return _facts_of(queue_id, shape, layout.row_strides(shape), dtype)
+
+
+def placed(backend: Queue, buffer: Buffer, address: int, offset: int, facts: _Facts) -> Array:
+    """Each line here counts in the time of every view and every result."""
+    array = _new(Array)
+    array._backend = backend
+    array._buffer = buffer
+    array._address = address
+    array._offset = offset
+    array._facts = facts
+    array._shape = facts.shape
+    array._strides = facts.strides
+    array._dtype = facts.dtype
     array._contiguous, size, low, high, wide_offset, kinds = facts.values
     start = address + offset * size
-    array._offset, array._low, array._high = offset, start + low, start + high
-    array._kind = kinds[not start & 15][offset >= wide_offset]
+    array._low = start + low if low else start
+    array._high = start + high
+    array._kind = kinds[0 if start & 15 else 1][1 if offset >= wide_offset else 0]
     array._native = array._flat = array._guard = None
-    if address < 0 and type(buffer) is Pending:
+    if type(buffer) is Pending:
         buffer.views.append(weakref.ref(array))
         # Another thread may have run the work meanwhile.
         if buffer.real is not None:
             move(array, buffer.real, backend.extensions.address(buffer.real))
     return array
+
+
+def _assemble(
+    backend: Queue, buffer: Buffer, address: int, offset: int, shape: Shape, strides: Shape, dtype: DType
+) -> Array:
+    return placed(backend, buffer, address, offset, _facts_of(id(backend), shape, strides, dtype))
 
 
 def move(array: Array, buffer: Buffer, address: int) -> None:
@@ -300,24 +326,9 @@ def move(array: Array, buffer: Buffer, address: int) -> None:
     array._low, array._high = array._low + shift, array._high + shift
 
 
-def maker_like(model: Array) -> Callable[[Buffer], Array]:
-    """A quick way to lay new buffers out as this array lies in its own, which must be one from `allocate`."""
-    backend, offset, shape, strides, dtype = model._backend, model._offset, model._shape, model._strides, model._dtype
-    contiguous, facts, kind = model._contiguous, model._facts, model._kind
-    low, high = model._low - model._address, model._high - model._address
-    address_of = backend.extensions.address
-
-    def make(buffer: Buffer) -> Array:
-        array = object.__new__(Array)
-        array._address = address = address_of(buffer)
-        array._backend, array._buffer, array._offset = backend, buffer, offset
-        array._shape, array._strides, array._dtype = shape, strides, dtype
-        array._contiguous, array._facts, array._kind = contiguous, facts, kind
-        array._low, array._high = address + low, address + high
-        array._native = array._flat = array._guard = None
-        return array
-
-    return make
+def is_at_hand(backend: Queue) -> bool:
+    """Whether NumPy may work on a backend's arrays now: no work is under way, and no observer expects a step."""
+    return backend.route is not backend and backend.extensions.buffer_over is not None
 
 
 def flat_parts(data: HostArray) -> HostArray:

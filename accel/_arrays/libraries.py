@@ -35,18 +35,21 @@ if hasattr(os, "register_at_fork"):
 
 # By the queue's id. Each entry holds its queue, so that the id is never another's.
 _libraries, _found = table(), table()
+_offered: dict[tuple[int, str, DType, str], Operation | None] = table()
 
 
 def offered(queue: Queue, name: str, dtype: DType, method: str = "find") -> Operation | None:
     """The library's function, which no observer sees. Libraries round half floats in several ways, and get none."""
     if is_half(dtype):
         return None
+    if (key := (id(queue), name, dtype, method)) in _offered:
+        return _offered[key]
     if id(queue) not in _libraries:
         queue.require_usable()
         _libraries[id(queue)] = queue, queue.extensions.array_library and queue.extensions.array_library(queue)
     library = _libraries[id(queue)][1]
-    operation: Operation | None = library and getattr(library, method)(name, dtype)
-    return operation
+    _offered[key] = library and getattr(library, method)(name, dtype)
+    return _offered[key]
 
 
 def _buffers_in(values: Sequence[object]) -> Iterator[object]:
@@ -55,6 +58,10 @@ def _buffers_in(values: Sequence[object]) -> Iterator[object]:
             yield value._buffer
         elif isinstance(value, tuple | list):
             yield from _buffers_in(value)
+
+
+def no_room(queue: Queue, name: str, error: MemoryError) -> OutOfMemoryError:
+    return OutOfMemoryError(f"No room for xp.{name} on {queue.device.name}: {error}")
 
 
 def _as_step(queue: Queue, name: str, operation: Operation) -> Operation:
@@ -68,7 +75,7 @@ def _as_step(queue: Queue, name: str, operation: Operation) -> Operation:
             result: Array = queue.submit(Step("call", (work, f"xp.{name}", (), ())))
             return result
         except MemoryError as error:
-            raise OutOfMemoryError(f"No room for xp.{name} on {queue.device.name}: {error}") from None
+            raise no_room(queue, name, error) from None
 
     return call
 

@@ -2,12 +2,56 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 from .._base import layout
 from .._base.dtypes import part_dtype, unsigned
 from .._base.layout import Shape
-from .array import Array, Writes
+from .array import Array, Writes, _Facts, _facts_of, placed
+
+BASIC = frozenset({int, slice, type(None), type(...)})
+_PARTS = BASIC - {slice} | {type}
+
+
+@functools.lru_cache(1024)
+def with_rows(facts: _Facts, count: int) -> _Facts:
+    """The layout of so many rows of an array, wherever they start."""
+    return _facts_of(facts.queue_id, (count, *facts.shape[1:]), facts.strides, facts.dtype)
+
+
+@functools.lru_cache(1024, typed=True)
+def _selection(facts: _Facts, *parts: Any) -> tuple[int, _Facts]:
+    """A slice has no hash before Python 3.12, so each comes as its class, its start, its stop and its step."""
+    if not _PARTS.issuperset(map(type, parts)):
+        raise TypeError("another kind of integer may change, or may have no hash")
+    rest = iter(parts)
+    items = tuple(slice(next(rest), next(rest), next(rest)) if part is slice else part for part in rest)
+    offset, shape, strides = layout.select(facts.shape, facts.strides, items)
+    return offset, _facts_of(facts.queue_id, shape, strides, facts.dtype)
+
+
+def basic(x: Array, items: tuple[Any, ...]) -> Array | None:
+    """`x._view(items)`, remembered for the next array of this layout. None means that the index is not a basic one."""
+    parts: tuple[Any, ...]
+    if len(items) == 2 and type(a := items[0]) is slice and type(b := items[1]) is slice:
+        # A stencil's index, without the time of the loop.
+        parts = x._facts, slice, a.start, a.stop, a.step, slice, b.start, b.stop, b.step
+    else:
+        parts = (x._facts,)
+        for item in items:
+            if type(item) not in BASIC:
+                return None
+            parts += (slice, item.start, item.stop, item.step) if type(item) is slice else (item,)
+    try:
+        offset, facts = _selection(*parts)
+    except TypeError:
+        pass
+    else:
+        view = placed(x._backend, x._buffer, x._address, x._offset + offset, facts)
+        return view if x._guard is None else view._guarded(x._guard)
+    return x._view(items)
 
 
 def broadcast(x: Array, shape: Shape) -> Array:

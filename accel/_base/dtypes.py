@@ -25,6 +25,7 @@ _INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)
 SUPPORTED: dict[DType, DType] = {dtype: dtype for dtype in (BOOL, *_INTEGERS, FLOAT32, FLOAT64)}
 # The array API standard's. The IR and the backends see a complex array as pairs of floats.
 STANDARD_DTYPES: dict[DType, DType] = SUPPORTED | {COMPLEX64: COMPLEX64, COMPLEX128: COMPLEX128}
+_BY_CLASS: dict[type, DType] = {dtype.type: dtype for dtype in STANDARD_DTYPES}
 # NumPy's letters for the kinds of real floats. It gives "V" to bfloat16, which is not one of its own.
 REAL_FLOATS = "fV"
 LIMITS: dict[DType, tuple[int, int]] = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in _INTEGERS}
@@ -41,6 +42,8 @@ def bfloat16() -> Any:
 
 def array_dtype(value: Any) -> DType:
     """The dtype of arrays that `value` names, in the machine's byte order."""
+    if type(value) is type and value in _BY_CLASS:
+        return _BY_CLASS[value]
     dtype = np.dtype(bfloat16() if isinstance(value, str) and value == "bfloat16" else value)
     native = dtype if dtype.isnative else dtype.newbyteorder("=")
     if (found := STANDARD_DTYPES.get(native)) is not None:

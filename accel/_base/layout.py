@@ -12,6 +12,8 @@ Shape = tuple[int, ...]
 
 
 def as_shape(shape: Any) -> Shape:
+    if type(shape) is int and shape >= 0:
+        return (shape,)
     extents = tuple(map(operator.index, shape)) if isinstance(shape, tuple | list) else (operator.index(shape),)
     if min(extents, default=0) < 0:
         raise ValueError(f"a shape cannot be negative: {extents}")

@@ -100,7 +100,9 @@ class Extensions(NamedTuple):
     address: Callable[[Buffer], int] = lambda buffer: id(buffer) << 48
     native: Callable[[Buffer, int, Shape, Shape, DType], ForeignArray] | None = None
     wrap: Callable[[ForeignArray], tuple[Buffer, int, Shape, Shape, DType] | None] = lambda data: None
+    buffer_over: Callable[[HostArray], Buffer] | None = None
     offset_buffer: Callable[[Buffer, int, int], Buffer] | None = None
+    take_over: Callable[[ForeignArray], None] | None = None
     hand_back: Callable[[Sequence[ForeignArray]], None] | None = None
     group_limit: Callable[[Compiled], int] | None = None
     combine: Callable[[Sequence[Step]], Callable[[int], None]] | None = None

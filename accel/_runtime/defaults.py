@@ -68,7 +68,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def current() -> Queue | None:
-    if scoped := _scoped.get():
+    if (scoped := _scoped.get()) or not _calls:
         return scoped
     for call in reversed(_calls):
         # A block may have entered this choice and dropped it since the loop began; it is then no longer listed.

@@ -30,6 +30,8 @@ _CURES = {
     "jax": "It needs JAX, of the extra 'jax': pip install jax, or 'jax[cuda13]' cuda-bindings for an NVIDIA GPU.",
 }
 _LIBRARIES = {"cupy": "cupy", "opencl": "pyopencl", "jax": "jax"}
+# As `os.environ` keeps it.
+_VARIABLE = "ACCEL_BACKEND" if os.name == "nt" else b"ACCEL_BACKEND"
 _JAX_PLUGINS = "jax_plugins", "libtpu"
 
 # What a backend must pass before it counts as available. That takes a launch, so the layer of launches adds it.
@@ -191,8 +193,11 @@ def get_backend(spec: Any = None) -> Queue:
     if spec is None:
         if chosen := defaults.current():
             return chosen
-        wanted = os.environ.get("ACCEL_BACKEND")
-        return _named(wanted, " (from ACCEL_BACKEND)") if wanted else _automatic()
+        # For a name that is not set, `os.environ.get` takes as long as making a small array does.
+        is_unset = _VARIABLE not in getattr(os.environ, "_data", (_VARIABLE,))
+        if not is_unset and (wanted := os.environ.get("ACCEL_BACKEND")):
+            return _named(wanted, " (from ACCEL_BACKEND)")
+        return found if type(found := _opened.get(None)) is Queue else _automatic()
     if isinstance(spec, str):
         return _named(spec)
     if type(spec) is Queue:

@@ -10,9 +10,10 @@ import numpy as np
 
 from .._arrays import libraries, notes
 from .._arrays.allocation import allocate
-from .._arrays.array import Array
+from .._arrays.array import Array, Writes
 from .._base import layout
 from .._base.dtypes import BOOL, REAL_FLOATS, DType
+from .._base.errors import OutOfMemoryError
 from .._base.layout import Shape
 from .._copying import assign, begin_write, converted, duplicate, filled
 from .._creation import default_float
@@ -34,6 +35,7 @@ from ._operands import (
 from ._shortcuts import repeatable
 
 Runner = Callable[[Shape, Sequence[Any], Array | None], Array]
+Route = Callable[[Sequence[Any], Array | None], Array]
 
 
 class Rule(NamedTuple):
@@ -57,6 +59,8 @@ class _Plan(NamedTuple):
     result: DType
     # The operands that must first take another dtype, by position.
     conversions: tuple[tuple[int, DType], ...]
+    # If `run` is a library's: the same function, for a call that no observer is to see.
+    unobserved: Runner | None
 
 
 class _Deferred(NamedTuple):
@@ -71,6 +75,9 @@ _MOST_DEFERRED = 4096
 _deferred: dict[tuple[Any, ...], _Deferred] = libraries.table()
 
 _plans: dict[tuple[Any, ...], _Plan] = libraries.table()
+# By the operands' layouts, for a call that nobody observes.
+_MOST_ROUTES = 4096
+_routes: dict[tuple[Any, ...], Route] = libraries.table()
 
 
 def _working_dtype(name: str, rule: Rule, operands: Sequence[Any], backend: Queue) -> DType:
@@ -85,18 +92,15 @@ def _working_dtype(name: str, rule: Rule, operands: Sequence[Any], backend: Queu
     return dtype
 
 
-def _runner(name: str, backend: Queue, dtypes: tuple[DType, ...], result: DType) -> Runner:
+def _own_runner(name: str, backend: Queue, dtypes: tuple[DType, ...], result: DType) -> Runner:
     dtype, (kinds, constant) = dtypes[-1], RULES[name].trivial
     if dtype.kind in kinds and constant is None:
         return lambda shape, operands, out: duplicate(operands[0], dtype)
     if dtype.kind in kinds:
         return lambda shape, operands, out: filled(backend, shape, np.bool_(constant))
-    run: Runner | None = libraries.find(backend, name, dtype, "elementwise")
-    if run is None:
-        from ._kernels.mapping import Mapper
+    from ._kernels.mapping import Mapper
 
-        run = Mapper(backend, name, dtypes, result).run
-    return run
+    return Mapper(backend, name, dtypes, result).run
 
 
 def _checked(name: str, operands: Sequence[Any]) -> tuple[Queue, tuple[DType, ...], DType]:
@@ -117,7 +121,10 @@ def _checked(name: str, operands: Sequence[Any]) -> tuple[Queue, tuple[DType, ..
 def _make_plan(name: str, operands: Sequence[Any]) -> _Plan:
     backend, dtypes, result = _checked(name, operands)
     conversions = [(k, dtypes[k]) for k, x in enumerate(operands) if type(x) is not Array or x._dtype != dtypes[k]]
-    return _Plan(_runner(name, backend, dtypes, result), backend, result, tuple(conversions))
+    is_trivial = dtypes[-1].kind in RULES[name].trivial[0]
+    found = None if is_trivial else libraries.find(backend, name, dtypes[-1], "elementwise")
+    unobserved = found and libraries.offered(backend, name, dtypes[-1], "elementwise")
+    return _Plan(found or _own_runner(name, backend, dtypes, result), backend, result, tuple(conversions), unobserved)
 
 
 def check_in_place(name: str, target: Array, shape: Shape, dtype: DType) -> None:
@@ -170,19 +177,10 @@ def _note(book: notes.Notes, name: str, operands: Sequence[Any], out: Array | No
     return out
 
 
-def apply(name: str, operands: Sequence[Any], out: Array | None = None) -> Array:
-    """`out`, if given, is the first operand. All that depends only on types is settled once, in a plan."""
+def _planned(name: str, operands: Sequence[Any]) -> tuple[_Plan, Shape]:
+    """All that depends only on types is settled once, in a plan."""
     # A recording takes the core's kernels, and other calls may take a library's.
-    key: tuple[object, ...]
-    if not queues.observers:
-        key = name, False
-    elif (book := notes.current()) is not None and (noted := _note(book, name, operands, out)) is not None:
-        return noted
-    elif other := listener():
-        heard: Array = other.call("apply", apply, name, operands, out)
-        return heard
-    else:
-        key = name, queues.is_recording()
+    key: tuple[object, ...] = name, queues.is_recording()
     shape: Any = None
     for x in operands:
         if type(x) is not Array:
@@ -191,26 +189,86 @@ def apply(name: str, operands: Sequence[Any], out: Array | None = None) -> Array
         key += (id(x._kind),)
         if shape != x._shape:
             shape = x._shape if shape is None else layout.broadcast_shapes(shape, x._shape)
-    try:
-        run, backend, dtype, conversions = _plans[key]
-    except KeyError:
-        run, backend, dtype, conversions = _plans[key] = _make_plan(name, operands)
-    if out is not None and not (dtype is out._dtype and shape == out._shape and out._contiguous):
-        check_in_place(name, out, shape, dtype)
-    if conversions:
-        operands = list(operands)
-        for place, wanted in conversions:
-            x = operands[place]
-            operands[place] = converted(x, wanted) if type(x) is Array else as_number(x, wanted)
-    if 0 in shape:
-        return allocate(backend, shape, dtype) if out is None else out
-    result = run(shape, operands, out)
+    if (plan := _plans.get(key)) is None:
+        plan = _plans[key] = _make_plan(name, operands)
+    return plan, shape
+
+
+def _converted(operands: Sequence[Any], conversions: tuple[tuple[int, DType], ...]) -> Sequence[Any]:
+    operands = list(operands)
+    for place, wanted in conversions:
+        x = operands[place]
+        operands[place] = converted(x, wanted) if type(x) is Array else as_number(x, wanted)
+    return operands
+
+
+def _stored(result: Array, out: Array | None) -> Array:
     if out is None or result is out:
         return result
     assign(out, result)
     return out
 
 
+def _run(name: str, operands: Sequence[Any], out: Array | None) -> Array:
+    (run, backend, dtype, conversions, _), shape = _planned(name, operands)
+    if out is not None and not (dtype is out._dtype and shape == out._shape and out._contiguous):
+        check_in_place(name, out, shape, dtype)
+    if conversions:
+        operands = _converted(operands, conversions)
+    if 0 in shape:
+        return allocate(backend, shape, dtype) if out is None else out
+    return _stored(run(shape, operands, out), out)
+
+
 @repeatable
-def update(name: str, x: Array, other: Any) -> Array:
-    return apply(name, (x, other), x)
+def _compute(name: str, *operands: Any) -> Array:
+    return _run(name, operands, None)
+
+
+@repeatable
+def _update(name: str, *operands: Any) -> Array:
+    return _run(name, operands, operands[0])
+
+
+def _route(name: str, operands: Sequence[Any], out: Array | None) -> Route:
+    """For operands of these layouts: a library's function with nothing left to check, or launches that may repeat."""
+    (_, _, dtype, conversions, run), shape = _planned(name, operands)
+    is_valid = out is None or (dtype is out._dtype and shape == out._shape and out._kind.writes is Writes.FREE)
+    if run is None or not is_valid or 0 in shape:
+        function = _compute if out is None else _update
+        return lambda operands, out: function(name, *operands)
+    if conversions:
+        return lambda operands, out: run(shape, _converted(operands, conversions), out)
+    return functools.partial(run, shape)
+
+
+def apply(name: str, operands: Sequence[Any], out: Array | None = None) -> Array:
+    """`out`, if given, is the first operand."""
+    if queues.observers:
+        if (book := notes.current()) is not None and (noted := _note(book, name, operands, out)) is not None:
+            return noted
+        if other := listener():
+            heard: Array = other.call("apply", apply, name, operands, out)
+            return heard
+        return _run(name, operands, out)
+    if out is not None and out._guard is not None:
+        return _update(name, *operands)
+    key: tuple[object, ...]
+    if len(operands) == 2:
+        x, y = operands
+        key = name, out is None, x._facts if type(x) is Array else type(x), y._facts if type(y) is Array else type(y)
+    else:
+        key = name, out is None
+        for x in operands:
+            key += (x._facts if type(x) is Array else type(x),)
+    if (route := _routes.get(key)) is None:
+        if len(_routes) >= _MOST_ROUTES:
+            _routes.clear()
+        route = _routes[key] = _route(name, operands, out)
+    try:
+        result = route(operands, out)
+    except OutOfMemoryError:
+        raise
+    except MemoryError as error:
+        raise libraries.no_room(_planned(name, operands)[0].backend, name, error) from None
+    return result if out is None or result is out else _stored(result, out)

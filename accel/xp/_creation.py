@@ -13,6 +13,7 @@ from .. import _creation
 from .._arrays import views
 from .._arrays.allocation import allocate
 from .._arrays.array import Array, device_dtype
+from .._arrays.immediate import small_adopter
 from .._arrays.notes import defer
 from .._base.dtypes import INT64, DType, fits, part_dtype
 from .._base.layout import as_shape
@@ -61,12 +62,16 @@ def full(shape: int | Sequence[int], fill_value: complex, *, dtype: Any = None, 
 
 def zeros(shape: int | Sequence[int], *, dtype: Any = None, device: Any = None) -> Array:
     """An array of zeros."""
-    return full(shape, 0.0, dtype=dtype, device=device)
+    backend = get_backend(device)
+    dtype, extents = _float_unless(dtype, backend), as_shape(shape)
+    adopt = small_adopter(backend, extents, dtype)
+    return adopt(np.zeros(extents, dtype)) if adopt else filled(backend, extents, dtype.type(0))
 
 
 def ones(shape: int | Sequence[int], *, dtype: Any = None, device: Any = None) -> Array:
     """An array of ones."""
-    return full(shape, 1.0, dtype=dtype, device=device)
+    backend = get_backend(device)
+    return filled(backend, as_shape(shape), _float_unless(dtype, backend).type(1))
 
 
 def _like(name: str, x: Array, dtype: Any, device: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.array import Array
+from .._arrays.array import Array, device_dtype
 from .._base.dtypes import (
     INT64,
     LIMITS,
@@ -20,6 +20,7 @@ from .._base.dtypes import (
     is_dtype,
     part_dtype,
 )
+from .._copying import duplicate
 from .._creation import asarray, default_complex, default_float
 from .._runtime.queues import Queue
 from .._runtime.selection import available_backends, get_backend
@@ -66,6 +67,8 @@ def _dtype_of(value: Any) -> DType:
 def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
     """The values in another dtype. With `copy=False`, x itself if nothing changes."""
     require_array("astype", x)
+    if copy and device is None and dtype is not None:
+        return duplicate(x, device_dtype(x._backend, dtype))
     if device is not None and x.dtype.kind == "c" and array_dtype(dtype).kind != "c":
         x = asarray(x, dtype)
     return asarray(x, dtype, device, copy or None)

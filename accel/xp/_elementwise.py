@@ -12,7 +12,6 @@ from .._copying import converted, duplicate
 from ._applying import RULES, Rule, apply
 from ._creation import zeros_like
 from ._operands import ANY, FLOATS, INTEGERS, NUMBERS, ORDERED, REAL_NUMBERS, begin, number_kind, require_array
-from ._shortcuts import repeatable
 
 __all__ = [
     "abs",
@@ -102,7 +101,7 @@ def _unary(name: str, rule: Rule, meaning: str) -> Callable[[Array], Array]:
         return apply(name, (x,))
 
     _declare(function, name, rule, meaning)
-    return repeatable(function)
+    return function
 
 
 def _binary(name: str, rule: Rule, meaning: str) -> Callable[[Operand, Operand], Array]:
@@ -110,7 +109,7 @@ def _binary(name: str, rule: Rule, meaning: str) -> Callable[[Operand, Operand],
         return apply(name, (x1, x2))
 
     _declare(function, name, rule, meaning)
-    return repeatable(function)
+    return function
 
 
 _ARITHMETIC, _FLOATING, _BITWISE, _LOGICAL = Rule(NUMBERS), Rule(FLOATS), Rule("biu"), Rule("b")

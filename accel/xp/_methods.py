@@ -14,7 +14,7 @@ from .._base.dtypes import HostArray
 from .._copying import duplicate
 from .._creation import unpickle
 from . import _dlpack, _elementwise, _indexing, _printing, _statistics
-from ._applying import check_in_place, update
+from ._applying import apply, check_in_place
 from ._linear_algebra import matmul
 from ._numpy import dispatch, methods
 
@@ -34,26 +34,27 @@ _COMPARISONS = {
     "ge": "greater_equal",
 }
 _UNARY = {"abs": "abs", "invert": "bitwise_invert", "neg": "negative", "pos": "positive"}
+_NEVER_FOREIGN = Array, float, int, complex, list, tuple
 _Operator = Callable[[Array, object], object]
 
 
 def _is_foreign(other: object) -> bool:
     """Whether to leave the operator to the other side. Host data is not left: it gets an error that says what to do."""
-    if isinstance(other, int | float | complex | list | tuple):
+    if isinstance(other, _NEVER_FOREIGN):
         return False
     # As in NumPy, `__array_ufunc__ = None` asks for the operator.
     return not hasattr(other, "shape") or getattr(other, "__array_ufunc__", True) is None
 
 
-def _forward(function: Callable[..., Array]) -> _Operator:
+def _forward(name: str) -> _Operator:
     def operator(self: Array, other: object, /) -> object:
-        return NotImplemented if type(other) is not Array and _is_foreign(other) else function(self, other)
+        return NotImplemented if type(other) is not Array and _is_foreign(other) else apply(name, (self, other))
 
     return operator
 
 
-def _reflected(function: Callable[..., Array]) -> _Operator:
-    return lambda self, other, /: NotImplemented if _is_foreign(other) else function(other, self)
+def _reflected(name: str) -> _Operator:
+    return lambda self, other, /: NotImplemented if _is_foreign(other) else apply(name, (other, self))
 
 
 def _in_place(name: str) -> _Operator:
@@ -66,7 +67,7 @@ def _in_place(name: str) -> _Operator:
                 result = getattr(_elementwise, name)(self, other)
                 return result if result._shape else result._guarded(guard)
             guard.notify()
-        return update(name, self, other)
+        return apply(name, (self, other), self)
 
     return operator
 
@@ -109,10 +110,12 @@ class _Advice:
 
 _SPECIAL: dict[str, object] = {
     **{name: getattr(_elementwise, function) for name, function in _UNARY.items()},
-    **{name: _forward(getattr(_elementwise, function)) for name, function in (_ARITHMETIC | _COMPARISONS).items()},
-    **{f"r{name}": _reflected(getattr(_elementwise, function)) for name, function in _ARITHMETIC.items()},
+    **{name: _forward(function) for name, function in (_ARITHMETIC | _COMPARISONS).items()},
+    **{f"r{name}": _reflected(function) for name, function in _ARITHMETIC.items()},
     **{f"i{name}": _in_place(function) for name, function in _ARITHMETIC.items()},
-    **{"matmul": _forward(matmul), "rmatmul": _reflected(matmul), "imatmul": _multiply_in_place, "hash": None},
+    "matmul": lambda self, other, /: NotImplemented if _is_foreign(other) else matmul(self, other),
+    "rmatmul": lambda self, other, /: NotImplemented if _is_foreign(other) else matmul(other, self),
+    **{"imatmul": _multiply_in_place, "hash": None},
     **{"getitem": _indexing.read, "setitem": _indexing.write, "repr": _printing.describe},
     **{"array": _as_numpy, "array_namespace": _namespace, "dlpack": _dlpack.export, "dlpack_device": _dlpack.device_of},
     "contains": lambda self, value: bool(_statistics.any(self == value)),

@@ -30,6 +30,7 @@ FLOATS, REAL_NUMBERS = REAL_FLOATS + "c", INTEGERS + REAL_FLOATS
 NUMBERS, ORDERED = INTEGERS + FLOATS, "b" + REAL_NUMBERS
 ANY = "b" + NUMBERS
 _KIND_NAMES = {"b": "bool", "i": "integer", "f": "real floating-point", "c": "complex"}
+_REAL = float, int
 SHORT_ROW = 128
 
 
@@ -111,6 +112,8 @@ def as_number(value: Any, dtype: DType) -> Any:
     """A NumPy scalar. An integer must fit, while a float may round to infinity."""
     if dtype.kind in INTEGERS:
         return dtype.type(int(value))
+    if type(value) in _REAL and -3e38 < value < 3e38 and dtype.char in "fd":
+        return dtype.type(value)
     if is_half(dtype) or (dtype.char in "fF" and not (-3e38 < float(value.real) < 3e38 and not value.imag)):
         with np.errstate(over="ignore"):
             return dtype.type(value)

@@ -112,7 +112,6 @@ def nonzero(x: Array, /) -> tuple[Array, ...]:
     return places, *reversed(indices)
 
 
-@repeatable
 def where(condition: Array, x1: Array | complex, x2: Array | complex, /) -> Array:
     """x1 where the condition holds, and x2 elsewhere."""
     return apply("where", (condition, x1, x2))

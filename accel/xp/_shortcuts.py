@@ -2,6 +2,7 @@
 
 Unless a function reads values, what it allocates and launches depends only on its arguments' layouts and numbers. So
 a call that keeps coming is watched once, and from then on those steps are queued directly, on the new call's buffers.
+An elementwise function that a library computes needs no watching: `_applying.py` goes straight to it.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 from .._arrays import libraries
 from .._arrays.allocation import allocate
-from .._arrays.array import Array, maker_like
+from .._arrays.array import Array, placed
 from .._arrays.overlap import overlap
 from .._base import checking
 from .._base.dtypes import DType
@@ -31,7 +32,7 @@ _MOST_REMEMBERED = 4096
 # A shortcut holds all its temporaries at once. Beyond this size, it would save nothing that shows.
 _MOST_BYTES = 1 << 26
 _NUMBERS = frozenset({bool, int, float})
-_PLAIN = _NUMBERS | {complex, str}
+_PLAIN = _NUMBERS | {complex}
 _scoped_checks = checking.scoped.get
 
 # For each call: how often it has come, its shortcut, or None if it can have none.
@@ -73,12 +74,25 @@ class _Watcher(Observer):
 
 
 def _by_library(watcher: _Watcher, arrays: list[Array], result: object) -> Shortcut | None:
-    """For a call that did nothing but pass its arrays to one operation."""
-    work = watcher.steps.list[0].arguments[0]
-    if watcher.steps.list[1:] or watcher.last_result is not result or [*map(id, work.args)] != [*map(id, arrays)]:
+    """For a call that did nothing but pass its arrays, or views of them, to one operation."""
+    work, made, queue = watcher.steps.list[0].arguments[0], watcher.last_result, watcher.steps.queue
+    if watcher.steps.list[1:] or type(made) is not Array or type(result) is not Array:
         return None
-    operation = functools.partial(work.func, **work.keywords)
-    return lambda arrays: operation(*arrays)
+    operation, options, buffers = work.func, work.keywords, [id(x._buffer) for x in arrays]
+    if made is result and [*map(id, work.args)] == [*map(id, arrays)]:
+        return lambda arrays: operation(*arrays, **options)
+    is_new = result._buffer is made._buffer and id(made._buffer) not in buffers
+    if not (is_new and all(type(x) is Array and id(x._buffer) in buffers for x in work.args)):
+        return None
+    layouts = [(buffers.index(id(x._buffer)), x._offset, x._facts) for x in work.args]
+    layout = result._offset, result._facts
+
+    def repeat(arrays: list[Array]) -> Array:
+        views = [placed(queue, arrays[k]._buffer, arrays[k]._address, offset, facts) for k, offset, facts in layouts]
+        made = operation(*views, **options)
+        return placed(queue, made._buffer, made._address, *layout)
+
+    return repeat
 
 
 def _by_launches(watcher: _Watcher, arrays: list[Array], result: Array) -> Shortcut | None:
@@ -89,8 +103,9 @@ def _by_launches(watcher: _Watcher, arrays: list[Array], result: Array) -> Short
     allowed = {*places, *(id(x._buffer) for x in list(_placeholders.values()))}
     if not all(type(x) in _NUMBERS or id(x) in allowed or steps.queue.faults.is_buffer(x) for x in steps.operands()):
         return None
-    run, make, made = steps.over(watcher.buffers), maker_like(result), places.index(own)
-    allocate_buffer, allocations = steps.queue.backend.allocate, watcher.allocations
+    run, made, offset, facts = steps.over(watcher.buffers), places.index(own), result._offset, result._facts
+    queue, allocations = steps.queue, watcher.allocations
+    allocate_buffer, address = queue.backend.allocate, queue.extensions.address
 
     def repeat(arrays: list[Array]) -> Array | None:
         buffers = []
@@ -101,7 +116,7 @@ def _by_launches(watcher: _Watcher, arrays: list[Array], result: Array) -> Short
         for count, dtype in allocations:
             buffers.append(allocate_buffer(count, dtype))
         run(buffers)
-        return arrays[0] if in_place else make(buffers[made])
+        return arrays[0] if in_place else placed(queue, buffers[made], address(buffers[made]), offset, facts)
 
     return repeat
 
@@ -119,6 +134,8 @@ def repeatable(function: F) -> F:
             if type(x) is Array:
                 arrays.append(x)
                 key += (x._facts, x._offset, x._low & 15, x._buffer is arrays[0]._buffer)
+            elif type(x) is str:
+                key += (str, x)
             elif type(x) in _PLAIN:
                 # Equality would confuse 1 with 1.0, and 0.0 with -0.0.
                 key += (repr(x),)

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import math
+import operator
 import os
 import platform
 import sys
@@ -26,6 +27,26 @@ if sys.platform == "linux":
     import resource
 
     import proclimits
+
+
+# In NumPy's ABI, an array's pointer to its data comes right after the header that all objects have.
+_DATA_POINTER, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
+_BYTE = np.dtype(np.uint8)
+
+
+class Buffer:
+    """The memory of a contiguous NumPy array, whatever its shape and dtype."""
+
+    __slots__ = ("__weakref__", "address", "data")
+    address: int
+    data: NDArray[Any]
+
+
+def buffer_over(data: NDArray[Any]) -> Buffer:
+    buffer = Buffer()
+    # `data.ctypes.data` takes twice as long as adding two arrays of a thousand elements.
+    buffer.data, buffer.address = data, _word_at(id(data) + _DATA_POINTER).value
+    return buffer
 
 
 class Finished:
@@ -102,26 +123,33 @@ def device(platform: str, *capabilities: str) -> Device:
     )
 
 
+@functools.lru_cache(256)
+def _in_bytes(strides: Shape, size: int) -> Shape:
+    return tuple(stride * size for stride in strides)
+
+
 class HostMemory:
-    """A buffer is a flat NumPy array of bytes. All work is done by the time that a call returns."""
+    """All work is done by the time that a call returns."""
 
     native_queue = None
     memory_kind = "host"
     survives_fork = True
     is_immediate = True
+    address = operator.attrgetter("address")
+    buffer_over = staticmethod(buffer_over)
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> Any:
-        return np.empty(count * dtype.itemsize, np.uint8)
+        return buffer_over(np.empty(count * dtype.itemsize, _BYTE))
 
     def upload(self, buffer: Any, offset: int, data: NDArray[Any]) -> None:
-        buffer[offset : offset + data.nbytes] = data.view(np.uint8)
+        np.ndarray(data.nbytes, _BYTE, buffer.data, offset)[...] = data.view(_BYTE)
 
     def download(self, buffer: Any, offset: int, out: NDArray[Any]) -> Finished:
-        out.view(np.uint8)[:] = buffer[offset : offset + out.nbytes]
+        out.view(_BYTE)[...] = np.ndarray(out.nbytes, _BYTE, buffer.data, offset)
         return Finished()
 
     def copy(self, target: Any, target_offset: int, source: Any, source_offset: int, size: int) -> None:
-        target[target_offset : target_offset + size] = source[source_offset : source_offset + size]
+        np.ndarray(size, _BYTE, target.data, target_offset)[...] = np.ndarray(size, _BYTE, source.data, source_offset)
 
     def event(self) -> Finished:
         return Finished()
@@ -132,12 +160,11 @@ class HostMemory:
     def array_library(self, queue: Queue) -> Library:
         return Library(self, queue)
 
-    def address(self, buffer: Any) -> int:
-        return int(buffer.__array_interface__["data"][0])
-
     def native(self, buffer: Any, offset: int, shape: Shape, strides: Shape, dtype: np.dtype[Any]) -> Any:
-        size = dtype.itemsize
-        return np.ndarray(shape, dtype, buffer, offset * size * (0 not in shape), [stride * size for stride in strides])
+        start = offset * dtype.itemsize if offset and 0 not in shape else 0
+        if strides == (1,):
+            return np.ndarray(shape, dtype, buffer.data, start)
+        return np.ndarray(shape, dtype, buffer.data, start, _in_bytes(strides, dtype.itemsize))
 
     def wrap(self, data: Any) -> Any:
         if not (isinstance(data, np.ndarray) and data.flags.writeable and data.flags.aligned and data.dtype.isnative):
@@ -146,13 +173,9 @@ class HostMemory:
             return self.allocate(1, data.dtype), 0, data.shape, (1,) * data.ndim, data.dtype
         strides = tuple(stride // data.itemsize for stride in data.strides)
         if data.flags.c_contiguous:
-            return np.ndarray(data.nbytes, np.uint8, data), 0, data.shape, strides, data.dtype
+            # A view of our own, as the owner may reshape the array or make it read-only.
+            return buffer_over(np.ndarray(data.nbytes, _BYTE, data)), 0, data.shape, strides, data.dtype
         low, high = reach(data.shape, strides)
         forwards: Any = (..., *(slice(None, None, -1 if stride < 0 else 1) for stride in strides))
-        return (
-            as_strided(data[forwards], (high - low,), (data.itemsize,)).view(np.uint8),
-            -low,
-            data.shape,
-            strides,
-            data.dtype,
-        )
+        span = as_strided(data[forwards], (high - low,), (data.itemsize,))
+        return buffer_over(span), -low, data.shape, strides, data.dtype

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from accel._arrays.array import Array, over_buffer
+from accel._arrays.array import Array
+from accel._arrays.immediate import adopter, native, quiet
 from accel._base.dtypes import LONGEST_SINGLE_SCAN
-from accel._base.layout import Shape, row_strides
+from accel._base.layout import Shape
 from accel._runtime.queues import Queue
 
 from .. import _extensions, _operations
@@ -103,49 +104,74 @@ _OPERATIONS: dict[str, Function] = _operations.OPERATIONS | {
 _DECLINED = {("expm1", "c"), ("log1p", "c"), ("tanh", "c"), ("tan", "c"), ("sign", "c")}
 
 
+def _new_native(x: Array) -> Any:
+    """`native`, which for a slice would take as long as the operation on it."""
+    if x._contiguous and x._low < x._high:
+        x._native = np.ndarray(x._shape, x._dtype, x._buffer.data, x._low - x._address)
+        return x._native
+    return native(x)
+
+
+def _natives(operands: Sequence[Any]) -> list[Any]:
+    natives = []
+    # A comprehension, or a call for each, would show in the time of a small operation.
+    for x in operands:
+        if type(x) is Array:
+            x = _new_native(x) if x._native is None else x._native
+        natives.append(x)
+    return natives
+
+
 class Library:
     def __init__(self, backend: Any, queue: Queue) -> None:
-        self._backend, self._queue = backend, queue
-
-    def _native(self, x: Any) -> Any:
-        if type(x) is not Array:
-            return x
-        if x._native is None:
-            x._native = self._backend.native(x._buffer, x._offset, x._shape, x._strides, x._dtype)
-        return x._native
+        self._backend = backend
+        self._adopter = functools.lru_cache(1024)(functools.partial(adopter, queue))
 
     def _adopt(self, result: Any) -> Array:
         data = np.asarray(result, order="C")
-        array = over_buffer(
-            self._queue, self._backend.wrap(data)[0], 0, data.shape, row_strides(data.shape), data.dtype
-        )
-        array._native = data
-        return array
+        return self._adopter(data.shape, data.dtype)(data)
 
     def _apply(self, function: Function, options: object, sources: Sequence[Array], targets: Sequence[Array]) -> None:
-        with np.errstate(all="ignore"):
-            results = function(np, options, *map(self._native, sources))
+        results = quiet().run(function, np, options, *_natives(sources))
         for target, result in zip(targets, results, strict=True):
-            self._native(target)[...] = result
+            native(target)[...] = result
 
-    def _call(self, function: Function, *args: Any, **options: Any) -> Any:
-        natives = [*map(self._native, args)]
-        # No backend warns of an overflow or a division by zero.
-        with np.errstate(all="ignore"):
-            result = function(*natives, **options)
-        if isinstance(result, tuple):
-            return tuple(map(self._adopt, result))
-        return args[0] if result is natives[0] and type(args[0]) is Array else self._adopt(result)
+    def _on_arrays(self, function: Function, *first: object) -> Function:
+        def call(*args: Any, **options: Any) -> Any:
+            natives = _natives(args)
+            result = quiet().run(function, *first, *natives, **options)
+            if isinstance(result, tuple):
+                return tuple(map(self._adopt, result))
+            return args[0] if result is natives[0] and type(args[0]) is Array else self._adopt(result)
+
+        return call
 
     def elementwise(self, name: str, dtype: np.dtype[Any]) -> Function | None:
         if (name, dtype.kind) in _DECLINED or name in _operations.SPECIAL:
             return None
         function = _POWERS[dtype.kind] if name == "pow" else _operations.elementwise(np, name, dtype.kind)
+        if not isinstance(function, np.ufunc):
+            call = self._on_arrays(function)
+            return lambda shape, operands, out: call(*operands)
+
+        result = function.resolve_dtypes((dtype,) * function.nin + (None,))[-1]
+        adopter_of = functools.lru_cache(64)(lambda shape: self._adopter(shape, result))
 
         def run(shape: Shape, operands: Sequence[Any], out: Array | None) -> Any:
-            if not isinstance(function, np.ufunc):
-                return self._call(function, *operands)
-            return self._call(function, *operands, out=self._native(out), order="C")
+            if len(shape) != 1:
+                data = quiet().run(function, *_natives(operands), out=None if out is None else native(out), order="C")
+                return adopter_of(shape)(np.asarray(data)) if out is None else out
+            # One axis has only one order. Without keyword, list and loop, a small call takes a quarter less time.
+            x, y = operands[0], operands[-1]
+            if type(x) is Array:
+                x = _new_native(x) if x._native is None else x._native
+            if len(operands) == 1:
+                data = quiet().run(function, x) if out is None else quiet().run(function, x, x)
+            else:
+                if type(y) is Array:
+                    y = _new_native(y) if y._native is None else y._native
+                data = quiet().run(function, x, y) if out is None else quiet().run(function, x, y, x)
+            return adopter_of(shape)(data) if out is None else out
 
         return run
 
@@ -155,4 +181,4 @@ class Library:
         # These make most of the arrays that kernels get, and vector code needs the backend to place them.
         if name in ("full", "copy") and self._backend.device.supports("simd"):
             return None
-        return functools.partial(self._call, functools.partial(_OPERATIONS[name], np))
+        return self._on_arrays(_OPERATIONS[name], np)

@@ -36,18 +36,6 @@ _PYTHON_API = (
 _get_handler = functools.partial(_signal.getsignal, _signal.SIGINT)
 
 
-class _Buffer(np.ndarray[Any, Any]):
-    """Bytes that know their address: asking NumPy for it would take a third of a launch."""
-
-    address: int
-
-    @staticmethod
-    def of(data: Any) -> _Buffer:
-        buffer: _Buffer = data.view(_Buffer)
-        buffer.address = data.ctypes.data
-        return buffer
-
-
 class _Kernel(ctypes.Structure):
     _fields_ = (("run", ctypes.c_void_p), ("scratch_bytes", ctypes.c_int64), ("cost", ctypes.c_int64))
 
@@ -127,20 +115,15 @@ class CpuBackend(_host.HostMemory):
         self._staggered = itertools.count(0, 5 * _CACHE_LINE)
         self._launch = _pool().accel_launch
 
-    def allocate(self, count: int, dtype: np.dtype[Any]) -> _Buffer:
+    def allocate(self, count: int, dtype: np.dtype[Any]) -> _host.Buffer:
         # A vector that straddles two cache lines costs twice as much.
         size = count * dtype.itemsize
         span = _PAGE if size >= 16 * _PAGE else _CACHE_LINE
-        data = np.empty(size + span, np.uint8)
+        buffer = _host.buffer_over(np.empty(size + span, np.uint8))
         # Like places in two pages compete for the cache, so large arrays start at unlike ones.
-        return _Buffer.of(data[(next(self._staggered) - data.ctypes.data) % span :][:size])
-
-    def wrap(self, data: Any) -> Any:
-        found = super().wrap(data)
-        return found and (_Buffer.of(found[0]), *found[1:])
-
-    def address(self, buffer: Any) -> int:
-        return int(buffer.address)
+        skipped = (next(self._staggered) - buffer.address) % span
+        buffer.data, buffer.address = buffer.data[skipped : skipped + size], buffer.address + skipped
+        return buffer
 
     def compile(self, program: Program) -> _Compiled:
         library = _loader.load_shared(program.source + _entry_point(program), program.options)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._arrays.array import Array
-from ..._copying import assign
+from ..._copying import assign, duplicate
 from .. import _elementwise as elementwise
 from .._data_types import astype
 from . import shapes
@@ -16,19 +16,24 @@ from .dispatch import FUNCTIONS, stored
 Function = Callable[..., Any]
 
 _AS_FUNCTIONS = (
-    "all any argmax argmin argsort clip copy cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat round "
+    "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat round "
     "searchsorted squeeze std sum swapaxes take trace var"
 )
 
 
-def _method(name: str, function: Function) -> Function:
-    def method(self: Array, /, *args: Any, out: Array | None = None, **options: Any) -> Any:
-        return stored(function(self, *args, **options), out)
-
+def _named(name: str, method: Function) -> Function:
     method.__name__, method.__qualname__ = name, f"Array.{name}"
     method.__doc__ = f"As `numpy.ndarray.{name}`."
-    vars(method)["__signature__"] = inspect.signature(function)
     return method
+
+
+def _method(name: str, function: Function) -> Function:
+    def method(self: Array, /, *args: Any, out: Array | None = None, **options: Any) -> Any:
+        result = function(self, *args, **options) if options else function(self, *args)
+        return result if out is None else stored(result, out)
+
+    vars(method)["__signature__"] = inspect.signature(function)
+    return _named(name, method)
 
 
 def _as_one(items: tuple[Any, ...]) -> Any:
@@ -42,6 +47,14 @@ def _item(x: Array, *index: Any) -> Any:
     return (x[_as_one(index)] if index else x)._item()
 
 
+def _astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
+    return astype(x, dtype, copy=copy)
+
+
+def _copy(a: Array, order: str = "C") -> Array:
+    return duplicate(a, a._dtype) if order == "C" else shapes.copy(a, order)
+
+
 def _part(which: Function) -> property:
     def store(x: Array, value: Any) -> None:
         if which is elementwise.imag and x.dtype.kind != "c":
@@ -53,7 +66,6 @@ def _part(which: Function) -> property:
 
 _METHODS: dict[str, Function] = {
     **{name: FUNCTIONS[name] for name in _AS_FUNCTIONS.split()},
-    "astype": lambda x, dtype, *, copy=True: astype(x, dtype, copy=copy),
     "conj": elementwise.conj,
     "conjugate": elementwise.conj,
     "fill": lambda x, value: assign(x, value),
@@ -66,6 +78,9 @@ _METHODS: dict[str, Function] = {
 }
 MEMBERS: dict[str, object] = {
     **{name: _method(name, function) for name, function in _METHODS.items()},
+    # These take no `out`, and so need not pay for it.
+    "astype": _named("astype", _astype),
+    "copy": _named("copy", _copy),
     "imag": _part(elementwise.imag),
     "itemsize": property(lambda x: x.dtype.itemsize, doc="The bytes of one element."),
     "nbytes": property(lambda x: x.size * x.dtype.itemsize, doc="The bytes of all elements."),

@@ -1,0 +1,82 @@
+"""The memory of a backend on the host, as NumPy arrays. Moving a few values takes less time than queuing a step."""
+
+from __future__ import annotations
+
+import contextvars
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .._base.dtypes import SUPPORTED, DType, HostArray
+from .._base.layout import Shape
+from .._runtime.queues import Queue
+from . import libraries
+from .array import Array, dense_facts
+
+Adopter = Callable[[HostArray], Array]
+
+# A larger array is placed by the backend, which aligns it for vector code. A launch's own cost hides that here.
+_SMALL_BYTES = 1 << 14
+_MOST_REMEMBERED = 1024
+_new = object.__new__
+# Each entry holds its queue, so that the id in its key is never another's.
+_small: dict[tuple[int, Shape, DType], tuple[Queue, Adopter | None]] = libraries.table()
+# No backend warns of an overflow or a division by zero. NumPy keeps that setting in a context variable, so
+# `quiet().run(function, ...)` does what `np.errstate` does, in a twentieth of the time.
+_ignoring_errors = contextvars.Context()
+_ignoring_errors.run(np.seterr, all="ignore")
+quiet = _ignoring_errors.copy
+
+
+def native(x: Array) -> HostArray:
+    """Not `x.native`, which marks the memory as shared with another library."""
+    data: HostArray | None = x._native
+    if data is None:
+        view = x._backend.extensions.native
+        assert view, "a backend that has `buffer_over` must have `native`"
+        data = x._native = view(x._buffer, x._offset, x._shape, x._strides, x._dtype)
+    return data
+
+
+def adopter(queue: Queue, shape: Shape, dtype: DType) -> Adopter:
+    """A function that lays an array over a new, contiguous one of NumPy's. It is `placed`, with less left to do."""
+    buffer_over, address_of = queue.extensions.buffer_over, queue.extensions.address
+    assert buffer_over
+    facts = dense_facts(id(queue), shape, dtype)
+    shape, strides, dtype, (*_, size, wide_offset, kinds) = facts.shape, facts.strides, facts.dtype, facts.values
+    loose, dense = (each[wide_offset <= 0] for each in kinds)
+
+    def adopt(data: HostArray) -> Array:
+        array = _new(Array)
+        array._buffer = buffer = buffer_over(data)
+        array._address = array._low = address = address_of(buffer)
+        array._high = address + size
+        array._kind = loose if address & 15 else dense
+        array._backend = queue
+        array._facts = facts
+        array._shape = shape
+        array._strides = strides
+        array._dtype = dtype
+        array._offset = 0
+        array._contiguous = True
+        array._native = data
+        array._flat = array._guard = None
+        return array
+
+    return adopt
+
+
+def small_adopter(queue: Queue, shape: Shape, dtype: DType) -> Adopter | None:
+    """None, unless NumPy may make such an array now, and choose its place."""
+    if queue.route is queue:
+        return None
+    try:
+        return _small[id(queue), shape, dtype][1]
+    except KeyError:
+        if len(_small) >= _MOST_REMEMBERED:
+            _small.clear()
+    is_small = dtype in SUPPORTED and 0 < math.prod(shape) * dtype.itemsize <= _SMALL_BYTES
+    adopt = adopter(queue, shape, dtype) if is_small and queue.extensions.buffer_over else None
+    _small[id(queue), shape, dtype] = queue, adopt
+    return adopt
