@@ -98,13 +98,7 @@ def time_tensors(bench: Bench, name: str, count: int) -> None:
     launches(-1.0)
     check(float(y.sum()) == 1, f"the launch with tensors is wrong on {name}")
     time = partial(bench.time, sync=backend.synchronize, unit="µs", count=count, runs=9)
-    time(
-        f"on {name}",
-        "with PyTorch's tensors",
-        launches,
-        baseline="a launch",
-        targets=[Share(0.25, 0.5)] * (name == "cpu"),
-    )
+    time(f"on {name}", "with PyTorch's tensors", launches, baseline="a launch", targets=[Share(0.25, 0.5)])
 
 
 def time_recorded_arrays(bench: Bench, name: str, count: int) -> None:

@@ -7,7 +7,7 @@ import sys
 
 from .._base.dtypes import bfloat16
 from .._runtime.backend import ForeignArray
-from .._runtime.queues import Queue
+from .._runtime.queues import Queue, observers
 from .array import Array, Guard
 
 
@@ -39,7 +39,8 @@ def on_host(tensor: ForeignArray) -> ForeignArray:
 
 def note_write(queue: Queue, tensor: ForeignArray) -> None:
     """Count a write as an in-place change: autograd compares a tensor's version with the one that it saved."""
-    queue.notify(functools.partial(sys.modules["torch"].autograd.graph.increment_version, tensor))
+    count = sys.modules["torch"].autograd.graph.increment_version
+    queue.notify(functools.partial(count, tensor)) if observers else count(tensor)
 
 
 def count_writes(array: Array, tensor: ForeignArray) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ _LIBRARIES = "numpy", "cupy", "pyopencl", "torch", "jax"
 _known: dict[type, str | None] = {}
 _JAX = Guard("a JAX array, which cannot change. Call .over(...).functional(...), which returns new arrays")
 _READ_ONLY = Guard("a read-only NumPy array. Give it a writable one")
-# Views of CPU tensors, by address and layout. Making one takes several times as long as a launch.
+# Views of tensors, by address and layout. Making one takes several times as long as a launch.
 _tensor_views: dict[tuple[object, ...], Array] = libraries.table()
 _MOST_TENSOR_VIEWS = 1024
 
@@ -57,12 +58,16 @@ def home(values: Sequence[ForeignArray]) -> Queue:
         if type(value) is Array:
             return value._backend
     for value in values:
-        kind = library(value)
+        kind = _known.get(type(value)) or library(value)
         if kind == "pyopencl" and value.queue is not None:
             return get_backend(value.queue)
         if kind == "cupy" or (kind == "torch" and value.is_cuda):
             ordinal, default = value.device.id if kind == "cupy" else value.get_device(), get_backend()
-            return default if default.name == f"cupy:{ordinal}".removesuffix(":0") else get_backend(f"cupy:{ordinal}")
+            return (
+                default
+                if default.name == (f"cupy:{ordinal}" if ordinal else "cupy")
+                else get_backend(f"cupy:{ordinal}")
+            )
     return get_backend()
 
 
@@ -91,22 +96,44 @@ def _view(queue: Queue, data: ForeignArray) -> Array:
     return array
 
 
+def _key_of(queue: Queue, tensor: ForeignArray) -> tuple[object, ...]:
+    """All that a view depends on."""
+    return (
+        id(queue), tensor.get_device(), tensor.data_ptr(),
+        tensor.shape, tensor.stride(), tensor.dtype, tensor.is_neg(), tensor.is_conj(),
+    )  # fmt: skip
+
+
 def _tensor_view(queue: Queue, tensor: ForeignArray) -> Array:
     tensors.refuse_gradient(tensor)
     if tensor.layout is not sys.modules["torch"].strided:
         raise LaunchError("is a sparse tensor. Pass .to_dense().")
-    if not tensor.is_cpu:
-        return _view(queue, tensor)
-    if not (queue.extensions.is_immediate and queue.route is queue.backend):
-        return _view(queue, tensors.on_host(tensor))
-    # The launch has ended when it returns, so the view need not keep the tensor alive, and can serve later ones.
-    key = id(queue), tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.is_neg()
-    if (view := _tensor_views.get(key)) is None:
-        if tensor.numel() and not tensor.untyped_storage().nbytes():
-            raise LaunchError("is a tensor whose storage has been freed.")
-        if len(_tensor_views) >= _MOST_TENSOR_VIEWS:
-            _tensor_views.clear()
-        view = _tensor_views[key] = _view(queue, _alias(tensors.on_host(tensor), None))
+    memory = tensors.on_host(tensor) if tensor.is_cpu else tensor.detach()
+    if queue.route is queue or not (queue.extensions.is_immediate if tensor.is_cpu else queue.extensions.take_over):
+        return _view(queue, memory)
+    if tensor.numel() and not tensor.untyped_storage().nbytes():
+        raise LaunchError("is a tensor whose storage has been freed.")
+    # When the launch returns, it has ended or the tensor's stream waits for it. So the view need not keep the tensor
+    # alive, and can serve later launches.
+    view = _view(queue, _alias(memory, None)) if tensor.is_cpu else wrapped(queue, weakref.proxy(memory))
+    if view is None:
+        return _view(queue, memory)
+    if len(_tensor_views) >= _MOST_TENSOR_VIEWS:
+        _tensor_views.clear()
+    _tensor_views[_key_of(queue, tensor)] = view
+    return view
+
+
+def kept_view(queue: Queue, tensor: ForeignArray) -> Array | None:
+    """The view that an earlier launch made of the same memory, if it can serve. Else `view_of` must decide."""
+    try:
+        if queue.route is queue or (view := _tensor_views.get(_key_of(queue, tensor))) is None:
+            return None
+        tensors.refuse_gradient(tensor)
+    except (TypeError, RuntimeError):
+        return None
+    if take_over := queue.extensions.take_over:
+        take_over(tensor)
     return view
 
 

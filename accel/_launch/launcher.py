@@ -125,8 +125,10 @@ class _Writer:
         if len(self._foreign) == len(arguments.arrays):
             self.require(f"{self.keep(foreign.home)}({self._originals}) is queue")
         for number in self._foreign:
-            view = f"(a{number} := {self.keep(_view_or_none)}(queue, f{number}))"
-            self.require(f"{view} is not None and a{number}._kind is {self.keep(arguments.nodes[number].value._kind)}")
+            node = arguments.nodes[number]
+            ways = [foreign.kept_view] * tensors.is_tensor(node.original) + [_view_or_none]
+            found = " or ".join(f"(a{number} := {self.keep(way)}(queue, f{number})) is not None" for way in ways)
+            self.require(f"({found}) and a{number}._kind is {self.keep(node.value._kind)}")
 
     def match_layouts(self) -> None:
         artifact = self._artifact

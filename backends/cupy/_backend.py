@@ -26,6 +26,16 @@ from ._library import Library
 _DLPACK_CUDA = 2
 
 
+@functools.cache
+def _stream_finder(cls: type) -> Callable[[int], int]:
+    """From a GPU's number to the current stream there of the library whose arrays have this class."""
+    if not ((torch := sys.modules.get("torch")) and issubclass(cls, torch.Tensor)):
+        return lambda ordinal: int(cupy.cuda.get_current_stream(ordinal).ptr)
+    # The public way takes ten microseconds.
+    quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return quick or (lambda ordinal: int(torch.cuda.current_stream(ordinal).cuda_stream))
+
+
 class CupyBackend:
     memory_kind = "cuda"
 
@@ -78,11 +88,11 @@ class CupyBackend:
 
     def _stream_of(self, data: Any) -> int:
         """The stream on which the owner of an array works now."""
-        if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):
-            # The public way takes ten microseconds.
-            quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-            return int(quick(self._ordinal) if quick else torch.cuda.current_stream(self._ordinal).cuda_stream)
-        return int(cupy.cuda.get_current_stream(self._ordinal).ptr)
+        # Not `type`, which would not look through a proxy.
+        return _stream_finder(data.__class__)(self._ordinal)
+
+    def take_over(self, data: Any) -> None:
+        self._order(self._stream_of(data), self._stream)
 
     def hand_back(self, arrays: Sequence[Any]) -> None:
         for stream in set(map(self._stream_of, arrays)):
@@ -122,7 +132,7 @@ class CupyBackend:
             return None
         dtype = array_dtype(str(tensor.dtype).removeprefix("torch."))
         memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), reach(shape, strides)[1] * size, tensor, self._ordinal)
-        self._order(self._stream_of(tensor), self._stream)
+        self.take_over(tensor)
         return Buffer.of(cupy.cuda.MemoryPointer(memory, 0)), 0, shape, strides, dtype
 
     def wrap(self, data: Any) -> Any:
@@ -144,7 +154,7 @@ class CupyBackend:
         ):
             return None
         # Another library has by now made CuPy's stream wait for its own.
-        self._order(self._stream_of(data), self._stream)
+        self.take_over(data)
         strides = tuple(stride // data.itemsize for stride in data.strides)
         low, _ = reach(data.shape, strides)
         return Buffer.of(data.data + low * data.itemsize), -low, data.shape, strides, data.dtype

@@ -225,3 +225,17 @@ def test_a_tensor_is_seen_anew_whenever_its_memory_or_layout_changes(quick_backe
     y.untyped_storage().resize_(0)
     with pytest.raises(accel.LaunchError, match="storage has been freed"):
         count.over(6)(y)
+
+
+def test_a_conjugated_tensor_is_not_taken_for_the_one_under_it(quick_backend):
+    torch = pytest.importorskip("torch")
+
+    @accel.kernel
+    def first(x, out):
+        out[0] = x[0]
+
+    x, out = torch.tensor([1 + 2j]), torch.zeros(1, dtype=torch.complex64)
+    for _ in range(2):
+        first.over(1)(x, out)
+    with pytest.raises(accel.LaunchError, match="conjugate"):
+        first.over(1)(x.conj(), out)
