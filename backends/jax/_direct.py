@@ -140,7 +140,10 @@ class DirectBackend(JaxBackend):
             if self._tracing:
                 return super().launch(compiled, groups, arguments)
             for place, written in kernel.buffers:
-                values[place] = self._address(values[place], written)
+                buffer = values[place]
+                # What `_address` nearly always finds.
+                is_ready = type(buffer) is not Window and not buffer.exposed
+                values[place] = (is_ready and buffer.address) or self._address(buffer, written)
             kernel.function.launch(self._handle, groups, values)
 
     def timed_launch(self, compiled: Any, groups: tuple[int, int, int], arguments: Sequence[Any]) -> float:

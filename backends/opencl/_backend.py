@@ -223,7 +223,8 @@ class OpenCLBackend:
                         kernel._set_arg_buf(place, pack(number))
                         current[place] = number
                 event = cl.enqueue_nd_range_kernel(self.native_queue, kernel, threads, group)
-            self._keep_pace(event)
+            if not next(self._launches) % _LAUNCHES_AHEAD:
+                self._keep_pace(event)
             return event
         except cl.MemoryError as error:
             raise OutOfMemoryError(f"{self.device.name} has no room to run '{kernel.function_name}': {error}") from None
@@ -235,12 +236,11 @@ class OpenCLBackend:
 
     def _keep_pace(self, event: Any) -> None:
         """A driver's queue has no limit, and would grow for as long as the host outran the device."""
-        if not next(self._launches) % _LAUNCHES_AHEAD:
-            earlier, self._milestone = self._milestone, event
-            if earlier:
-                with self._lock:
-                    self.native_queue.flush()
-                self._wait(earlier)
+        earlier, self._milestone = self._milestone, event
+        if earlier:
+            with self._lock:
+                self.native_queue.flush()
+            self._wait(earlier)
 
     def combine(self, steps: Sequence[Step]) -> Callable[[int], None]:
         return _Replay(self, steps)
@@ -337,7 +337,7 @@ class _Replay:
             if self._calls:
                 with backend._lock:
                     for call in self._calls:
-                        if event := call():
+                        if (event := call()) and not next(backend._launches) % _LAUNCHES_AHEAD:
                             backend._keep_pace(event)
             elif next(self._count) >= _REPLAYS_THAT_PAY:
                 self._calls = [self._run_and_keep(*step) for step in self._steps]
