@@ -16,9 +16,6 @@ from ._reacting import crowd_gate, gate_open, react
 from ._sites import Cell, Site, as_mask, count_held, first_slots, four_particles, put, start_of, word_at
 from ._windows import HALO, Window, filled, is_inside, line_through, point_of, split
 
-# Refusals in a halo are counted from this bit up: they are another group's to report.
-_IN_HALO = 16
-
 
 def choose_window(
     shape: tuple[int, ...], reflecting: tuple[bool, ...], axis: int, packing: Packing, sites: int
@@ -56,6 +53,8 @@ def _index(window: Window, number: Any, axis: Any) -> Any:
 def _beside(window: Window, number: Any, axis: Any, distance: Any) -> Any:
     """Windows close into rings too. What that spoils in a cut window stays in its halo."""
     length = window.extent[axis]
+    if length * window.strides[axis] == window.sites:
+        return (number + distance % length * window.strides[axis]) % window.sites
     place = split(number, window.extent)[axis]
     return number + ((place + distance % length) % length - place) * window.strides[axis]
 
@@ -67,7 +66,7 @@ def _scatter(run: Run, site: Site, moves: Moves, fresh: Array, targets: Any) -> 
     stay, down, up = targets
     staying = first_slots(packing, site.held) ^ moves.minus ^ moves.plus
     for block in accel.unroll(range(-(-packing.places // 4))):
-        if site.held <= 4 * block:
+        if block and site.held <= 4 * block:
             break
         for slot, species in enumerate(four_particles(run, site, block), 4 * block):
             bit = as_mask(packing, 1) << slot
@@ -115,7 +114,7 @@ def sweep(
     # The slots at which those from the low and the high neighbour start.
     starts = accel.shared((2, window.sites), accel.uint8)
     candidates = accel.shared(window.sites, accel.int32)
-    refusals, candidate_count = accel.shared((), accel.int32), accel.shared((), accel.int32)
+    any_unsure, candidate_count = accel.shared((), accel.int32), accel.shared((), accel.int32)
 
     run = begin(law, slots, counters, window.lattice_sites, accel.group_id(0), clock[0] + tick)
     line, place = _locate(window, me, axis)
@@ -126,36 +125,42 @@ def sweep(
         owned = owned and point[axis] < line.length
     site = Site(index, start_of(run, side, index), 0, 0)
     moves = Moves(as_mask(packing, 0), as_mask(packing, 0))
+    if packing.bits == 8 and packing.words <= 4:
+        site = site._replace(words=accel.load(slots, site.start if inside else 0, packing.words))
     if inside:
         site = site._replace(held=count_held(packing, slots, site.start))
-        moves = propose(run, line, place, site, min(2, packing.places // 4))
+        moves = propose(run, line, place, site, min(4, packing.places // 4))
     minus[me], plus[me] = moves
     for word in accel.unroll(range(packing.words)):
         accel.store(fresh, me * pitch + word * per_word, (0,) * per_word)
     if me == 0:
-        refusals[()] = candidate_count[()] = 0
+        any_unsure[()] = candidate_count[()] = 0
     accel.barrier()
 
     low, high = _beside(window, me, axis, -1), _beside(window, me, axis, 1)
     applicants = Moves(minus[high], plus[low])
     from_low, from_high = accel.popcount(applicants.plus), accel.popcount(applicants.minus)
-    if inside and not surely_fit(run, index, site.held + from_low + from_high):
-        lower, upper = [Site(0, start_of(run, side, _index(window, each, axis)), 0, 0) for each in (low, high)]
-        refused = refuse(run, axis, site, lower, upper, applicants)
-        minus[high], plus[low] = applicants.minus ^ refused.minus, applicants.plus ^ refused.plus
-        from_low, from_high = from_low - accel.popcount(refused.plus), from_high - accel.popcount(refused.minus)
-        count = accel.popcount(refused.minus) + accel.popcount(refused.plus)
-        accel.atomic_add(refusals, (), count if is_own(law, index) and owned else count << _IN_HALO)
+    is_unsure = inside and not surely_fit(run, index, site.held + from_low + from_high)
+    if is_unsure:
+        accel.atomic_exchange(any_unsure, (), 1)
     kept = site.held - accel.popcount(moves.minus | moves.plus)
     starts[0, me], starts[1, me] = kept, kept + from_low
     accel.barrier()
 
-    if refusals[()]:
+    # Few groups have a site that may be too full. Those settle its refusals, and then count again.
+    if any_unsure[()]:
+        if is_unsure:
+            lower, upper = [Site(0, start_of(run, side, _index(window, each, axis)), 0, 0) for each in (low, high)]
+            # This rare draw works out its own round keys. To share the hops', a GPU would hold those in registers.
+            refused = refuse(run._replace(law=law._replace(key=law.key[:2])), axis, site, lower, upper, applicants)
+            minus[high], plus[low] = applicants.minus ^ refused.minus, applicants.plus ^ refused.plus
+            from_low, from_high = from_low - accel.popcount(refused.plus), from_high - accel.popcount(refused.minus)
+            if refused.minus | refused.plus and is_own(law, index) and owned:
+                tally(run.counters, REFUSED, accel.popcount(refused.minus) + accel.popcount(refused.plus))
+        accel.barrier()
         moves = Moves(minus[me], plus[me])
         kept = site.held - accel.popcount(moves.minus | moves.plus)
         starts[0, me], starts[1, me] = kept, kept + from_low
-        if me == 0:
-            tally(run.counters, REFUSED, refusals[()] & (1 << _IN_HALO) - 1)
         accel.barrier()
     _scatter(run, site, moves, fresh, (me * pitch, low * pitch + starts[1, low], high * pitch + starts[0, high]))
     held = kept + from_low + from_high

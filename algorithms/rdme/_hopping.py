@@ -78,8 +78,10 @@ def propose(run: Run, line: Line, place: Any, site: Site, unrolled: int = 0) -> 
     packing, rows = run.law.packing, hop_rows(run, line, place)
     moves = Moves(as_mask(packing, 0), as_mask(packing, 0))
     for first in accel.unroll(range(unrolled)):
-        if site.held > 4 * first:
-            moves = _propose_four(run, line.axis, site, rows, first, moves)
+        # The first block is drawn even for an empty site, so that it need not wait for the site to be loaded.
+        if first and site.held <= 4 * first:
+            break
+        moves = _propose_four(run, line.axis, site, rows, first, moves)
     if packing.places > 4 * unrolled:
         for block in rolled(unrolled, site.held + 3 >> 2):
             moves = _propose_four(run, line.axis, site, rows, block, moves)

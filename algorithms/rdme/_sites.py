@@ -17,6 +17,8 @@ class Site(NamedTuple):
     held: Any
     # The id of its only particle if the slots do not have that, and else 0.
     lone: Any
+    # Its words, if the thread keeps them in registers.
+    words: Any = ()
 
 
 class Cell(NamedTuple):
@@ -115,7 +117,10 @@ def particle(run: Run, site: Site, slot: Any) -> Any:
 def four_particles(run: Run, site: Site, block: Any) -> Any:
     """Slots 4 block to 4 block + 3."""
     if run.law.packing.bits == 8:
-        word = accel.uint32(site.lone) if site.lone else run.slots[site.start + block]
+        if len(site.words):
+            word = site.words[block]
+        else:
+            word = accel.uint32(site.lone) if site.lone else run.slots[site.start + block]
         return [accel.int32(word >> 8 * k & 255) for k in range(4)]
     words = accel.vec(accel.uint32(k == 0) * accel.uint32(site.lone) for k in range(4))
     if not site.lone:
