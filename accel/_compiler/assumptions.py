@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from .._base.dtypes import INT64
 from . import ir
 from .polynomials import Polynomial
 from .variants import Witness
@@ -55,7 +56,7 @@ class Assumptions:
     @staticmethod
     def _evaluate(meaning: ir.Input | Formula, witness: Witness, values: dict[int, tuple[int, int]]) -> int:
         if isinstance(meaning, ir.Input):
-            return witness[meaning.role, meaning.leaf, meaning.axis]
+            return witness[meaning.key]
         return FUNCTIONS[meaning.function](*(operand.interval(values)[0] for operand in meaning.operands))
 
     def is_witnessed(self, condition: Polynomial) -> bool:
@@ -72,6 +73,19 @@ class Assumptions:
     def need(self, condition: Polynomial) -> None:
         key = (condition - condition.offset).key
         self._needed[key] = min(self._needed.get(key, condition), condition, key=lambda each: each.offset)
+
+    def confine(self, key: ir.InputKey, low: int, high: int | None = None) -> None:
+        """Need an input to lie within these bounds."""
+        role, leaf, axis = key
+        symbol = Polynomial({(self.new_symbol(ir.Input(INT64, role, leaf, axis)),): 1})  # type: ignore[arg-type]
+        self.need(symbol - low)
+        if high is not None:
+            self.need(-symbol + high)
+
+    def is_about_sizes(self, condition: Polynomial) -> bool:
+        """Whether it depends on nothing but the grid and the shapes, which change less often than arguments do."""
+        meanings = (self._symbols[symbol] for monomial in condition.terms for symbol in monomial)
+        return all(isinstance(meaning, ir.Input) and meaning.role != "value" for meaning in meanings)
 
     def miss(self, condition: Polynomial) -> None:
         """Note a false condition, with which the code would have been faster."""

@@ -61,6 +61,8 @@ class Variant:
     options: Options
     # It changes the types of weak floats, so this is the one fact of the device that the front end needs.
     has_float64: bool
+    # Whether the launch has so many threads that it repays code made for its sizes.
+    is_large: bool = False
 
 
 class Target(NamedTuple):

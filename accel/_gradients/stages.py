@@ -72,6 +72,7 @@ class Runner(Compiler):
     def launch(self, grid: Grid, values: tuple[Any, ...]) -> None:
         if (plans := self._plans.get(key := (grid.group, grid.explicit_group, grid.wide))) is None:
             plans = self._plans[key] = Plans(self.plan)
+        plans = plans.for_large_grids if grid.large else plans
         for launcher in plans.recent:
             if launcher(grid, values):
                 return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import time
 from collections.abc import Hashable, Sequence
@@ -21,7 +22,7 @@ from .arguments import Arguments, bind
 from .artifact import Artifact
 from .grid import Grid, GroupTooLargeError, check_group
 from .launcher import make_plan
-from .plans import Plan
+from .plans import Plan, is_large
 from .shelf import Shelf
 
 _OWN_PROOFS, _MOST_PROOFS = 2, 5
@@ -42,8 +43,9 @@ class Compiler:
     def _variant(self, grid: Grid, arguments: Arguments) -> Variant:
         index = INT64 if grid.wide or any(array._kind.is_wide for array in arguments.arrays.values()) else INT32
         float64 = arguments.queue.device.supports("float64")
+        large = is_large(grid, arguments)
         return Variant(
-            arguments.trees, grid.group, grid.explicit_group, index, arguments.checks, self._options, float64
+            arguments.trees, grid.group, grid.explicit_group, index, arguments.checks, self._options, float64, large
         )
 
     def _artifact(self, grid: Grid, arguments: Arguments, witnesses: Sequence[Witness]) -> tuple[Artifact, list[Read]]:
@@ -79,7 +81,8 @@ class Compiler:
         # Each launch that no earlier proof covers gets one of its own at first, then one that covers those before it
         # too, and at last one that assumes nothing. So changing arguments soon stop compiling.
         witness = arguments.integers(grid)
-        earlier = self._proofs.setdefault((arguments.key, grid.group, grid.explicit_group, grid.wide), [])
+        key = arguments.key, grid.group, grid.explicit_group, grid.wide, is_large(grid, arguments)
+        earlier = self._proofs.setdefault(key, [])
         is_own = len(earlier) < _OWN_PROOFS
         witnesses = [witness] if is_own else [witness, *(old for old, _ in earlier)] * (len(earlier) < _MOST_PROOFS)
         artifact, reads = self._artifact(grid, arguments, witnesses)
@@ -111,5 +114,6 @@ class Compiler:
         from . import translating
 
         grid = grid.within(arguments.queue.device.max_group_size)
-        variant, witnesses = self._variant(grid, arguments), [arguments.integers(grid)]
-        return translating.code(self.definition, variant, arguments, witnesses, language)
+        # The language may not be the backend's own.
+        variant = dataclasses.replace(self._variant(grid, arguments), is_large=grid.large)
+        return translating.code(self.definition, variant, arguments, [arguments.integers(grid)], language)

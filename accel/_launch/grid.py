@@ -16,6 +16,8 @@ from .._base.layout import Shape
 _DEFAULT_GROUPS: dict[int, Shape] = {1: (256,), 2: (8, 32), 3: (2, 4, 32)}
 # CUDA's limit on its two slower axes.
 MOST_GROUPS = 65535
+# From so many threads on, a launch fills any GPU several times over, and repays code that is made for its sizes.
+LARGE = 1 << 20
 
 
 def _extents(value: Any, what: str, least: int) -> Shape:
@@ -54,7 +56,7 @@ def _power_of_two(least: int) -> int:
 
 
 class Grid:
-    __slots__ = ("explicit_group", "fitted", "group", "groups", "pieces", "shifts", "size", "threads", "wide")
+    __slots__ = ("explicit_group", "fitted", "group", "groups", "large", "pieces", "shifts", "size", "threads", "wide")
 
     def __init__(self, threads: Any, group: Any, groups: Any) -> None:
         if (threads is None) == (groups is None) or (groups is not None and group is None):
@@ -68,6 +70,7 @@ class Grid:
         self.groups = tuple(-(-count // size) for count, size in zip(self.threads, self.group, strict=True))
         padded = max(map(operator.mul, self.groups, self.group))
         self.size = math.prod(self.threads)
+        self.large = self.size >= LARGE
         self.wide = max(self.size, padded) >= WIDE
         if self.size >= 2**48:
             raise LaunchError(f"The grid {self.threads} is too large: the limit is 2**48 threads.")

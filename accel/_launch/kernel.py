@@ -87,7 +87,7 @@ class Kernel:
         plans = self._plans.setdefault(
             (checked.group, checked.explicit_group, checked.wide), Plans(self._compiler.plan)
         )
-        launch = Launch(self, checked, plans)
+        launch = Launch(self, checked, plans.for_large_grids if checked.large else plans)
         if all(value is None or type(value) in (int, tuple) for value in (grid, group, groups)):
             if len(self._launches) >= _MOST_REMEMBERED_GRIDS:
                 self._launches.clear()

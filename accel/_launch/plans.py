@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,6 +27,12 @@ class Plan(NamedTuple):
     written: frozenset[int]
 
 
+def is_large(grid: Grid, arguments: Arguments) -> bool:
+    """Whether the launch gets code of its own, as a large one does where each thread runs by itself."""
+    dialect = arguments.queue.dialect
+    return grid.large and dialect is not None and not dialect.lanes
+
+
 class Plans:
     """A kernel's plans for one group size and index width."""
 
@@ -35,6 +43,13 @@ class Plans:
         # The kernel as the gradient's tape has translated it.
         self.translations: list[Any] = []
         self._by_key: dict[Hashable, list[Plan]] = {}
+
+    @functools.cached_property
+    def for_large_grids(self) -> Plans:
+        """The same plans, with their own list of recent ones: a launcher does not test how large its grid is."""
+        twin = copy.copy(self)
+        twin.recent = ()
+        return twin
 
     def launch(self, grid: Grid, arguments: Arguments) -> list[Array]:
         """Compiles first, if need be. Returns the arrays that the kernel writes."""
@@ -49,7 +64,7 @@ class Plans:
         raise CompileError(f"A constant that '{arguments.kernel}' uses has a new value each time it is read.")
 
     def _candidates(self, grid: Grid, arguments: Arguments) -> Iterator[Plan]:
-        yield from tuple(alike := self._by_key.setdefault(arguments.key, []))
+        yield from tuple(alike := self._by_key.setdefault((arguments.key, is_large(grid, arguments)), []))
         # No lock, which a fork could leave held: at worst, two threads both compile.
         alike[:] = [plan := self._make(grid, arguments), *alike[: _MOST_ALIKE_PLANS - 1]]
         yield plan

@@ -89,7 +89,7 @@ class Run:
         return self.stopped or time.monotonic() - self.started > 60 * self.options.minutes
 
     def work(self):
-        worker = Worker()
+        worker = Worker(self.options.large)
         try:
             while not self.expired():
                 with self.lock:
@@ -144,6 +144,7 @@ def parse(arguments):
         "--limits", type=share, default=0.4, help="the share of programs that test the compiler's proofs"
     )
     parser.add_argument("--rows", type=share, default=0.1, help="the share of programs on rows and small matrices")
+    parser.add_argument("--large", action="store_true", help="compile every launch as a large one, for its sizes")
     parser.add_argument("--backends", default="numpy,jax,opencl", help="each of these runs every program")
     parser.add_argument("--jobs", type=positive, default=1, help="processes that compile and run")
     parser.add_argument("--minutes", type=float, default=60, help="stop after this long")

@@ -5,6 +5,7 @@ import signal
 import time
 
 import accel
+from accel._launch import grid
 
 from .compare import REQUIRED, Failure, failures, report
 
@@ -13,8 +14,10 @@ _MOST_RUNS = 150
 _PATIENCE_SECONDS = 180
 
 
-def _serve(connection):
+def _serve(connection, large):
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if large:
+        grid.LARGE = 1
     while request := connection.recv():
         case, name = request
         try:
@@ -31,13 +34,13 @@ class UnusableError(Exception):
 
 
 class Worker:
-    def __init__(self):
-        self._process = None
+    def __init__(self, large=False):
+        self._process, self._large = None, large
 
     def _start(self):
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        self._process, self._runs = context.Process(target=_serve, args=(theirs,), daemon=True), 0
+        self._process, self._runs = context.Process(target=_serve, args=(theirs, self._large), daemon=True), 0
         self._process.start()
         theirs.close()
 

@@ -171,7 +171,8 @@ def test_groups_that_are_fitted_to_the_grid_cover_it_once(backend, grids, trips)
                 k * 1000**axis for axis, k in enumerate(np.indices(grid, sparse=True))
             )
             np.testing.assert_array_equal(out.to_numpy(), expected)
-    assert spent.compilation.calls <= 1
+    # Except on cpu, the grid of nine million threads gets the code for large launches.
+    assert spent.compilation.calls <= 1 + (len(grids[0]) == 2 and not backend.dialect.lanes)
 
 
 def test_rows_of_another_length_do_not_get_the_code_for_unpacked_ones(backend):

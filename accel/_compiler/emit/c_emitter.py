@@ -117,6 +117,8 @@ class _Emitter:
     def _text(self, value: ir.Value) -> str:
         if isinstance(value, ir.Constant):
             return self._spell.literal(value.value, value.dtype)
+        if isinstance(value, ir.Input) and value.key in self._kernel.known:
+            return self._spell.literal(self._kernel.known[value.key], value.dtype)
         if isinstance(value, ir.Input) and value not in self._texts:
             self._inputs.append(value)
             self._name(value, value.name)
@@ -243,6 +245,8 @@ class _Emitter:
         if name == "global_id":
             size = self._of_launch("group", axis) if fitted else group[axis]
             return f"({self._thread_id('group_id', axis)} * {size} + {self._thread_id('local_id', axis)})"
+        if name == "group_id" and self._kernel.known.get(("groups", 0, axis)) == 1:
+            return f"({self._index})0"
         if name == "group_id":
             text = f"({self._index}){self._dialect.operations[f'group_id.{len(group) - 1 - axis}']}"
             if self._dialect.lanes or (axis == len(group) - 1 and self._kernel.index_dtype == INT32):

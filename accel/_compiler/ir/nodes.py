@@ -63,6 +63,13 @@ class Input:
     # For the role "computed": the operation on other inputs and constants, which the host carries out.
     formula: Op | None = None
 
+    @property
+    def key(self) -> InputKey:
+        return self.role, self.leaf, self.axis
+
+
+InputKey: TypeAlias = tuple[str, int, int]
+
 
 # A repr would spell out each operand at each use, which takes exponential time.
 @dataclass(eq=False, slots=True, repr=False)
@@ -230,6 +237,9 @@ class Kernel:
     coarsening: int = 1
     # The extents of arguments that are compiled in, by leaf and axis.
     extents: dict[tuple[int, int], int] = field(default_factory=dict)
+    # Whether the code is for a large launch, and the inputs that it then takes for constants.
+    is_large: bool = False
+    known: dict[InputKey, int] = field(default_factory=dict)
 
     def ops(self) -> Iterator[Op]:
         return (node for node in walk(self.body) if isinstance(node, Op))

@@ -17,6 +17,7 @@ from .lowering import lower
 from .printing import add_printout
 from .reporting import add_report
 from .safety import Assumptions, Witness, make_safe
+from .sizes import known_sizes
 
 
 class Specialised(NamedTuple):
@@ -65,6 +66,9 @@ def specialise(translated: ir.Kernel, variant: Variant, target: Target, witnesse
     cleanup.remove_unused_labels(kernel)
     cleanup.remove_dead_code(kernel)
     forgive_overflow(kernel)
+    kernel.is_large = variant.is_large and bool(witnesses) and not (target.lockstep or target.lanes or kernel.checks)
+    if kernel.is_large:
+        kernel.known = known_sizes(kernel, witnesses, variant.explicit_group)
     assumptions = make_safe(kernel, target, witnesses)
     if (target.lockstep or target.lanes) and not kernel.checks:
         cleanup.promote_private_arrays(kernel)

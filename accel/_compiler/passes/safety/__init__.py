@@ -35,6 +35,8 @@ def make_safe(kernel: ir.Kernel, target: Target, witnesses: Sequence[Witness]) -
     """Returns what a launch must satisfy, as all of the witnesses do."""
     # Checked mode on the reference backend trusts no proof.
     proof = Proof() if kernel.checks and target.finds_faults else prove(kernel, witnesses)
+    for key, size in kernel.known.items():
+        proof.assumptions.confine(key, size, size)
     unproved = {op: [risk for risk in risks(op) if (op, risk) not in proof.ruled_out] for op in kernel.ops()}
     narrow(kernel, proof, unproved)
     lower_steps(kernel, target.lanes)

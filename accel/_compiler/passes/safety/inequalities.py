@@ -151,6 +151,15 @@ class Solver:
             self.assumptions.need(condition)
         return not misses
 
+    def shows_by_sizes(self, goal: Polynomial) -> bool:
+        """As `shows`, for a goal that is not worth an assumption about an argument."""
+        needs = self._prove(goal)
+        if needs is None or not all(map(self.assumptions.is_about_sizes, needs)):
+            return False
+        for condition in needs:
+            self.assumptions.need(condition)
+        return True
+
     def asks(self, goal: Polynomial) -> tuple[list[Polynomial], Polynomial | None]:
         """What a proof would assume; or else a condition that would do, but is false. Neither is noted."""
         found = self._prove(goal)

@@ -140,6 +140,8 @@ class _Narrower(ir.Builder):
             op.attribute = ir.Access(self._rounded(op.attribute.memory))
         if op.name == "proved":
             self._replaced[op] = ir.constant(True, op.dtype) if op in self._proof.true else op.args[0]
+        elif op in self._proof.settled:
+            self._replaced[op] = ir.constant(self._proof.settled[op], op.dtype)
         elif op.name == "cast" and op.dtype == op.args[0].dtype:
             self._replaced[op] = op.args[0]
         else:

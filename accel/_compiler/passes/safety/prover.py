@@ -37,6 +37,8 @@ class Proof:
     # The shifts whose count is below 32, and the operations named "proved" whose operand is always true.
     short_shifts: set[ir.Op] = field(default_factory=set)
     true: set[ir.Op] = field(default_factory=set)
+    # The comparisons that always come out the same way, and that way.
+    settled: dict[ir.Op, bool] = field(default_factory=dict)
     # For each loop with a counter: the conditions that keep it short, or else one that would, but is false.
     lengths: list[tuple[ir.Loop, list[Polynomial], Polynomial | None]] = field(default_factory=list)
 
@@ -127,6 +129,8 @@ class _Prover:
     def _input(self, value: ir.Input) -> Any:
         if value.traced or value.dtype not in LIMITS:
             return self._unknown(value.dtype)
+        if value.key in self._kernel.known:
+            return Polynomial.of(self._kernel.known[value.key])
         if value.role != "value":
             most = min(LIMITS[self._kernel.index_dtype][1], _MOST_THREADS if value.role != "shape" else 2**63)
             return self._solver.host_symbol(value, (int(value.role != "shape"), most))
@@ -178,12 +182,23 @@ class _Prover:
             cases = [Case(args[1 + k], facts_if(solver, args[0], not k)) for k in range(2)]
             return self._either(cases, op.dtype)
         elif name in ir.COMPARISONS and op.args[0].dtype != BOOL:
-            return Comparison(name, args[0] - args[1])
+            return self._comparison(op, args[0] - args[1])
         elif op.dtype == BOOL:
             return Logic(name, args) if name in ("and", "or", "not") else None
         elif (exact := self._integer(op, *args)) is not None:
             return self._wrapped(op, integers.simple(solver, exact))
         return None
+
+    def _comparison(self, op: ir.Op, difference: Polynomial) -> Comparison:
+        """In the loops of a large launch, a guard against an array's end goes if the sizes make it needless."""
+        comparison = Comparison(op.name, difference)
+        is_guard = op.name not in ("eq", "ne") and any(getattr(arg, "role", "") == "shape" for arg in op.args)
+        if self._kernel.is_large and self._solver.binding and is_guard and any(p.kind == "break" for p in self._paths):
+            for truth in (True, False):
+                if self._solver.shows_by_sizes(*comparison.goals(truth)):
+                    self.proof.settled[op] = truth
+                    break
+        return comparison
 
     def _either(self, cases: Sequence[Case], dtype: DType) -> Any:
         if all(case.value is cases[0].value for case in cases):
