@@ -99,9 +99,9 @@ class Grid:
         )
 
     def coarsened(self, run: int) -> Grid:
-        """A thread for each run of so many, in a grid of one axis."""
+        """A thread for each run of so many along the first axis."""
         if -run not in self.fitted:
-            self.fitted[-run] = Grid(-(-self.size // run), self.group, None)
+            self.fitted[-run] = Grid((-(-self.threads[0] // run), *self.threads[1:]), self.group, None)
         return self.fitted[-run]
 
     def within(self, limit: int) -> Grid:

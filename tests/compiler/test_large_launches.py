@@ -70,3 +70,40 @@ def test_an_axis_that_had_one_group_may_get_more(backend):
     for rows in (1, 3, 1):
         kernel.over(groups=(rows, 2), group=(1, 32))(out := xp.zeros((rows, 64), dtype=xp.int32))
         np.testing.assert_array_equal(out.to_numpy(), 10 * np.arange(rows)[:, None] + np.arange(64) // 32)
+
+
+def scaled(x, out):
+    i = accel.global_id(0)
+    out[i] += 3 * x[i]
+
+
+def test_a_thread_of_a_large_launch_takes_four_elements():
+    assert ["float4" in cuda(scaled, n, zeros(n), zeros(n)) for n in (63, 64)] == [False, True]
+    stores = [cuda(differences, s, zeros(99, 99), zeros(*s)).count("out_0[") for s in ((16, 32), (15, 32), (16, 31))]
+    # The fifth is for the rows that are left over.
+    assert stores == [5, 1, 1]
+
+
+def test_runs_of_elements_cover_the_grid_once(backend):
+    kernel = accel.kernel(scaled)
+    for count in (64, 1025, 66, 1027):
+        x, out = numbers(1030), xp.ones(1030, dtype=xp.float32)
+        kernel.over(count)(xp.asarray(x), out)
+        np.testing.assert_array_equal(out.to_numpy(), 1 + 3 * x * (np.arange(1030) < count))
+
+
+def marked(x, out):
+    z, y, k = accel.global_id()
+    if y != 1:
+        out[z, y, k] += x[z + 1, y, k] - x[z, y, k] + accel.grid_size(0)
+
+
+@pytest.mark.slow(on=("jax",))
+def test_runs_of_planes_cover_the_grid_once(backend):
+    kernel, x = accel.kernel(marked), numbers(24, 5, 70)
+    for planes, rows, columns in ((16, 5, 70), (17, 3, 33), (23, 2, 64), (18, 1, 32), (3, 5, 70), (20, 5, 2)):
+        out, expected = xp.ones(x.shape, dtype=xp.float32), np.ones_like(x)
+        kernel.over((planes, rows, columns))(xp.asarray(x), out)
+        expected[:planes, :rows, :columns] += np.diff(x, axis=0)[:planes, :rows, :columns] + planes
+        expected[:, 1] = 1
+        np.testing.assert_array_equal(out.to_numpy(), expected)

@@ -34,7 +34,7 @@ def _guard(kernel: ir.Kernel) -> ir.Body:
         code.test("lt", code.emit("global_id", dtype, attribute=axis), ir.Input(dtype, "grid", 0, axis, f"grid{axis}"))
         for axis, size in enumerate(kernel.group)
         # A group that is fitted at the launch may have several threads along any axis.
-        if size > 1 or kernel.widest_group
+        if (size > 1 or kernel.widest_group) and (axis or kernel.coarsening == 1)
     ]
     if inside:
         with code.when(code.test("not", code.all(*inside))):
@@ -79,14 +79,14 @@ def specialise(translated: ir.Kernel, variant: Variant, target: Target, witnesse
         kernel.group = kernel.group if kernel.cooperation or kernel.sees_groups else natural_group(kernel)
     elif target.lockstep and not (kernel.cooperation or kernel.sees_groups):
         kernel.group = (1,) * len(kernel.group)
-    elif fitted and len(kernel.group) > 1:
-        kernel.widest_group = _widest_group(kernel)
-    elif fitted and not kernel.cooperation:
-        coarsen(kernel)
+    elif fitted:
+        kernel.widest_group = _widest_group(kernel) if len(kernel.group) > 1 else 0
+        if not kernel.cooperation:
+            coarsen(kernel, assumptions)
     workarounds.work_round(kernel, target.dialect, workarounds.BEFORE_REPORTS)
     report, printout = add_report(kernel, target), add_printout(kernel)
     # The loops over lanes end where the grid does, so they need no guard.
-    if not (target.lanes or kernel.cooperation or kernel.coarsening > 1):
+    if not (target.lanes or kernel.cooperation):
         kernel.body[:0] = _guard(kernel)
     if not target.finds_faults:
         hoist(kernel, everything=not variant.has_float64)
