@@ -83,6 +83,9 @@ def specialise(translated: ir.Kernel, variant: Variant, target: Target, witnesse
         kernel.widest_group = _widest_group(kernel) if len(kernel.group) > 1 else 0
         if not kernel.cooperation:
             coarsen(kernel, assumptions)
+        if kernel.coarsening > 1 and kernel.known and len(kernel.group) == 3:
+            # A stencil's thread has its neighbours along the first axis. A group of several rows shares the next ones.
+            kernel.widest_group = min(kernel.widest_group, 64)
     workarounds.work_round(kernel, target.dialect, workarounds.BEFORE_REPORTS)
     report, printout = add_report(kernel, target), add_printout(kernel)
     # The loops over lanes end where the grid does, so they need no guard.
