@@ -107,3 +107,24 @@ def test_runs_of_planes_cover_the_grid_once(backend):
         expected[:planes, :rows, :columns] += np.diff(x, axis=0)[:planes, :rows, :columns] + planes
         expected[:, 1] = 1
         np.testing.assert_array_equal(out.to_numpy(), expected)
+
+
+def mixed_draws(seed, count: int, out):
+    i = accel.global_id(0)
+    rng = accel.random.stream(seed, i)
+    for _ in range(count):
+        out[i] ^= rng.bits()
+
+
+@pytest.mark.slow(on=("jax",))
+@pytest.mark.parametrize("seed", [np.uint64(0xFEDCBA98_F6543210), -3])
+def test_round_keys_from_the_host_give_the_same_words(backend, seed):
+    out = xp.zeros(64, dtype=xp.uint32)
+    assert "2654435769" not in cuda(mixed_draws, 64, seed, 6, out)
+    assert "2654435769" in cuda(mixed_draws, 63, seed, 6, out)
+    kernel = accel.kernel(mixed_draws)
+    # The small launch works out its keys on the device, and so undoes all of the large one but the last thread's words.
+    kernel.over(64)(seed, 6, out)
+    assert out.to_numpy().all()
+    kernel.over(63)(seed, 6, out)
+    assert not out.to_numpy()[:63].any()
