@@ -16,7 +16,7 @@ from ._heads import MORE, Heads, code_in, encode, is_stored, most_held, side_of
 from ._hopping import Line, after, before, gather, hop_rows, index_at, is_open, surely_fit
 from ._law import Law, Run, at, begin, draw, region_of
 from ._reacting import crowd_gate, gate_open, react
-from ._sites import Site, count_held, get, new_cell, pack, start_of
+from ._sites import Site, count_held, count_in, get, new_cell, pack, start_of
 from ._windows import is_inside, line_through, point_of
 
 _OCCUPIED, _MARKED = 0, 1
@@ -119,11 +119,18 @@ def _hop(run: Run, plan: Pass, shared: _Shared, number: Any, axis: int, reacts: 
 
 @accel.function
 def _look(run: Run, line: Line, place: Any, view: Any) -> Any:
-    old, bits, origin, stride = view
+    old, plan, origin, stride = view
+    bits, packing = plan.bits, run.law.packing
     code, index = code_in(bits, old, origin + place * stride), index_at(line, place)
     start = start_of(run, side_of(code), index)
+    if plan.piece > 1 and packing.words <= 4:
+        # Only the load is under the branch, so that a GPU asks for three sites' words before it waits for any.
+        words = accel.vec(accel.uint32(code if k == 0 else 0) for k in range(packing.words))
+        if is_stored(bits, code):
+            words = accel.load(run.slots, start, packing.words)
+        return Site(index, start, count_in(packing, words), 0 if is_stored(bits, code) else code)
     if is_stored(bits, code):
-        return Site(index, start, count_held(run.law.packing, run.slots, start), 0)
+        return Site(index, start, count_held(packing, run.slots, start), 0)
     return Site(index, start, min(code, 1), code)
 
 
@@ -134,7 +141,7 @@ def _settle(run: Run, plan: Pass, shared: _Shared, number: Any, axis: int, react
     line, place = line_through(plan.window, point, axis), point[axis]
     index = index_at(line, place)
     cell = new_cell(run.law.packing)
-    held = gather(run, line, place, _look, (shared.old, bits, number - place * stride, stride), cell)
+    held = gather(run, line, place, _look, (shared.old, plan, number - place * stride, stride), cell)
     if reacts:
         held = react(run, index, cell, held)
     # Neighbours may still be reading this site's slots, so the new ones go to the other side.

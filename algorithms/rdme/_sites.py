@@ -81,15 +81,20 @@ def start_of(run: Run, side: Any, site: Any) -> Any:
 
 
 @accel.function
+def count_in(packing: Packing, words: Any) -> Any:
+    """The particles in some adjacent words of a site."""
+    last, whole = words[0], 0
+    for k in accel.unroll(range(1, len(words))):
+        last, whole = (words[k], k) if words[k] else (last, whole)
+    return 4 * whole + 4 - (accel.leading_zeros(last) >> 3) if packing.bits == 8 else whole + (last != 0)
+
+
+@accel.function
 def count_held(packing: Packing, slots: Array, start: Any) -> Any:
     width = min(packing.words, 4)
     held = 0
     for first in range(0, packing.words, width):
-        words = accel.load(slots, start + first, width)
-        last, whole = words[0], first
-        for k in accel.unroll(range(1, width)):
-            last, whole = (words[k], first + k) if words[k] else (last, whole)
-        held = 4 * whole + 4 - (accel.leading_zeros(last) >> 3) if packing.bits == 8 else whole + (last != 0)
+        held = first * (32 // packing.bits) + count_in(packing, accel.load(slots, start + first, width))
         if held < (first + width) * (32 // packing.bits):
             break
     return held
