@@ -67,8 +67,11 @@ def _scatter(run: Run, site: Site, moves: Moves, fresh: Array, targets: Any) -> 
     staying = first_slots(packing, site.held) ^ moves.minus ^ moves.plus
     for block in accel.unroll(range(-(-packing.places // 4))):
         if block and site.held <= 4 * block:
-            break
+            return
         for slot, species in enumerate(four_particles(run, site, block), 4 * block):
+            # Among 32 sites, one often has a ninth particle, but seldom an eleventh.
+            if slot == 10 and site.held <= slot:
+                return
             bit = as_mask(packing, 1) << slot
             if moves.minus & bit:
                 fresh[down] = species

@@ -42,7 +42,7 @@ def _next_reaction(chemistry: Chemistry, cell: Cell, held: Any, last: Any) -> An
 @accel.function
 def _walk(chemistry: Chemistry, region: Any, cell: Cell, held: Any, limit: Any) -> Any:
     """The first reaction whose running sum of weights exceeds `limit`, and that sum."""
-    total, reaction = accel.uint64(0), -1
+    total, reaction = accel.uint64(0), accel.int32(-1)
     while total <= limit:
         reaction = _next_reaction(chemistry, cell, held, reaction)
         if reaction == chemistry.reactions:
