@@ -277,15 +277,21 @@ def escapes(node: Statement) -> set[Label]:
     return {part.label for part in inside if isinstance(part, Jump)} - own
 
 
-def dependencies(body: Body, is_root: Callable[[Op], bool], sources: Callable[[Op], Iterable[object]]) -> set[object]:
-    """All that the branches, loops and root operations rest on, by way of variables and of each op's sources."""
-    assigned: dict[object, list[object]] = {}
-    pending: list[object] = []
+Assignments: TypeAlias = dict[object, list[Value]]
+
+
+def assignments(body: Body) -> Assignments:
+    """Every value that each variable is given."""
+    assigned: Assignments = {}
     for node in walk(body):
         if isinstance(node, Assign):
             assigned.setdefault(node.variable, []).append(node.value)
-        else:
-            pending += [node] * is_root(node) if isinstance(node, Op) else operands(node)
+    return assigned
+
+
+def origins(values: Iterable[object], assigned: Assignments, sources: Callable[[Op], Iterable[object]]) -> set[object]:
+    """These values and all that they come from, by way of variables and of each op's sources."""
+    pending = list(values)
     found: set[object] = set()
     while pending:
         if (item := pending.pop()) not in found:
@@ -295,6 +301,14 @@ def dependencies(body: Body, is_root: Callable[[Op], bool], sources: Callable[[O
             else:
                 pending += assigned.get(item, ())
     return found
+
+
+def dependencies(body: Body, is_root: Callable[[Op], bool], sources: Callable[[Op], Iterable[object]]) -> set[object]:
+    """The origins of the branches, the loops and the root operations."""
+    roots: list[object] = []
+    for node in walk(body):
+        roots += [node] * is_root(node) if isinstance(node, Op) else () if isinstance(node, Assign) else operands(node)
+    return origins(roots, assignments(body), sources)
 
 
 def own_buffer(kernel: Kernel, name: str, leaf: int, words: int) -> Memory:
