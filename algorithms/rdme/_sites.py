@@ -17,6 +17,8 @@ class Site(NamedTuple):
     held: Any
     # The id of its only particle if the slots do not have that, and else 0.
     lone: Any
+    # Its words, if the thread keeps them in registers.
+    words: Any = ()
 
 
 class Cell(NamedTuple):
@@ -79,15 +81,20 @@ def start_of(run: Run, side: Any, site: Any) -> Any:
 
 
 @accel.function
+def count_in(packing: Packing, words: Any) -> Any:
+    """The particles in some adjacent words of a site."""
+    last, whole = words[0], 0
+    for k in accel.unroll(range(1, len(words))):
+        last, whole = (words[k], k) if words[k] else (last, whole)
+    return 4 * whole + 4 - (accel.leading_zeros(last) >> 3) if packing.bits == 8 else whole + (last != 0)
+
+
+@accel.function
 def count_held(packing: Packing, slots: Array, start: Any) -> Any:
     width = min(packing.words, 4)
     held = 0
     for first in range(0, packing.words, width):
-        words = accel.load(slots, start + first, width)
-        last, whole = words[0], first
-        for k in accel.unroll(range(1, width)):
-            last, whole = (words[k], first + k) if words[k] else (last, whole)
-        held = 4 * whole + 4 - (accel.leading_zeros(last) >> 3) if packing.bits == 8 else whole + (last != 0)
+        held = first * (32 // packing.bits) + count_in(packing, accel.load(slots, start + first, width))
         if held < (first + width) * (32 // packing.bits):
             break
     return held
@@ -115,7 +122,10 @@ def particle(run: Run, site: Site, slot: Any) -> Any:
 def four_particles(run: Run, site: Site, block: Any) -> Any:
     """Slots 4 block to 4 block + 3."""
     if run.law.packing.bits == 8:
-        word = accel.uint32(site.lone) if site.lone else run.slots[site.start + block]
+        if len(site.words):
+            word = site.words[block]
+        else:
+            word = accel.uint32(site.lone) if site.lone else run.slots[site.start + block]
         return [accel.int32(word >> 8 * k & 255) for k in range(4)]
     words = accel.vec(accel.uint32(k == 0) * accel.uint32(site.lone) for k in range(4))
     if not site.lone:

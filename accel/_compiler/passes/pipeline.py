@@ -17,6 +17,7 @@ from .lowering import lower
 from .printing import add_printout
 from .reporting import add_report
 from .safety import Assumptions, Witness, make_safe
+from .sizes import known_sizes
 
 
 class Specialised(NamedTuple):
@@ -33,7 +34,7 @@ def _guard(kernel: ir.Kernel) -> ir.Body:
         code.test("lt", code.emit("global_id", dtype, attribute=axis), ir.Input(dtype, "grid", 0, axis, f"grid{axis}"))
         for axis, size in enumerate(kernel.group)
         # A group that is fitted at the launch may have several threads along any axis.
-        if size > 1 or kernel.widest_group
+        if (size > 1 or kernel.widest_group) and (axis or kernel.coarsening == 1)
     ]
     if inside:
         with code.when(code.test("not", code.all(*inside))):
@@ -65,6 +66,9 @@ def specialise(translated: ir.Kernel, variant: Variant, target: Target, witnesse
     cleanup.remove_unused_labels(kernel)
     cleanup.remove_dead_code(kernel)
     forgive_overflow(kernel)
+    kernel.is_large = variant.is_large and bool(witnesses) and not (target.lockstep or target.lanes or kernel.checks)
+    if kernel.is_large:
+        kernel.known = known_sizes(kernel, witnesses, variant.explicit_group)
     assumptions = make_safe(kernel, target, witnesses)
     if (target.lockstep or target.lanes) and not kernel.checks:
         cleanup.promote_private_arrays(kernel)
@@ -75,14 +79,17 @@ def specialise(translated: ir.Kernel, variant: Variant, target: Target, witnesse
         kernel.group = kernel.group if kernel.cooperation or kernel.sees_groups else natural_group(kernel)
     elif target.lockstep and not (kernel.cooperation or kernel.sees_groups):
         kernel.group = (1,) * len(kernel.group)
-    elif fitted and len(kernel.group) > 1:
-        kernel.widest_group = _widest_group(kernel)
-    elif fitted and not kernel.cooperation:
-        coarsen(kernel)
+    elif fitted:
+        kernel.widest_group = _widest_group(kernel) if len(kernel.group) > 1 else 0
+        if not kernel.cooperation:
+            coarsen(kernel, assumptions)
+        if kernel.coarsening > 1 and kernel.known and len(kernel.group) == 3:
+            # A stencil's thread has its neighbours along the first axis. A group of several rows shares the next ones.
+            kernel.widest_group = min(kernel.widest_group, 64)
     workarounds.work_round(kernel, target.dialect, workarounds.BEFORE_REPORTS)
     report, printout = add_report(kernel, target), add_printout(kernel)
     # The loops over lanes end where the grid does, so they need no guard.
-    if not (target.lanes or kernel.cooperation or kernel.coarsening > 1):
+    if not (target.lanes or kernel.cooperation):
         kernel.body[:0] = _guard(kernel)
     if not target.finds_faults:
         hoist(kernel, everything=not variant.has_float64)
