@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from .._arrays.notes import defer
 from .._base.dtypes import INT64, DType, fits, part_dtype
 from .._base.layout import as_shape
 from .._copying import duplicate, filled
-from .._runtime.deferral import deferrals
+from .._runtime.deferral import Pending, deferrals
 from .._runtime.queues import Queue
 from .._runtime.selection import get_backend
 from ._applying import apply
@@ -54,6 +54,10 @@ def empty(shape: int | Sequence[int], *, dtype: Any = None, device: Any = None) 
 def full(shape: int | Sequence[int], fill_value: complex, *, dtype: Any = None, device: Any = None) -> Array:
     """An array with one value throughout."""
     backend = get_backend(device)
+    if isinstance(given := cast(object, fill_value), Array) and not given.shape and given.backend is backend:
+        # On the device, so that nothing waits and a gradient can follow.
+        own = given.dtype if dtype is None else device_dtype(backend, dtype)
+        return duplicate(views.broadcast(given, as_shape(shape)), own)
     value = _creation.host_data(fill_value, dtype, backend)
     if value.ndim:
         raise TypeError("xp.full takes one number. For more, copy the result of xp.broadcast_to.")
@@ -169,6 +173,12 @@ def linspace(
 def eye(n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: Any = None, device: Any = None) -> Array:
     """A matrix with ones on the diagonal that is k above the main one."""
     result = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device)
+    if type(result._buffer) is Pending:
+        # Inside `fuse`, a comparison of indices needs no memory.
+        (rows, columns), backend = result.shape, result.backend
+        k = max(-rows, min(operator.index(k), columns))
+        ones = apply("equal", (arange(columns, device=backend), arange(k, k + rows, device=backend)[:, None]))
+        return duplicate(ones, result.dtype)
     corner = result[max(-k, 0) :, max(k, 0) :]
     corner._like(corner._offset, (min(corner.shape),), (result.shape[1] + 1,))[...] = 1
     return result

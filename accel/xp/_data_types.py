@@ -10,6 +10,7 @@ import numpy as np
 
 from .._arrays.array import Array, device_dtype
 from .._base.dtypes import (
+    BOOL,
     INT64,
     LIMITS,
     REAL_FLOATS,
@@ -113,10 +114,11 @@ def isdtype(dtype: Any, kind: Any) -> bool:
 def result_type(*arrays_and_dtypes: Any) -> Any:
     """The dtype that an operation on all of these arrays, dtypes and numbers works in."""
     dtypes = [_dtype_of(each) for each in arrays_and_dtypes if number_kind(type(each)) is None]
-    if not dtypes:
-        raise ValueError("xp.result_type needs at least one array or dtype")
+    if not arrays_and_dtypes:
+        raise ValueError("xp.result_type needs at least one array, dtype or number")
     # Floats first: beside one, two integers that have no common dtype need none.
-    dtype = functools.reduce(promote, sorted(dtypes, key=lambda each: each.kind not in FLOATS))
+    # Numbers alone get their default dtype, as in NumPy. xarray's `where` asks for that.
+    dtype = functools.reduce(promote, sorted(dtypes, key=lambda each: each.kind not in FLOATS) or [BOOL])
     backend = next((each.backend for each in arrays_and_dtypes if isinstance(each, Array)), None)
     for each in arrays_and_dtypes:
         dtype = promote_number(dtype, number_kind(type(each)) or "b", backend)

@@ -94,6 +94,13 @@ def _as_numpy(self: Array, dtype: Any = None, copy: bool | None = None) -> HostA
     return data
 
 
+def _round(self: Array, digits: int | None = None, /) -> Any:
+    """A reduction gives a 0-d array where NumPy's gives a scalar, which programs round for printing."""
+    if self._shape:
+        raise TypeError("round() takes a 0-d array. For other arrays, write x.round(decimals).")
+    return round(self._item(), digits)
+
+
 def _copy(self: Array) -> Array:
     return self if self._guard is VALUE else duplicate(self, self._dtype)
 
@@ -120,6 +127,8 @@ _SPECIAL: dict[str, object] = {
     **{"array": _as_numpy, "array_namespace": _namespace, "dlpack": _dlpack.export, "dlpack_device": _dlpack.device_of},
     "contains": lambda self, value: bool(_statistics.any(self == value)),
     "copy": _copy,
+    "divmod": lambda self, other, /: (self // other, self % other),
+    "round": _round,
     "deepcopy": lambda self, memo: _copy(self),
     "reduce": lambda self: (unpickle, (self.to_numpy(), self._backend.name)),
     "dir": lambda self: [name for name in object.__dir__(self) if name not in _ADVICE],

@@ -35,7 +35,7 @@ from ._operands import (
     run_briefly,
 )
 from ._shortcuts import repeatable
-from ._statistics import _ENOUGH_SEARCHES, _LONGEST_SEARCH, reduced
+from ._statistics import ENOUGH_SEARCHES, LONGEST_SEARCH, reduced
 
 __all__ = [
     "argmax", "argmin", "argsort", "count_nonzero", "nonzero", "searchsorted", "sort", "take", "take_along_axis",
@@ -59,7 +59,7 @@ def _in_two_steps(name: str, x: Array, axis: int | None) -> Array | None:
         return _best_of_rows(name, x, None, x.shape[-1])
     x = moveaxis(x, axis or 0, -1)
     length, step = x.shape[-1], x._strides[-1]
-    if length <= _LONGEST_SEARCH or x.size >= _ENOUGH_SEARCHES * length:
+    if length <= LONGEST_SEARCH or x.size >= ENOUGH_SEARCHES * length:
         return None
     # The windows overlap a little, so that all have one length.
     count = min(math.isqrt(length), _MOST_WINDOWS)
@@ -71,7 +71,7 @@ def _in_two_steps(name: str, x: Array, axis: int | None) -> Array | None:
 def _place_of(name: str, x: Array, axis: int | None, keepdims: bool) -> Array:
     begin(name, x, kinds=ORDERED)
     axis = None if axis is None else as_axis(axis, x.ndim)
-    is_deferred = type(x._buffer) is Pending and x.size > _LONGEST_SEARCH and current() is not None
+    is_deferred = type(x._buffer) is Pending and x.size > LONGEST_SEARCH and current() is not None
     if not is_deferred or (place := _in_two_steps(name, x, axis)) is None:
         place = reduced(name, reshaped(x, (x.size,)) if axis is None and x.ndim != 1 else x, axis or 0, False, INT64)
     if keepdims:

@@ -23,13 +23,13 @@ __all__ = [
     "all", "any", "cumulative_prod", "cumulative_sum", "diff", "max", "mean", "min", "prod", "std", "sum", "var",
 ]  # fmt: skip
 _IDENTITIES = {"sum": 0, "prod": 1, "any": False, "all": True}
-_LONGEST_SEARCH, _ENOUGH_SEARCHES = 1 << 14, 256
+LONGEST_SEARCH, ENOUGH_SEARCHES = 1 << 14, 256
 
 
 def _reduced_later(name: str, x: Array, axes: tuple[int, ...], dtype: DType) -> Array | None:
     shape = tuple([extent for each, extent in enumerate(x._shape) if each not in axes])
     # A fused kernel gives each search to one group, so a few long ones would leave most of the device idle.
-    if name.startswith("arg") and x._shape[axes[0]] > _LONGEST_SEARCH and math.prod(shape) < _ENOUGH_SEARCHES:
+    if name.startswith("arg") and x._shape[axes[0]] > LONGEST_SEARCH and math.prod(shape) < ENOUGH_SEARCHES:
         return None
     return defer(x._backend, "reduce", (name, tuple(sorted(axes))), shape, dtype, x)
 

@@ -84,6 +84,10 @@ def beside_a_view_as_another_dtype(xp, p):
     return float(xp.max(xp.max(d, axis=1) + xp.imag(z)))
 
 
+def off_a_diagonal(xp, p):
+    return float(xp.max(xp.min(abs(p[:, None] - p[1:]) + xp.eye(p.size, p.size - 1, k=-1, dtype=p.dtype), axis=1)))
+
+
 def closest_pair(xp, p):
     d = abs(p[:, None] - p)
     return int(xp.argmin(xp.where(d > 0, d, 9)))
@@ -93,7 +97,7 @@ def closest_pair(xp, p):
     "program",
     [
         *(updated_in_place, summed_into_zeros, from_a_mesh, read_after_the_points_move),
-        *(beside_a_view_as_another_dtype, closest_pair),
+        *(beside_a_view_as_another_dtype, off_a_diagonal, closest_pair),
     ],
 )
 def test_other_ways_to_write_all_pairs(program):
@@ -146,7 +150,7 @@ def test_a_large_table_of_long_totals_is_not_stored(backend, monkeypatch, name, 
 @pytest.mark.slow(but_on="numpy")
 @pytest.mark.parametrize(("shape", "axis"), [((419,), None), ((419, 3), 0), ((3, 419), None), ((4, 40, 3), None)])
 def test_a_long_search_finds_the_first_of_ties_and_of_nans(backend, monkeypatch, shape, axis):
-    monkeypatch.setattr(_searching, "_LONGEST_SEARCH", 100)
+    monkeypatch.setattr(_searching, "LONGEST_SEARCH", 100)
     rng = np.random.default_rng(0)
     ties, nans, last = rng.integers(0, 100, (3, *shape)).astype(np.float32)
     nans[nans == 7], last.flat[-1] = np.nan, 4000

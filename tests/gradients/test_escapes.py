@@ -260,7 +260,7 @@ def test_differentiated_numbers_for_a_complex_parameter():
 @ON_THE_TAPE
 def test_a_differentiated_number_keeps_single_precision():
     def loss(t):
-        wave = t * xp.ones(2, dtype=xp.complex64)
+        wave = xp.full(2, t, dtype=xp.complex64)
         wave *= xp.exp(1j * t * xp.ones(2, dtype=xp.float32))
         return xp.sum(xp.real(wave))
 

@@ -29,6 +29,7 @@ k.clip(max=2.5); a.astype(int); a.reshape(2, -1); a.reshape((12,)); a.reshape(-1
 t.transpose(); t.transpose(1, 0, 2); t.transpose((2, 0, 1)); t.swapaxes(0, -1); a.copy(); a[:1].squeeze(); z.real
 z.imag; z.conj(); z.conjugate(); a.round(2); a.dot(v); a.argsort(); k.nonzero(); k.repeat(2, 0); k.take([5, 0])
 a.diagonal(1); k.trace(); k[0, 1:3].searchsorted(k[1]); a.trace(dtype=float); (k * 7).round(-1); z.T.round(1)
+a.reshape(np.array([4, 3])); t.transpose(np.array([1, 0, 2])); divmod(k, 4)
 """
 UFUNCS = """
 np.sin(a); np.sqrt(k); np.exp(k.astype(np.int8)); np.add(a, k); np.multiply(k, 2.5); np.divide(k, k); np.abs(z)
@@ -124,7 +125,7 @@ PYTHON_RESULTS = """
 a.tolist(); a.item(5); a.item(1, 2); a.item((2, 0)); k.max().item(); (z.nbytes, z.itemsize); np.allclose(a, a + 1e-9)
 np.allclose(n, n); np.array_equal(k, k * 1.0); np.array_equal(a, v); (np.shape(t), np.ndim(t), np.size(t, 1))
 np.result_type(a, k); np.iscomplexobj(z); np.array_equal(q[0], 0.1); np.array_equal(g, (g + 1).astype(np.uint64))
-np.shares_memory(a, a[0]); np.shares_memory(a[:, 0], a[:, 1]); np.may_share_memory(a, v)
+np.shares_memory(a, a[0]); np.shares_memory(a[:, 0], a[:, 1]); np.may_share_memory(a, v); round(a.sum())
 """
 
 
@@ -146,6 +147,7 @@ def test_results_that_are_pythons(quick_backend, line):
         "(t.sum(0, out=a), a)",
         "(np.add(a, 1, out=a, where=k > 3), a)",
         "(np.cbrt(a, out=a), a)",
+        "(0, (k * 10**6).prod(1, out=q))",
         "(np.add(v, 1, out=a), a)",
         "(np.clip(a, 0, 1, a), a)",
         "(np.sum(t, 0, None, a), a)",
@@ -211,7 +213,9 @@ def test_no_write_is_lost_and_no_error_hidden(quick_backend):
     with pytest.raises(ValueError, match="read-only"):
         np.fliplr(a)[0] = 1
     with pytest.raises(accel.LaunchError, match="imaginary part of a real array"):
-        np.imag(a)[0] = 1
+        a.imag[0] = 1
+    with pytest.raises(TypeError, match=r"array's sum takes axis, dtype, keepdims.*'where'"):
+        a.sum(where=True)
     for total in (lambda: np.sum(a, 0, out=a), lambda: a.sum(0, out=a), lambda: np.add.reduce(a, out=a)):
         with pytest.raises(ValueError, match=r"dimensions|shape"):
             total()

@@ -40,6 +40,7 @@ def test_scipy_and_scikit_learn(backend):
 XARRAY = """
 x.mean("y"); x.std("y"); x.var("y", ddof=1); x.std(skipna=False); x.sum("y"); x.max("y"); x.median("y"); x.cumsum("x")
 x.cumprod("x", skipna=False); x.astype(float).quantile([0.2, 0.8], "x"); x.groupby("g").std(); np.sin(x) + x.T
+x.where(x > 9); x.sum("x", min_count=1); x.weighted(x).mean("x")
 """
 
 

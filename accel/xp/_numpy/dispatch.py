@@ -15,7 +15,6 @@ from ..._copying import assign
 from ..._runtime import queues
 from . import arithmetic, extensions, shapes, ufuncs
 from .arguments import Function, called, normalised
-from .arguments import stored as stored
 
 FUNCTIONS: dict[str, Function] = shapes.FUNCTIONS | arithmetic.FUNCTIONS
 _BY_MODULE = {"numpy": FUNCTIONS, "numpy.linalg": extensions.LINEAR_ALGEBRA, "numpy.fft": extensions.TRANSFORMS}

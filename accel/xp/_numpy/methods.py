@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from ..._arrays.array import Array
 from ..._copying import assign, duplicate
 from .. import _elementwise as elementwise
 from .._data_types import astype
 from . import shapes
-from .dispatch import FUNCTIONS, stored
-
-Function = Callable[..., Any]
+from .arguments import Function, called
+from .dispatch import FUNCTIONS
 
 _AS_FUNCTIONS = (
     "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat round "
@@ -27,18 +27,33 @@ def _named(name: str, method: Function) -> Function:
     return method
 
 
+def _require_fit(name: str, signature: inspect.Signature, /, *args: Any, **options: Any) -> None:
+    """Python's own error would name a private function, and not the method."""
+    try:
+        signature.bind(*args, **options)
+    except TypeError as error:
+        known = ", ".join([*signature.parameters][1:]) or "no arguments"
+        advice = f"For NumPy's other arguments, write x.to_numpy().{name}(...)"
+        raise TypeError(f"an accel array's {name} takes {known}: {error}. {advice}.") from None
+
+
 def _method(name: str, function: Function) -> Function:
     def method(self: Array, /, *args: Any, out: Array | None = None, **options: Any) -> Any:
-        result = function(self, *args, **options) if options else function(self, *args)
-        return result if out is None else stored(result, out)
+        try:
+            if out is not None:
+                return called(name, function, self, *args, out=out, **options)
+            return function(self, *args, **options) if options else function(self, *args)
+        except TypeError:
+            _require_fit(name, signature, self, *args, **options)
+            raise
 
-    vars(method)["__signature__"] = inspect.signature(function)
+    vars(method)["__signature__"] = signature = inspect.signature(function)
     return _named(name, method)
 
 
 def _as_one(items: tuple[Any, ...]) -> Any:
     """A shape or axes, which may be given as a tuple or one by one."""
-    return items[0] if len(items) == 1 and not hasattr(items[0], "__index__") else items
+    return items[0] if len(items) == 1 and (not hasattr(items[0], "__index__") or np.ndim(items[0])) else items
 
 
 def _item(x: Array, *index: Any) -> Any:
@@ -57,7 +72,7 @@ def _copy(a: Array, order: str = "C") -> Array:
 
 def _part(which: Function) -> property:
     def store(x: Array, value: Any) -> None:
-        if which is elementwise.imag and x.dtype.kind != "c":
+        if which is not elementwise.real and x.dtype.kind != "c":
             raise TypeError(f"an array of {x.dtype} has no imaginary part to set")
         assign(which(x), value)
 
@@ -81,7 +96,7 @@ MEMBERS: dict[str, object] = {
     # These take no `out`, and so need not pay for it.
     "astype": _named("astype", _astype),
     "copy": _named("copy", _copy),
-    "imag": _part(elementwise.imag),
+    "imag": _part(FUNCTIONS["imag"]),
     "itemsize": property(lambda x: x.dtype.itemsize, doc="The bytes of one element."),
     "nbytes": property(lambda x: x.size * x.dtype.itemsize, doc="The bytes of all elements."),
     "real": _part(elementwise.real),
