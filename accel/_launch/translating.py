@@ -122,9 +122,8 @@ def _program(kernel: ir.Kernel, dialect: Dialect | None) -> tuple[Program, list[
         program = Program(kernel.name, "", (), (), (schedule.threads, 1, 1), _ir=kernel)
     else:
         name, source, parameters, dynamic_shared = c_emitter.emit(kernel, dialect)
-        program = Program(
-            name, source, dialect.options[kernel.math], (), (math.prod(kernel.group), 1, 1), dynamic_shared
-        )
+        options = *dialect.options[kernel.math], *kernel.options
+        program = Program(name, source, options, (), (math.prod(kernel.group), 1, 1), dynamic_shared)
     written = ir.written(kernel.body)
     listed = tuple(
         Argument(p.dtype, "number" if isinstance(p, ir.Input) else "written" if p in written else "read")

@@ -138,7 +138,7 @@ _SPECIAL: dict[str, object] = {
 }
 for _name, _member in _SPECIAL.items():
     setattr(Array, f"__{_name}__", _member)
-for _name, _member in methods.MEMBERS.items():
+for _name, _member in {**methods.MEMBERS, "_repr_html_": _printing.tabulate}.items():
     setattr(Array, _name, _member)
 for _name in _ADVICE:
     setattr(Array, _name, _Advice(_name))

@@ -61,6 +61,3 @@ def tabulate(x: Array) -> str | None:
         for name, cells in zip(names, np.reshape(text[1:-1].split("\t"), (len(names), -1)), strict=True)
     ]
     return html_table(["", *columns], rows, [f"shape {x.shape}, {x.dtype}, on {x.backend.name}"])
-
-
-Array._repr_html_ = tabulate  # type: ignore[attr-defined]

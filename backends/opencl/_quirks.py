@@ -39,6 +39,12 @@ QUIRKS = (
     ),
     Quirk(
         _POCL,
+        "3.1 and 7.1",
+        "Where a thread's own branch ends a branch that has a barrier, all go the first thread's way.",
+        ("unoptimised_conditional_barriers",),
+    ),
+    Quirk(
+        _POCL,
         "3.1",
         "Private arrays past the end of a thread's stack end the process.",
         stack_share=1 / 2,

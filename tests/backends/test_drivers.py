@@ -189,3 +189,34 @@ def test_a_constant_nan_cannot_be_rounded(backend, rounded):
     with pytest.raises(accel.KernelFault):
         maybe.over(2)(0, xp.asarray([True, False]), xp.zeros(2, dtype=xp.int64))
         backend.synchronize()
+
+
+@pytest.mark.parametrize("skips", ["by a branch", "by continue"])
+def test_threads_part_ways_at_the_end_of_a_branch_with_a_barrier(backend, skips):
+    @accel.function
+    def exchange(x, tile, odd_one):
+        i = accel.local_id(0)
+        tile[i] = x[i]
+        accel.barrier()
+        x[i] += tile[(i + 1) % 32]
+        accel.barrier()
+        if i != odd_one:
+            x[i] = (x[i] * 31 + 1000 // (odd_one - i)) & 0xFFFF
+
+    @accel.kernel
+    def trips(x, count: int, odd_one: int):
+        tile = accel.shared(32, x.dtype)
+        for k in range(count):
+            if skips == "by continue":
+                if k % 2:
+                    continue
+                exchange(x, tile, odd_one)
+            elif k % 2 == 0:
+                exchange(x, tile, odd_one)
+
+    expected = list(range(32))
+    trips.over(32, group=32)(x := accel.asarray(expected, xp.int32), 5, 3)
+    for _ in range(3):
+        sums = [own + expected[(i + 1) % 32] for i, own in enumerate(expected)]
+        expected = [s if i == 3 else (s * 31 + 1000 // (3 - i)) & 0xFFFF for i, s in enumerate(sums)]
+    assert x.tolist() == expected

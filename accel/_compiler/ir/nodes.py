@@ -240,6 +240,8 @@ class Kernel:
     # Whether the code is for a large launch, and the inputs that it then takes for constants.
     is_large: bool = False
     known: dict[InputKey, int] = field(default_factory=dict)
+    # For the driver's compiler, beside the dialect's.
+    options: tuple[str, ...] = ()
 
     def ops(self) -> Iterator[Op]:
         return (node for node in walk(self.body) if isinstance(node, Op))

@@ -41,6 +41,20 @@ def fence_branches(kernel: ir.Kernel) -> None:
     fence(kernel.body)
 
 
+def _may_skip_a_barrier(node: ir.Statement) -> bool:
+    """Whether a way through it that has no barrier can meet one that has."""
+    if not _barrier_in(*ir.bodies(node)):
+        return False
+    end = node.next if isinstance(node, ir.Loop) else node.label if isinstance(node, ir.Block) else None
+    return end is None or any(isinstance(inner, ir.Jump) and inner.label is end for inner in ir.walk([node]))
+
+
+def unoptimised_conditional_barriers(kernel: ir.Kernel) -> None:
+    """The optimiser takes out the place where a thread's own branch ends, if a branch with a barrier ends there too."""
+    if any(map(_may_skip_a_barrier, ir.walk(kernel.body))):
+        kernel.options += ("-cl-opt-disable",)
+
+
 def volatile_private_arrays(kernel: ir.Kernel) -> None:
     """Those that an index reaches which is no constant."""
     for op in kernel.ops():
@@ -91,9 +105,8 @@ def detect_cut_loops(kernel: ir.Kernel) -> None:
 _Passes = dict[str, Callable[[ir.Kernel], None]]
 # One that adds a check comes before the checks become code. The others must see all the code.
 BEFORE_REPORTS: _Passes = {"detect_cut_loops": detect_cut_loops}
-LAST: _Passes = {
-    each.__name__: each for each in (fence_branches, volatile_private_arrays, volatile_loads, hide_uniform_loops)
-}
+_LAST = fence_branches, unoptimised_conditional_barriers, volatile_private_arrays, volatile_loads, hide_uniform_loops
+LAST: _Passes = {each.__name__: each for each in _LAST}
 
 
 def work_round(kernel: ir.Kernel, dialect: Dialect | None, stage: _Passes) -> None:
