@@ -11,6 +11,7 @@ from .._base.dtypes import part_dtype
 from .._base.errors import GradientError
 from .._copying import duplicate
 from .._runtime import deferral, queues
+from .._runtime.queues import Queue
 from .._runtime.taping import heard_by
 from .constants import is_weak
 from .entries import Rules
@@ -21,8 +22,11 @@ from .shadows import Shadows, zeros
 from .storages import Storage, View
 from .tape import Tape
 
-# Of the device's memory, for a tape that is given no budget.
-_USUAL_SHARE = 4
+
+def _usual_budget(queue: Queue) -> int:
+    """A quarter of the device's memory, and at most half of what is free, where the backend can tell."""
+    free, quarter = queue.extensions.free_memory(), queue.device.memory // 4
+    return quarter if free is None else min(quarter, free // 2)
 
 
 def _check_apart(inputs: Sequence[Array], views: Sequence[View]) -> None:
@@ -46,8 +50,9 @@ class Trace:
     ) -> None:
         queues.refuse_while_recording("A gradient")
         deferral.settle_all()
-        usual = min((x._backend.device.memory for x in inputs), default=1 << 62) // _USUAL_SHARE
-        self._tape = tape = Tape(mode, usual if memory is None else memory, rules)
+        if memory is None:
+            memory = min(map(_usual_budget, {x._backend for x in inputs}), default=1 << 60)
+        self._tape = tape = Tape(mode, memory, rules)
         tape.has_numbers = any(map(is_weak, inputs))
         self._inputs = [tape.storages.view(x, may_alias=not are_borrowed) for x in inputs]
         if are_borrowed:

@@ -104,6 +104,7 @@ class Extensions(NamedTuple):
     offset_buffer: Callable[[Buffer, int, int], Buffer] | None = None
     take_over: Callable[[ForeignArray], None] | None = None
     hand_back: Callable[[Sequence[ForeignArray]], None] | None = None
+    free_memory: Callable[[], int | None] = lambda: None
     group_limit: Callable[[Compiled], int] | None = None
     combine: Callable[[Sequence[Step]], Callable[[int], None]] | None = None
     combines_calls: bool = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from .._base.dtypes import DType
 from .._base.layout import Shape
 from .._copying import assign
 from .._runtime import queues
+from .._runtime.backend import Step
+from ._shortcuts import Check
 
 # The shape and dtype of each result.
 Forms = Sequence[tuple[Shape, DType]]
@@ -23,12 +26,7 @@ NOT_DEFINITE, SINGULAR = "Matrix is not positive definite", "Singular matrix"
 
 def raise_if(failed: Array, failure: str) -> None:
     """Wait for a flag: now, or at this place in each replay."""
-
-    def check() -> None:
-        if failed:
-            raise LinAlgError(failure)
-
-    failed._backend.on_host(check)
+    failed._backend.submit(Step("on_host", (Check(failed, functools.partial(LinAlgError, failure)),)))
 
 
 def _into_new(name: str, work: Callable[[], Any], sources: Sequence[Array], forms: Forms, waits: bool) -> list[Array]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from .._arrays import libraries
 from .._arrays.allocation import allocate
@@ -47,6 +47,17 @@ def placeholder(backend: Queue, dtype: DType) -> Array:
     return _placeholders[key]
 
 
+class Check(NamedTuple):
+    """Waits for a flag, and raises if it is set. As a call's last step, it is a wait that a shortcut can repeat."""
+
+    flag: Array
+    error: Callable[[], Exception]
+
+    def __call__(self) -> None:
+        if self.flag:
+            raise self.error()
+
+
 class _Watcher(Observer):
     """Notes the steps of one call, as they run."""
 
@@ -55,13 +66,18 @@ class _Watcher(Observer):
         self.steps, self.buffers = Steps(arrays[0]._backend), [x._buffer for x in arrays]
         self.allocations: list[tuple[int, DType]] = []
         self.last_result: object = None
+        self.check: Check | None = None
         # A call's key says which arguments share the first one's buffer, but not which others share one.
         others = [id(buffer) for buffer in self.buffers if buffer is not self.buffers[0]]
         self.repeatable = len(set(others)) == len(others)
 
     def observe(self, queue: Queue, step: Step) -> object:
         self.last_result = result = queue.submit(step)
-        if step.method == "allocate":
+        self.repeatable &= self.check is None
+        if step.method == "on_host" and type(step.arguments[0]) is Check:
+            self.check = step.arguments[0]
+            self.repeatable &= any(self.check.flag._buffer is each for each in self.buffers)
+        elif step.method == "allocate":
             self.allocations.append(step.arguments)
             self.repeatable &= sum(count * dtype.itemsize for count, dtype in self.allocations) <= _MOST_BYTES
             self.buffers += [result] * self.repeatable
@@ -76,7 +92,7 @@ class _Watcher(Observer):
 def _by_library(watcher: _Watcher, arrays: list[Array], result: object) -> Shortcut | None:
     """For a call that did nothing but pass its arrays, or views of them, to one operation."""
     work, made, queue = watcher.steps.list[0].arguments[0], watcher.last_result, watcher.steps.queue
-    if watcher.steps.list[1:] or type(made) is not Array or type(result) is not Array:
+    if watcher.steps.list[1:] or watcher.check or type(made) is not Array or type(result) is not Array:
         return None
     operation, options, buffers = work.func, work.keywords, [id(x._buffer) for x in arrays]
     if made is result and [*map(id, work.args)] == [*map(id, arrays)]:
@@ -106,6 +122,9 @@ def _by_launches(watcher: _Watcher, arrays: list[Array], result: Array) -> Short
     run, made, offset, facts = steps.over(watcher.buffers), places.index(own), result._offset, result._facts
     queue, allocations = steps.queue, watcher.allocations
     allocate_buffer, address = queue.backend.allocate, queue.extensions.address
+    error = watcher.check and watcher.check.error
+    flag = watcher.check.flag if watcher.check else result
+    flagged, flag_layout = places.index(id(flag._buffer)), (flag._offset, flag._facts)
 
     def repeat(arrays: list[Array]) -> Array | None:
         buffers = []
@@ -116,6 +135,8 @@ def _by_launches(watcher: _Watcher, arrays: list[Array], result: Array) -> Short
         for count, dtype in allocations:
             buffers.append(allocate_buffer(count, dtype))
         run(buffers)
+        if error:
+            Check(placed(queue, buffers[flagged], address(buffers[flagged]), *flag_layout), error)()
         return arrays[0] if in_place else placed(queue, buffers[made], address(buffers[made]), offset, facts)
 
     return repeat

@@ -60,6 +60,10 @@ class CupyBackend:
         with self.native_queue:
             return Buffer.of(cupy.cuda.alloc(count * dtype.itemsize))
 
+    def free_memory(self) -> int:
+        with cupy.cuda.Device(self._ordinal) as device:
+            return int(device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+
     def upload(self, buffer: Buffer, offset: int, data: NDArray[Any]) -> None:
         self._transfers.upload(buffer + offset, data)
 

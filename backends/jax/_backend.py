@@ -77,6 +77,10 @@ class JaxBackend(Sequencer):
         self._zeros = jit(jnp.zeros, static_argnums=(0, 1), out_shardings=self._token.sharding)
         self.device = self._describe((device.memory_stats() or {}).get("bytes_limit") or _host.memory())
 
+    def free_memory(self) -> int | None:
+        in_use = (self._device.memory_stats() or {}).get("bytes_in_use")
+        return None if in_use is None else int(self.device.memory - in_use)
+
     def _describe(self, memory: int) -> Device:
         device, on_host = self._device, self._on_host
         optional = {"float64": device.platform in _PLATFORMS_WITH_FLOAT64, "gpu": device.platform == "gpu"}

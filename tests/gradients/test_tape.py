@@ -12,6 +12,7 @@ import accel
 from accel import GradientError, xp
 from accel._gradients import keeping
 from accel.testing import check_gradients
+from tests.xp.bare import Bare
 
 from .test_kernels import BOTH, ON_NUMPY, normal, wave
 from .test_known_cases import square
@@ -277,3 +278,21 @@ def test_what_the_tape_drops_is_freed_without_the_collector(on_numpy):
         accel.grad(loss, memory=20 * 16 * 16 * 8)(normal(16, 16))
     finally:
         gc.enable()
+
+
+def test_the_usual_budget_is_half_of_what_is_free(quick_backend):
+    def loss(x):
+        return xp.sum(xp.sin(xp.sin(x * x)))
+
+    crowded = Bare(quick_backend)
+    crowded.free_memory = lambda: 2048
+    with accel.use(crowded), pytest.raises(accel.OutOfMemoryError, match=r"may keep 1\.0 KiB"):
+        accel.grad(loss)(xp.ones(1000))
+
+
+@pytest.mark.accel_requires("gpu")
+def test_a_gpu_s_free_memory_leaves_out_its_arrays(backend):
+    held = xp.zeros(1 << 28, dtype=xp.uint8)
+    if (free := backend.extensions.free_memory()) is None:
+        pytest.skip("OpenCL cannot tell")
+    assert 0 < free <= backend.device.memory - held.nbytes

@@ -9,6 +9,8 @@ from numpy.testing import assert_array_equal
 import accel
 from accel import xp
 from accel.xp import _applying, _shortcuts
+from accel.xp.linalg import _factorisations, _routing
+from tests.xp.bare import Bare
 
 OFTEN = range(_shortcuts.CALLS_BEFORE + 3)
 
@@ -91,3 +93,19 @@ def test_checked_mode_holds_for_a_call_that_has_a_shortcut(kernels):
         for _ in OFTEN:
             with accel.checked(nan=True), pytest.raises(accel.KernelFault, match="NaN"):
                 xp.sqrt(x)
+
+
+@pytest.mark.parametrize(("name", "complaint"), [("inv", "Singular"), ("cholesky", "not positive definite")])
+def test_a_repeated_factorisation_still_raises(backend, monkeypatch, name, complaint):
+    monkeypatch.setattr(_routing, "_takes_a_thread_each", lambda *_: True)
+    function, rng = getattr(xp.linalg, name), np.random.default_rng(0)
+    with accel.use(Bare(backend)), mock.patch.object(_factorisations, "_each", wraps=_factorisations._each) as long_way:
+        for is_bad in [*(False for _ in OFTEN), True, False]:
+            a = np.float32(np.eye(2) * rng.integers(1, 9, (5, 1, 1)))
+            a[3] *= not is_bad
+            if is_bad:
+                with pytest.raises(np.linalg.LinAlgError, match=complaint):
+                    function(accel.asarray(a))
+            else:
+                np.testing.assert_allclose(function(accel.asarray(a)).to_numpy(), getattr(np.linalg, name)(a), 1e-6)
+    assert long_way.call_count == _shortcuts.CALLS_BEFORE + 1

@@ -24,6 +24,7 @@ from .._elementwise import conj
 from .._handing_over import NOT_DEFINITE, SINGULAR
 from .._manipulation import moveaxis, squeeze
 from .._operands import FLOATS, begin, promote
+from .._shortcuts import repeatable
 from ._routing import factorised
 
 
@@ -72,10 +73,15 @@ def _of_nothing(like: Array, stack: Shape, shape: Shape, dtype: DType) -> Array:
     return duplicate(views.broadcast(eye(*shape, dtype=dtype, device=like.backend), stack + shape), dtype)
 
 
+@repeatable
+def _one_result(name: str, *sources: Array, dtype: DType) -> Array:
+    return _each(name, sources, (sources[-1].shape[-2:], dtype))[0]
+
+
 def _unless(failure: str, name: str, sources: Sequence[Array], dtype: DType) -> Array:
     """The one result of a function that can fail, with the same words on every backend."""
     try:
-        return _each(name, sources, (sources[-1].shape[-2:], dtype))[0]
+        return _one_result(name, *sources, dtype=dtype)
     except LinAlgError:
         raise LinAlgError(failure) from None
 
