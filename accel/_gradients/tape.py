@@ -50,8 +50,6 @@ class Tape(Listener, Observer):
         self.keeper, self._onlooker = Keeper(self.ledger), Onlooker(self.storages)
         self.has_numbers = self.has_own_rules = False
         self._numbers: dict[View, complex] = {}
-        # Whether the steps that come are those of something that is being noted.
-        self._is_busy = False
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -73,12 +71,12 @@ class Tape(Listener, Observer):
 
     def quietly(self, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
         """For work that the tape knows of. Written out, as `heard_by` would double the cost of a launch."""
-        thread, was_busy = get_ident(), self._is_busy
-        outer, listeners[thread], self._is_busy = listeners[thread], None, True
+        thread, was_passive = get_ident(), self.is_passive
+        outer, listeners[thread], self.is_passive = listeners[thread], None, True
         try:
             return function(*args, **options)
         finally:
-            listeners[thread], self._is_busy = outer, was_busy
+            listeners[thread], self.is_passive = outer, was_passive
 
     def call(self, name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
         if name == "launch":
@@ -188,7 +186,7 @@ class Tape(Listener, Observer):
     # All else
 
     def observe(self, queue: Queue, step: Step) -> object:
-        if self._is_busy:
+        if self.is_passive:
             return queue.submit(step)
         match step:
             case "allocate", (count, dtype):

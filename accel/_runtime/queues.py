@@ -33,6 +33,8 @@ class Observer(ABC):
     defers = False
     # Whether it must see each `xp` operation run by itself, which turns `accel.fuse` off while it observes.
     prevents_fusion = False
+    # Whether, just now, it would only pass a step on.
+    is_passive = False
 
     @abstractmethod
     def observe(self, queue: Queue, step: Step) -> object:
@@ -118,8 +120,12 @@ class Queue:
         return self.backend.compile(program)
 
     def launch(self, compiled: Compiled, groups: Groups, arguments: Sequence[Buffer | float]) -> None:
-        if (work := deferrals.get(thread := threading.get_ident())) and work.runner == thread and not work.observers:
-            # A fused kernel waits for nothing, and nobody is looking.
+        if work := deferrals.get(thread := threading.get_ident()):
+            # A fused kernel waits for nothing.
+            is_unseen = work.runner == thread and not work.observers
+        else:
+            is_unseen = not deferrals and len(stack := observers.get(thread, ())) == 1 and stack[0].is_passive
+        if is_unseen:
             self.require_usable()
             self.backend.launch(compiled, groups, arguments)
             return

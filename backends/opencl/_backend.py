@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import operator
 import re
 import struct
 import threading
@@ -25,10 +24,9 @@ from accel._runtime import waiting
 from accel.protocol import Device, Dialect, Program, Step, cached
 
 from . import _quirks, _subgroups
+from ._replay import Replay
 
 _LAUNCHES_AHEAD = 1024
-# Making a kernel object costs as much as setting its arguments so many times.
-_REPLAYS_THAT_PAY = 128
 
 
 def _has_ended(event: Any) -> bool:
@@ -234,6 +232,11 @@ class OpenCLBackend:
                 f"{self.device.name} refused '{kernel.function_name}', whose group limit there is {limit}: {error}"
             ) from None
 
+    def count_launch(self) -> None:
+        """For one that has no event. The caller holds the lock."""
+        if not next(self._launches) % _LAUNCHES_AHEAD:
+            self._keep_pace(cl.enqueue_marker(self.native_queue))
+
     def _keep_pace(self, event: Any) -> None:
         """A driver's queue has no limit, and would grow for as long as the host outran the device."""
         earlier, self._milestone = self._milestone, event
@@ -243,7 +246,7 @@ class OpenCLBackend:
             self._wait(earlier)
 
     def combine(self, steps: Sequence[Step]) -> Callable[[int], None]:
-        return _Replay(self, steps)
+        return Replay(self, steps)
 
     @functools.cached_property
     def _timing(self) -> OpenCLBackend:
@@ -311,39 +314,6 @@ class OpenCLBackend:
                     array.add_event(*(end := _end_of(self.native_queue)))
                 if array.queue is not None:
                     cl.enqueue_barrier(array.queue, end)
-
-
-class _Replay:
-    """OpenCL has no graphs. After many replays, each launch gets a kernel object that keeps its arguments."""
-
-    def __init__(self, backend: OpenCLBackend, steps: Sequence[Step]) -> None:
-        self._backend, self._steps, self._count = backend, steps, itertools.count(1)
-        self._calls: list[Callable[[], Any]] = []
-
-    def _run_and_keep(self, method: str, arguments: tuple[Any, ...]) -> Callable[[], Any]:
-        backend = self._backend
-        if method == "copy":
-            backend.copy(*arguments)
-            return functools.partial(backend.copy, *arguments)
-        shared, groups, values = arguments
-        kernel = cl.Kernel(shared.kernel.program, shared.kernel.function_name)
-        backend.launch(shared._replace(kernel=kernel, current=[None] * len(values)), groups, values)
-        threads = tuple(map(operator.mul, groups, shared.group))
-        return functools.partial(cl.enqueue_nd_range_kernel, backend.native_queue, kernel, threads, shared.group)
-
-    def __call__(self, times: int) -> None:
-        backend = self._backend
-        for _ in range(times):
-            if self._calls:
-                with backend._lock:
-                    for call in self._calls:
-                        if (event := call()) and not next(backend._launches) % _LAUNCHES_AHEAD:
-                            backend._keep_pace(event)
-            elif next(self._count) >= _REPLAYS_THAT_PAY:
-                self._calls = [self._run_and_keep(*step) for step in self._steps]
-            else:
-                for method, arguments in self._steps:
-                    getattr(backend, method)(*arguments)
 
 
 def _end_of(queue: Any) -> list[Any]:
