@@ -112,13 +112,14 @@ def aimed(origin: Any, direction: Any) -> Any:
 def candidates(tree: Tree, probe: Any, limit: Any) -> Any:
     """Yields the places of the triangles whose boxes lie within `limit[0]`, which is finite, and which the caller may
     lower meanwhile. Of two children, the nearer comes first."""
-    waiting, distances = accel.private(DEEPEST, accel.int32), accel.private(DEEPEST, tree.boxes.dtype)
+    real = tree.corners.dtype.type
+    waiting, distances = accel.private(DEEPEST, accel.int32), accel.private(DEEPEST, real)
     node = count = accel.int32(0)
     while node != NOTHING:
         if node >= 0:
-            k = within(node, tree.boxes)
-            row = [x for column in (0, 4, 8) for x in accel.load(tree.boxes, (k, column), 4)]
-            first, second = accel.load(tree.children, (k, 0), 2)
+            k = within(node, tree.nodes)
+            row = [accel.bitcast(x, real) for column in (0, 4, 8) for x in accel.load(tree.nodes, (k, column), 4)]
+            first, second = [accel.int32(x) for x in accel.load(tree.nodes, (k, 12), 2)]
             near, far = probe.to_box(row[:3], row[3:6]), probe.to_box(row[6:9], row[9:])
             if far < near:
                 first, second, near, far = second, first, far, near

@@ -30,9 +30,9 @@ _SURVEY_GROUP, _MOST_SURVEY_GROUPS = 64, 1024
 
 
 class Tree(NamedTuple):
-    # For each node, the boxes of its two children: the low corner and the high one of each, in twelve floats.
-    boxes: Array
-    children: Array
+    # A node is sixteen integers as wide as a coordinate, so that a search reads one line of the cache for it. Twelve
+    # are the bits of its children's boxes, the low corner and the high one of each. The children follow.
+    nodes: Array
     # In sorted order: each triangle's three corners, padded to twelve floats; its row in the user's array; its key.
     corners: Array
     rows: Array
@@ -187,10 +187,10 @@ def join_boxes(pyramid: Array, lower: int, upper: int) -> None:
 
 
 @accel.kernel
-def fit_boxes(pyramid: Array, count: int, ranges: Array, boxes: Array) -> None:
+def fit_boxes(pyramid: Array, count: int, ranges: Array, nodes: Array) -> None:
     node, side = divmod(accel.global_id(0), 2)
     first, stop = ranges[node, side], ranges[node, side + 1]
-    box = accel.vec(boxes.dtype.type(math.inf) for _ in range(8))
+    box = accel.vec(pyramid.dtype.type(math.inf) for _ in range(8))
     level, size = accel.int32(0), accel.int32(count)
     while first < stop:
         # The rows at either end that fill no whole block. The next level has the rest.
@@ -200,7 +200,8 @@ def fit_boxes(pyramid: Array, count: int, ranges: Array, boxes: Array) -> None:
             box = _least(box, _row(pyramid, level + (k if k < inner else k + outer - inner)))
         first, stop, level, size = inner // _FAN, outer // _FAN, level + size, size // _FAN
     for axis in accel.unroll(range(3)):
-        boxes[node, 6 * side + axis], boxes[node, 6 * side + 3 + axis] = box[axis], -box[3 + axis]
+        nodes[node, 6 * side + axis] = accel.bitcast(box[axis], nodes.dtype.type)
+        nodes[node, 6 * side + 3 + axis] = accel.bitcast(-box[3 + axis], nodes.dtype.type)
 
 
 def build(vertices: Array, triangles: Array) -> tuple[Tree, Array]:
@@ -210,8 +211,8 @@ def build(vertices: Array, triangles: Array) -> tuple[Tree, Array]:
     def empty(shape: Any, dtype: Any) -> Array:
         return xp.empty(shape, dtype=dtype, device=vertices.backend)
 
-    nodes = max(count - 1, 1)
-    children, ranges = empty((nodes, 2), xp.int32), empty((nodes, 3), xp.int32)
+    nodes = empty((max(count - 1, 1), 16), f"int{8 * vertices.dtype.itemsize}")
+    children, ranges = nodes[:, 12:14], empty((len(nodes), 3), xp.int32)
     if count < 2:
         # There is always a root, and always a triangle's worth of memory.
         children[0], ranges[0] = [~0 if count else NOTHING, NOTHING], [0, count, count]
@@ -224,9 +225,9 @@ def build(vertices: Array, triangles: Array) -> tuple[Tree, Array]:
         keys = empty(count, xp.int64)
         find_keys.over(count)(vertices, triangles, accel.vec(least[:3]), real(extent), real(2**bits), keys)
         keys, rows = primitives.sort_by_key(keys, bits=3 * bits)
-        link.over(nodes)(keys, children, ranges)
+        link.over(len(nodes))(keys, children, ranges)
     corners = empty((count, 12), real) if count else xp.zeros((1, 12), dtype=real, device=vertices.backend)
-    return Tree(empty((nodes, 12), real), children, corners, rows, keys), ranges
+    return Tree(nodes, corners, rows, keys), ranges
 
 
 def fit(tree: Tree, ranges: Array, vertices: Array, triangles: Array) -> None:
@@ -237,4 +238,4 @@ def fit(tree: Tree, ranges: Array, vertices: Array, triangles: Array) -> None:
     while size >= _FAN:
         join_boxes.over(size // _FAN)(pyramid, level, level + size)
         level, size = level + size, size // _FAN
-    fit_boxes.over(2 * len(ranges))(pyramid, count, ranges, tree.boxes)
+    fit_boxes.over(2 * len(ranges))(pyramid, count, ranges, tree.nodes)

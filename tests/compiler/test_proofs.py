@@ -64,6 +64,14 @@ def strided(i, n, x):
 
 
 @accel.function
+def in_blocks(i, n, x):
+    total = 0
+    for first in range(0, min(64, i + n), 4):
+        total += (x[first] > 0) + (tuple(range(64))[first + 3] > 9)
+    return total
+
+
+@accel.function
 def bisected(i, n, x):
     low, high = 0, len(x)
     while low < high:
@@ -84,7 +92,7 @@ def tabulate(function: accel.Const[object], n: int, x, out):
     out[i] = function(i, n, x)
 
 
-@pytest.mark.parametrize("function", [guarded, clamped, periodic, unflattened, strided, bisected, loaded])
+@pytest.mark.parametrize("function", [guarded, clamped, periodic, unflattened, strided, in_blocks, bisected, loaded])
 def test_the_usual_ways_to_stay_in_range_need_no_check_and_no_64_bits(function):
     data = np.arange(-20, 180, 2, dtype=np.int32)
     arguments = function, 3, accel.asarray(data), xp.zeros(100, dtype=xp.int32)

@@ -150,7 +150,7 @@ def test_awkward_triangles(backend, name):
 
 
 def test_the_deep_tree_is_deep(quick_backend):
-    children = mesh_of(deep())._tree.children.to_numpy()
+    children = mesh_of(deep())._tree.nodes.to_numpy()[:, 12:14]
     level, depth = [0], 0
     while len(level):
         level, depth = children[level][children[level] >= 0], depth + 1

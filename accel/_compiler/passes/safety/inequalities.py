@@ -199,9 +199,10 @@ class Solver:
         self._steps -= low < 0
         if low >= 0 or high < 0 or self._steps < 0:
             return [] if low >= 0 else None
-        symbol, factor, rest = goal.split()
+        # Among integers, `240 - 16 * t` and `255 - 16 * t` are both not negative exactly if `15 - t` is.
+        symbol, factor, rest = (goal := goal.divided(goal.stride)).split()
         if symbol < 0:
-            return self._ask_host(goal.divided(goal.stride))
+            return self._ask_host(goal)
         found = self._by_bounds(symbol, factor, rest)
         return self._by_cases(symbol, factor, rest) if found is None and self._cases[symbol] else found
 
