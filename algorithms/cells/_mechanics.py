@@ -32,6 +32,24 @@ class Walls(NamedTuple):
             return self.lo if x < self.lo else self.top if x >= self.hi else x
         return wrapped(x, self.lo, self.hi) if self.kind == _TORUS else x
 
+    @accel.function
+    def confine(self, spheres: Array, i: int) -> None:
+        x, y, z, diameter = accel.load(spheres, 4 * i, 4)
+        accel.store(spheres, 4 * i, accel.vec(self.confined(x), self.confined(y), self.confined(z), diameter))
+
+
+class Timekeeper(NamedTuple):
+    clock: Array
+    grid: Array
+    bad: Array
+
+    @accel.function
+    def tick(self) -> None:
+        """Also notes a fault of the grid, so that the host has one word to read."""
+        self.clock[0] += 1
+        if self.grid[FAULT]:
+            self.bad[0] = min(self.bad[0], GRID_FAULT)
+
 
 @accel.function
 def sphere_force(cells: Cells, i: int, j: int, distance: float) -> Any:
@@ -85,13 +103,9 @@ def move(old: Cells, near: Neighbours, law: Const[Any], limit: float, walls: Wal
 def confine(spheres: Array, size: int, walls: Walls) -> None:
     i = accel.global_id(0)
     if i < size:
-        x, y, z, diameter = accel.load(spheres, 4 * i, 4)
-        accel.store(spheres, 4 * i, accel.vec(walls.confined(x), walls.confined(y), walls.confined(z), diameter))
+        walls.confine(spheres, i)
 
 
 @accel.kernel
-def tick(clock: Array, grid: Array, bad: Array) -> None:
-    """Also notes a fault of the grid, so that the host has one word to read."""
-    clock[0] += 1
-    if grid[FAULT]:
-        bad[0] = min(bad[0], GRID_FAULT)
+def tick(timekeeper: Timekeeper) -> None:
+    timekeeper.tick()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ from accel import Array, primitives, xp
 from .._devices import power_of_two
 from .._memory import require_room
 from . import _checks, _death, _division, _mechanics, _substances
-from ._cells import Requests, named
+from ._cells import Cells, Requests, named
 from ._death import Death
 from ._division import EVERY_TYPE, Growth
 from ._population import Population
@@ -24,6 +26,9 @@ from ._substances import Diffusion, Substance
 _UNRECORDED_ON_GPU, _UNRECORDED_ON_CPU = 2, 200
 _GROUP = 256
 _SHORTEST_SORT = 256
+# Of substances. Each adds to a kernel's parameters.
+_MOST_IN_A_LAUNCH = 4
+T = TypeVar("T")
 
 
 class Volume(NamedTuple):
@@ -37,6 +42,17 @@ class UserKernel(NamedTuple):
     kernel: Any
     arguments: tuple[Any, ...]
     divides: bool
+
+
+def _batched(items: Iterable[T], go_together: Callable[[T, T], bool]) -> list[list[T]]:
+    """Runs of neighbours that can share a launch."""
+    batches: list[list[T]] = []
+    for item in items:
+        if batches and len(batches[-1]) < _MOST_IN_A_LAUNCH and all(go_together(item, each) for each in batches[-1]):
+            batches[-1].append(item)
+        else:
+            batches.append([item])
+    return batches
 
 
 class Stepper:
@@ -122,15 +138,21 @@ class Stepper:
         # The last cell may just have been removed.
         if population.total:
             self._move(population.settings.radius)
-        self._diffuse()
-        _mechanics.tick.over(1)(population.clock, population.sorter.neighbours._boxes.whole, self._bad)
+        self._end_step()
 
-    def _diffuse(self) -> None:
+    def _end_step(self) -> None:
+        """Diffusion, and the clock's tick. Substances share launches, of which a small model's time mostly consists."""
+        population = self.population
+        timekeeper = _mechanics.Timekeeper(population.clock, population.sorter.neighbours._boxes.whole, self._bad)
         for name, cleared in self._cleared.items():
             _substances.deplete.over(cleared.shape)(cleared, self.volumes[name].substance._values)
-        for _, rule, substance, scratch in self.volumes.values():
-            _substances.absorb.over(scratch.shape)(substance, scratch)
-            _substances.diffuse.over(scratch.shape)(scratch, rule, substance._values)
+        batches = _batched(self.volumes.values(), lambda one, other: one.scratch.shape == other.scratch.shape)
+        for batch in batches:
+            volumes, shape = tuple((each.substance, each.rule, each.scratch) for each in batch), batch[0].scratch.shape
+            _substances.absorb.over(shape)(volumes, timekeeper if batch is batches[0] else None)
+            _substances.diffuse.over(shape)(volumes)
+        if not batches:
+            _mechanics.tick.over(1)(timekeeper)
 
     def _named_substances(self) -> Any:
         return named({name: volume.substance for name, volume in self.volumes.items()})
@@ -139,15 +161,12 @@ class Stepper:
         population, rows = self.population, self.population.capacity
         requests = self._requests() if self._changes_size else None
         cells = population.record()
-        for name, kind, quantity in self.secretions:
-            _substances.secrete.over(rows)(cells, self.volumes[name].substance, kind, quantity)
         for name, kind, rate in self.uptakes:
             substance = self.volumes[name].substance
             share = min(rate * population.settings.dt / substance._spacing**3, _substances.MOST)
             _substances.take_up.over(rows)(cells, substance, kind, share, self._cleared[name])
-        if self.climbs:
-            rules = tuple((self.volumes[name].substance, kind, speed) for name, kind, speed in self.climbs)
-            _substances.climb.over(rows)(cells, rules)
+        is_last = not (self.kernels or self.deaths or self.growth)
+        self._respond(cells, confines=is_last and population.settings.bounds != "open")
         for purpose, (kernel, arguments, divides) in enumerate(self.kernels):
             own = population.record(
                 substances=self._named_substances(), requests=requests if divides else None, purpose=purpose
@@ -159,8 +178,23 @@ class Stepper:
             _division.grow_or_divide.over(rows)(population.record(requests=requests), rule)
         if requests:
             self._grant(requests)
-        if self.climbs or self.kernels or self.growth:
+        if (self.climbs and not is_last) or self.kernels or self.growth:
             self._confine()
+
+    def _respond(self, cells: Cells, confines: bool) -> None:
+        """The secretions, of which the last share a launch with the climbs."""
+
+        def rules(responses: Iterable[Response]) -> tuple[Any, ...]:
+            return tuple((self.volumes[name].substance, kind, amount) for name, kind, amount in responses)
+
+        *earlier, last = _batched(self.secretions, lambda one, other: one.substance != other.substance) or [[]]
+        launch = _substances.respond.over(self.population.capacity)
+        for batch in earlier:
+            launch(cells, rules(batch), (), None)
+        # An array that is written can be given only once.
+        climbs = tuple((dataclasses.replace(each, _added=None), *rest) for each, *rest in rules(self.climbs))
+        if last or climbs:
+            launch(cells, rules(last), climbs, self._walls if confines and climbs else None)
 
     def _apply_death(self, place: int, rule: Death, requests: Requests | None) -> None:
         population = self.population

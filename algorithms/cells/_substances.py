@@ -22,7 +22,7 @@ class Substance:
     """A cube of voxels, indexed [x, y, z]. Secretions wait in `_added`, so that all cells read the same values."""
 
     _values: Array
-    _added: Array
+    _added: Any
     _lo: float
     _spacing: float
 
@@ -69,16 +69,8 @@ def _moved(voxel: Any, axis: accel.Const[int], to: int) -> Any:
 
 
 @accel.kernel
-def secrete(cells: Cells, substance: Substance, type: int, quantity: float) -> None:
-    """All threads add the same quantity, so the order of the atomics cannot change the sums."""
-    i = accel.global_id(0)
-    if is_of(cells, i, type):
-        substance.secrete(cells.position(i), quantity)
-
-
-@accel.kernel
 def take_up(cells: Cells, substance: Substance, type: int, share: float, cleared: Array) -> None:
-    """`share` is the part of a voxel that one cell clears in a step. As in `secrete`, the order cannot matter."""
+    """`share` is the part of a voxel that one cell clears in a step. As in `respond`, the order cannot matter."""
     i = accel.global_id(0)
     if is_of(cells, i, type):
         accel.atomic_add(cleared, substance._voxel(cells.position(i)), share)
@@ -93,28 +85,40 @@ def deplete(cleared: Array, values: Array) -> None:
 
 
 @accel.kernel
-def climb(cells: Cells, rules: Any) -> None:
-    """Each rule is a substance, a type and a speed. All read their gradients where the cell began."""
+def respond(cells: Cells, secretions: Any, climbs: Any, walls: Any) -> None:
+    """Each rule is a substance, a type, and a quantity or a speed. All apply where the cell began.
+
+    No two secretions are of one substance. So all threads add the same quantity to it, and the order of the atomics
+    cannot change the sums. With `walls`, the cell is then confined.
+    """
     i = accel.global_id(0)
     position = cells.position(i)
-    for substance, type, speed in rules:
+    for substance, type, quantity in secretions:
+        if is_of(cells, i, type):
+            substance.secrete(position, quantity)
+    for substance, type, speed in climbs:
         if is_of(cells, i, type):
             gradient = substance.gradient(position)
             length = gradient.norm()
             cells.move(i, speed * (gradient / length if length > 1e-10 else gradient))
+    if walls is not None and i < cells.size:
+        walls.confine(cells._spheres, i)
 
 
 @accel.kernel
-def absorb(substance: Substance, before: Array) -> None:
+def absorb(volumes: Any, timekeeper: Any) -> None:
+    """The volumes have one resolution. A `timekeeper` ticks here, which saves it a launch of its own."""
     voxel = accel.global_id()
-    before[voxel] = max(0, min(substance._values[voxel] + substance._added[voxel], MOST))
-    substance._added[voxel] = 0
+    for substance, _, before in volumes:
+        before[voxel] = max(0, min(substance._values[voxel] + substance._added[voxel], MOST))
+        substance._added[voxel] = 0
+    if timekeeper is not None and voxel == (0, 0, 0):
+        timekeeper.tick()
 
 
-@accel.kernel
-def diffuse(before: Array, rule: Diffusion, values: Array) -> None:
-    voxel, n = accel.global_id(), len(before)
-    own = before[voxel]
+@accel.function
+def _diffused(before: Array, rule: Diffusion, voxel: Any) -> Any:
+    own, n = before[voxel], len(before)
     # Differences, not a sum less six times the centre: an even field then stays exactly even.
     flow = 0.0
     for axis in accel.unroll(range(3)):
@@ -124,4 +128,11 @@ def diffuse(before: Array, rule: Diffusion, values: Array) -> None:
             other = before[_moved(voxel, axis, place if inside else across)]
             flow += other - own if inside or rule.edges == _PERIODIC else -own if rule.edges == _OPEN else 0
     fixed = rule.edges == _DIRICHLET and (min(voxel) == 0 or max(voxel) == n - 1)
-    values[voxel] = rule.edge_value if fixed else own * rule.kept + rule.spread * flow
+    return rule.edge_value if fixed else own * rule.kept + rule.spread * flow
+
+
+@accel.kernel
+def diffuse(volumes: Any) -> None:
+    voxel = accel.global_id()
+    for substance, rule, before in volumes:
+        substance._values[voxel] = _diffused(before, rule, voxel)

@@ -129,6 +129,22 @@ def test_secretion_and_chemotaxis(dtype):
     close(simulation.positions, expected, dtype)
 
 
+@pytest.mark.slow(but_on=("numpy", "gpu"))
+@pytest.mark.accel_requires("float64")
+def test_many_substances_that_share_launches(backend):
+    simulation, values, _, _ = in_food("float64")
+    positions, expected = simulation.positions, {"food": values}
+    for k, resolution in enumerate((5, 5, 5, 5, 2, 5)):
+        simulation.add_substance(f"s{k}", resolution=resolution, decay=10 * k)
+        expected[f"s{k}"] = np.zeros((resolution,) * 3)
+    for name, quantity in (("s0", 1), ("s0", 0.25), *((f"s{k}", k) for k in range(1, 6)), ("food", 7)):
+        simulation.add_secretion(name, quantity)
+        np.add.at(expected[name], tuple(((positions + 20) * len(expected[name]) // 50).astype(int).T), quantity)
+    simulation.step()
+    for k, name in enumerate(expected, -1):
+        close(simulation.substances[name], expected[name] * (1 - 10 * max(k, 0) * simulation.dt), "float64")
+
+
 def test_a_flat_substance_moves_nothing_and_has_a_ceiling(quick_backend):
     simulation = made([(50, 50, 50)], 1, "float64", bounds="closed")
     simulation.add_substance("food")
