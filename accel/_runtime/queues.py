@@ -124,7 +124,8 @@ class Queue:
             # A fused kernel waits for nothing.
             is_unseen = work.runner == thread and not work.observers
         else:
-            is_unseen = not deferrals and len(stack := observers.get(thread, ())) == 1 and stack[0].is_passive
+            stack = observers.get(thread, [])
+            is_unseen = not deferrals and len(stack) == 1 and stack[0].is_passive
         if is_unseen:
             self.require_usable()
             self.backend.launch(compiled, groups, arguments)

@@ -99,12 +99,12 @@ class SlabStepper(Stepper):
         self._halted = False
         return int(min(self._comm.allgather(found)))
 
-    def _diffuse(self) -> None:
+    def _end_step(self) -> None:
         for volume in self.volumes.values():
             accel.distributed.all_reduce(volume.substance._added, comm=self._comm)
         for cleared in self._cleared.values():
             accel.distributed.all_reduce(cleared, comm=self._comm)
-        super()._diffuse()
+        super()._end_step()
 
     def _count(self, daughters: int, removed: int, numbered: bool) -> None:
         slab = self.population

@@ -142,7 +142,7 @@ def test_many_substances_that_share_launches(backend):
         np.add.at(expected[name], tuple(((positions + 20) * len(expected[name]) // 50).astype(int).T), quantity)
     simulation.step()
     for k, name in enumerate(expected, -1):
-        close(simulation.substances[name], expected[name] * (1 - 10 * max(k, 0) * simulation.dt), "float64")
+        close(simulation.substances[name], expected[name] * (1 - 10 * max(k, 0) * simulation.time), "float64")
 
 
 def test_a_flat_substance_moves_nothing_and_has_a_ceiling(quick_backend):
