@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
@@ -106,15 +107,17 @@ class Assumptions:
         The statements call `FUNCTIONS` under that name.
         """
         lines: dict[int, str] = {}
-
-        def named(symbol: int) -> str:
-            meaning = self._symbols[symbol]
-            if isinstance(meaning, ir.Input):
-                return name(meaning)
-            if symbol not in lines:
-                operands = ", ".join(operand.text(named) for operand in meaning.operands)
-                lines[symbol] = f"h{-symbol} = FUNCTIONS[{meaning.function!r}]({operands})"
-            return f"h{-symbol}"
-
+        named = functools.partial(self._named, name, lines)
         needed, missed = ([f"{c.text(named)} >= 0" for c in each.values()] for each in (self._needed, self._missed))
         return [*lines.values()], needed, missed
+
+    def _named(self, name: Callable[[ir.Input], str], lines: dict[int, str], symbol: int) -> str:
+        """Not a closure that calls itself: that cycle would keep a launch's arrays alive, by way of `name`."""
+        meaning = self._symbols[symbol]
+        if isinstance(meaning, ir.Input):
+            return name(meaning)
+        if symbol not in lines:
+            named = functools.partial(self._named, name, lines)
+            operands = ", ".join(operand.text(named) for operand in meaning.operands)
+            lines[symbol] = f"h{-symbol} = FUNCTIONS[{meaning.function!r}]({operands})"
+        return f"h{-symbol}"

@@ -1,4 +1,6 @@
 import dataclasses
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -223,3 +225,18 @@ def test_only_a_kernel_that_streams_along_rows_gets_long_ones():
         256,
         32,
     ]
+
+
+def test_a_first_launch_keeps_no_array_alive_until_a_collection(backend):
+    @accel.kernel
+    def fresh(x):
+        x[accel.global_id(0)] = 1
+
+    gc.disable()
+    try:
+        fresh.over(5)(x := xp.zeros(5))
+        left = weakref.ref(x)
+        del x
+        assert left() is None
+    finally:
+        gc.enable()
