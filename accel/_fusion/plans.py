@@ -87,7 +87,7 @@ def kernel_of(text: str) -> Kernel:
     exec(compile(text, file, "exec", dont_inherit=True), names)
     # Each index lies in a view that has been checked.
     kernel = Kernel(names["fused"], options := Options(unchecked=True))
-    kernel._compiler = _Compiler(kernel._definition, options)
+    kernel._compiler, kernel._specialises = _Compiler(kernel._definition, options), False
     return kernel
 
 

@@ -64,6 +64,8 @@ class Kernel:
     """A function that runs once for each thread of a grid."""
 
     __name__: str
+    # Whether a large launch gets code that is made for its sizes.
+    _specialises = True
 
     def __init__(self, python: Callable[..., None], options: Options) -> None:
         self._definition, self._options = Definition(python), options
@@ -84,6 +86,7 @@ class Kernel:
             return self._launches[grid, group, groups]
         except (KeyError, TypeError):
             checked = Grid(grid, group, groups)
+        checked.large &= self._specialises
         plans = self._plans.setdefault(
             (checked.group, checked.explicit_group, checked.wide), Plans(self._compiler.plan)
         )
