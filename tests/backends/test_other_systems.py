@@ -98,7 +98,7 @@ class Emulated(cpu.CpuBackend):
         for buffer in buffers:
             if id(buffer) not in offsets:
                 offsets[id(buffer)] = len(memory)
-                memory += buffer.tobytes() + bytes(-buffer.size % 64)
+                memory += buffer.data.tobytes() + bytes(-buffer.data.nbytes % 64)
         packed = struct.pack(f"3q{codes}0q", *groups, *(offsets[id(b)] for b in buffers), *arguments[len(buffers) :])
         header = struct.pack("4q", program.dynamic_shared, len(buffers), len(packed), len(memory))
         (job := self.system.folder / "job").write_bytes(header + packed + memory)
@@ -115,7 +115,7 @@ class Emulated(cpu.CpuBackend):
                 process.kill()
         memory = np.fromfile(job, np.uint8, offset=len(header + packed))
         for buffer in buffers:
-            buffer[:] = memory[offsets[id(buffer)] :][: buffer.size]
+            self.upload(buffer, 0, memory[offsets[id(buffer)] :][: buffer.data.nbytes])
         self.launches += 1
         if process.returncode == 2:
             raise InterruptedError

@@ -32,7 +32,7 @@ launch = cpu.CpuBackend.launch
 def flawed(self, compiled, groups, arguments):
     launch(self, compiled, groups, arguments)
     # Only the first of the two samples has arrays of these sizes.
-    if [getattr(each, "nbytes", 0) for each in arguments[:2]] == [1024, 8192]:
+    if [hasattr(each, "data") and each.data.nbytes for each in arguments[:2]] == [1024, 8192]:
         {}
 
 cpu.CpuBackend.launch = flawed
@@ -63,7 +63,7 @@ def test_a_sound_device_passes(backend, tmp_path, only):
 @pytest.mark.parametrize(
     ("flaw", "detail"),
     [
-        ("arguments[1][35] ^= 1", r"1 of 2048 values of result 1 differ; \(1, 0\) is"),
+        ("arguments[1].data.reshape(-1).view('u1')[35] ^= 1", r"1 of 2048 values of result 1 differ; \(1, 0\) is"),
         ("raise RuntimeError('out of steam')", "RuntimeError: out of steam"),
         ("os._exit(7)", "the process ended, with the status 7"),
         pytest.param("time.sleep(999)", "no answer in 30 s", marks=pytest.mark.slow),

@@ -11,6 +11,8 @@ FOLDERS = ["algorithms/cells"]
 def run():
     tissue = np.random.default_rng(0).uniform(0, 20, (40, 3)).round(-1)
     simulation = _tumour.tumour(tissue, bounds="closed", dtype="float32")
+    # Without a substance, the clock has a launch of its own.
+    simulation.step()
     simulation.add_substance("food", diffusion=1, resolution=3)
     simulation.add_secretion("food")
     simulation.add_chemotaxis("food", 0.5)
