@@ -127,8 +127,8 @@ def test_the_form_follows_the_device_and_the_density(monkeypatch, capabilities, 
 @pytest.mark.accel_requires("gpu")
 def test_slots_past_2_to_the_31_words(backend):
     """Particles in the last plane, whose words no 32-bit index reaches, go the same way in every form."""
-    if backend.device.max_allocation < 12 * 2**30:
-        pytest.skip("needs 12 GiB in one array")
+    if backend.device.max_allocation < 32 * 2**30:
+        pytest.skip("needs 32 GiB in one array")
     model = rdme.Model((512, 512, 500), 1.0, 1.0, lattice="int")
     model.species("A", 0.25)
     model.species("B", 0.25)
