@@ -29,6 +29,7 @@ def observe(cells: cells.Cells) -> None:
         cells.tractor[i, 0] = 100
 
 
+@pytest.mark.slow(on="jax")
 def test_a_known_division(dtype):
     simulation = made([(5, 6, 7)], 10, dtype, mass=5, adherence=STUCK, types=1)
     simulation.add_kernel(divide_marked, 0.75, 0.12, 0.34)

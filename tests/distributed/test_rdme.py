@@ -21,7 +21,12 @@ def _needs_hdf5():
 
 # A step's kernels take seconds to compile, and ranks that wait for that spin, so these jobs leave OpenCL out.
 @pytest.mark.parametrize(
-    ("backends", "extent"), [("cpu", "steps"), ("numpy+numpy", "operations"), ("cpu+numpy+cpu", "steps")]
+    ("backends", "extent"),
+    [
+        pytest.param("cpu", "steps", marks=pytest.mark.slow),
+        pytest.param("numpy+numpy", "operations", marks=pytest.mark.slow),
+        ("cpu+numpy+cpu", "steps"),
+    ],
 )
 def test_slabs_give_the_single_process_bits(mpiexec, backends, extent, tmp_path):
     assert mpiexec(backends.split("+"), SCRIPT, tmp_path, extent).stdout == "all is well\n"

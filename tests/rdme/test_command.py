@@ -145,6 +145,7 @@ propensity = 0.05
 """
 
 
+@pytest.mark.slow(but_every=3)
 @pytest.mark.parametrize(
     ("reaction", "need", "cure"),
     [

@@ -124,6 +124,7 @@ def test_generated_code_does_not_depend_on_the_hash_seed(workload):
     assert first.splitlines() == second.splitlines()
 
 
+@pytest.mark.slow(on="jax")
 def test_entries_do_not_depend_on_the_hash_seed(backend, folder):
 
     def entries(seed):

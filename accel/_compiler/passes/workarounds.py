@@ -16,14 +16,40 @@ def _barrier_in(*bodies: ir.Body) -> ir.Op | None:
     return next((node for node in inside if isinstance(node, ir.Op) and node.name == "barrier"), None)
 
 
+def _jumps_to_end(node: ir.Statement, body: ir.Body) -> list[ir.Jump]:
+    """Those in a part of a loop or a block that skip the rest of its body."""
+    end = node.next if isinstance(node, ir.Loop) else node.label if isinstance(node, ir.Block) else None
+    return [inner for inner in ir.walk(body) if isinstance(inner, ir.Jump) and inner.label is end]
+
+
+def _may_skip_a_barrier(node: ir.Statement) -> bool:
+    """Whether a way through it that has no barrier can meet one that has."""
+    return bool(_barrier_in(*ir.bodies(node)) and (isinstance(node, ir.If) or _jumps_to_end(node, [node])))
+
+
+def _join_late_jumps(node: ir.Loop | ir.Block) -> None:
+    """Threads that leave the body after its last barrier first meet the others, at the end of a block of their own."""
+    first = max(place for place, each in enumerate(node.body, 1) if _barrier_in([each]))
+    if jumps := _jumps_to_end(node, node.body[first:]):
+        node.body[first:] = [ir.Block(label := ir.Label("block"), node.body[first:])]
+        for jump in jumps:
+            jump.label = label
+
+
 def fence_branches(kernel: ir.Kernel) -> None:
-    """Put a barrier before and after each branch or loop that holds one, wherever the whole group is sure to come."""
+    """Put a barrier before and after each branch or loop that holds one, wherever the whole group is sure to come.
+
+    A body whose barriers can be skipped also ends with one.
+    """
+    for node in [*filter(_may_skip_a_barrier, ir.walk(kernel.body))]:
+        if isinstance(node, ir.Loop | ir.Block):
+            _join_late_jumps(node)
     variation = Variation(kernel)
 
     def uniform(*items: object) -> bool:
         return all(variation.of(item) <= Level.GROUP_UNIFORM for item in items)
 
-    def fence(body: ir.Body) -> None:
+    def fence(body: ir.Body, last: ir.Op | None = None) -> None:
         for node in list(body):
             barrier = _barrier_in(*ir.bodies(node))
             if barrier and not isinstance(node, ir.Block):
@@ -32,21 +58,15 @@ def fence_branches(kernel: ir.Kernel) -> None:
             exits = [node.label, *ir.escapes(node)] if isinstance(node, ir.Loop) else []
             if barrier and uniform(*ir.operands(node), *exits):
                 for inner in ir.bodies(node):
-                    fence(inner)
+                    fence(inner, _barrier_in(inner) if _may_skip_a_barrier(node) else None)
             if not uniform(*ir.escapes(node)):
                 return
             if barrier:
                 body.insert(body.index(node) + 1, dataclasses.replace(barrier))
+        if last and not isinstance(body[-1], ir.Jump):
+            body.append(dataclasses.replace(last))
 
     fence(kernel.body)
-
-
-def _may_skip_a_barrier(node: ir.Statement) -> bool:
-    """Whether a way through it that has no barrier can meet one that has."""
-    if not _barrier_in(*ir.bodies(node)):
-        return False
-    end = node.next if isinstance(node, ir.Loop) else node.label if isinstance(node, ir.Block) else None
-    return end is None or any(isinstance(inner, ir.Jump) and inner.label is end for inner in ir.walk([node]))
 
 
 def unoptimised_conditional_barriers(kernel: ir.Kernel) -> None:
