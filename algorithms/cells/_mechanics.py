@@ -126,5 +126,7 @@ def confine(spheres: Array, size: int, walls: Walls) -> None:
 
 
 @accel.kernel
-def tick(timekeeper: Timekeeper) -> None:
-    timekeeper.tick()
+def tick(timekeeper: Timekeeper, crowd: Any) -> None:
+    """Given `crowd`, a step that one has stopped is not counted."""
+    if crowd is None or crowd[0] == 0:
+        timekeeper.tick()

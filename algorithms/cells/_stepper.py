@@ -24,6 +24,8 @@ from ._substances import Diffusion, Substance
 
 # The steps after which a recording repays its making. On a CPU launches are cheap, and XLA compiles it all again.
 _UNRECORDED_ON_GPU, _UNRECORDED_ON_CPU = 2, 200
+# After a crowd has formed, up to so many steps are queued in vain.
+_UNWATCHED_STEPS = 64
 _GROUP = 256
 _SHORTEST_SORT = 256
 # Of substances. Each adds to a kernel's parameters.
@@ -70,14 +72,14 @@ class Stepper:
         self.may_be_outside = True
         self._walls = population.settings.walls
         self._bad = xp.full(1, _mechanics.ALL_WELL, dtype=xp.int32, device=population.backend)
-        self._recordings: list[Any] = []
-        self._changed_at = 0
+        self._recordings: dict[str, Any] = {}
+        self._changed_at, self._is_crowded = 0, False
         self._flags = self._ranks = self._removed = population.zeros(0, xp.int32)
         # For each substance that is taken up: how much of each voxel the cells clear in this step.
         self._cleared: dict[str, Array] = {}
 
     def forget(self) -> None:
-        self._recordings, self._changed_at = [], self.steps
+        self._recordings, self._changed_at = {}, self.steps
 
     def add_volume(self, name: str, medium: Medium) -> None:
         population, settings, shape = self.population, self.population.settings, (medium.resolution,) * 3
@@ -115,23 +117,36 @@ class Stepper:
             self._confine()
             self.may_be_outside = False
         patience = _UNRECORDED_ON_GPU if self.population.backend.device.supports("gpu") else _UNRECORDED_ON_CPU
-        if not self._can_replay() or self.steps + steps - self._changed_at <= patience:
-            for _ in range(steps):
+        end = self.steps + steps
+        if not self._can_replay() or end - self._changed_at <= patience:
+            while self.steps < end:
                 self._step()
                 self.steps += 1
-            return
-        if not self.population.may_crowd:
-            self._recordings = self._recordings or [accel.record(self._step)]
-            self._recordings[0].replay(steps)
-            self.steps += steps
-            return
-        self._recordings = self._recordings or [*map(accel.record, (self._begin_step, self._move, self._end_step))]
-        begin, move, end = (each.replay for each in self._recordings)
-        for _ in range(steps):
-            begin()
-            self._move_with_crowds(move)
-            end()
-            self.steps += 1
+        elif not self.population.may_crowd:
+            self._replay(self._step, steps)
+            self.steps = end
+        else:
+            self._replay_with_crowds(end)
+
+    def _replay(self, part: Callable[[], None], times: int = 1) -> None:
+        if part.__name__ not in self._recordings:
+            self._recordings[part.__name__] = accel.record(part)
+        self._recordings[part.__name__].replay(times)
+
+    def _replay_with_crowds(self, end: int) -> None:
+        """With mechanics alone, a step that meets a crowd changes nothing, so the host need not watch each one."""
+        only_moves = not (self.volumes or self.kernels or self.deaths)
+        while self.steps < end:
+            if only_moves and not self._is_crowded:
+                goal = min(end, self.steps + _UNWATCHED_STEPS)
+                self._replay(self._step_unless_crowded, goal - self.steps)
+                self.steps = int(self.population.clock.to_numpy()[0])
+                self._is_crowded = self.steps < goal
+            else:
+                self._replay(self._begin_step)
+                self._move_with_crowds(lambda: self._replay(self._move))
+                self._replay(self._end_step)
+                self.steps += 1
 
     def outcome(self) -> int:
         """Wait, and give ALL_WELL, GRID_FAULT or the id of a cell that went wrong since the last call."""
@@ -152,10 +167,17 @@ class Stepper:
         self._behave()
         self.population.count(self.population.settings.radius)
 
+    def _step_unless_crowded(self) -> None:
+        self._begin_step()
+        self._move()
+        _mechanics.tick.over(1)(self._timekeeper(), self.population.sorter.crowd)
+
+    def _timekeeper(self) -> _mechanics.Timekeeper:
+        return _mechanics.Timekeeper(self.population.clock, self.population.sorter.neighbours._boxes.whole, self._bad)
+
     def _end_step(self) -> None:
         """Diffusion, and the clock's tick. Substances share launches, of which a small model's time mostly consists."""
-        population = self.population
-        timekeeper = _mechanics.Timekeeper(population.clock, population.sorter.neighbours._boxes.whole, self._bad)
+        timekeeper = self._timekeeper()
         for name, cleared in self._cleared.items():
             _substances.deplete.over(cleared.shape)(cleared, self.volumes[name].substance._values)
         batches = _batched(self.volumes.values(), lambda one, other: one.scratch.shape == other.scratch.shape)
@@ -164,7 +186,7 @@ class Stepper:
             _substances.absorb.over(shape)(volumes, timekeeper if batch is batches[0] else None)
             _substances.diffuse.over(shape)(volumes)
         if not batches:
-            _mechanics.tick.over(1)(timekeeper)
+            _mechanics.tick.over(1)(timekeeper, None)
 
     def _named_substances(self) -> Any:
         return named({name: volume.substance for name, volume in self.volumes.items()})
@@ -281,6 +303,7 @@ class Stepper:
         move()
         if fullest := int(crowd.result()[0]):
             self._move(fullest)
+        self._is_crowded = fullest > 0
 
     def _move(self, fullest: int = 0) -> None:
         population, sorter, forces = self.population, self.population.sorter, None

@@ -168,6 +168,26 @@ def test_cells_that_disperse_give_the_same_bits_whatever_is_a_crowd(watchdog):
     assert_array_equal(in_parts[1], whole[1])
 
 
+def test_a_crowd_that_forms_between_the_hosts_looks_loses_no_step(watchdog):
+    """The tractor gathers the cells into one box in the first step, and they then push each other apart."""
+
+    def run():
+        start = oracle.clouds(600)["random"]
+        tractor = 50 + start / 12 - start
+        simulation = cells.Simulation(start, 1, additional_radius=0, bounds="closed", tractor=tractor, **BY_FORCE)
+        simulation.step(14)
+        return simulation.positions, simulation.steps
+
+    with watchdog():
+        whole = run()
+    with watchdog(trips=2 * 27 * 5), accel.profile() as profile:
+        in_parts = run()
+    assert profile.kernels["rank_in_part"].calls > 0
+    assert profile.kernels["tick"].calls > 14, "some steps were queued in vain"
+    assert in_parts[1] == 14
+    assert_array_equal(in_parts[0], whole[0])
+
+
 @pytest.mark.slow
 def test_a_grid_ranks_a_crowd_in_parts(watchdog):
     points = np.random.default_rng(0).random((300, 3), np.float32)
