@@ -8,7 +8,6 @@ import pytest
 
 from accel._base.dtypes import BOOL, FLOAT32, FLOAT64, UINT16, UINT32
 from accel._compiler import ir
-from accel._compiler.derivatives.activity import smooth_operands
 from accel._compiler.ir.arithmetic import Arithmetic
 from accel._compiler.ir.calculus import Derivative, Term
 
@@ -43,11 +42,10 @@ def test_every_operation_on_floats_has_a_derivative_or_says_why_not():
     assert lacking_a_derivative(bare) == [name for name, row in ir.OPERATIONS.items() if row.derivative]
 
 
-def test_the_rules_cover_just_the_operands_that_derivatives_reach():
+def test_there_is_a_rule_or_a_gap_for_each_operand():
     for name in WITH_RULES:
-        rules = (row := ir.OPERATIONS[name]).derivative.rules
-        op = next(op for op in valid_ops(name, row) if op.dtype == FLOAT32 or name.startswith("to_"))
-        assert [arg for arg, rule in zip(op.args, rules, strict=True) if rule] == [*smooth_operands(op)], name
+        row = ir.OPERATIONS[name]
+        assert {len(op.args) for op in valid_ops(name, row)} == {len(row.derivative.rules)}, name
 
 
 def evaluate(name, dtype, *args):
@@ -74,5 +72,9 @@ def test_each_rule_agrees_with_differences_of_the_reference():
                 found = rule(terms[0], *(lambda term=term: term for term in terms[1:])).value.value
                 assert found == pytest.approx(3 * (above - below) / 2e-6, rel=1e-6, abs=1e-8), (name, args, position)
                 checked.add(name)
+            elif not rule and (name, position) != ("select", 0):
+                assert above == below, (name, args, position)
+                if not any(rules):
+                    checked.add(name)
     conversions = {name for name in WITH_RULES if name == "cast" or name.endswith("float16")}
     assert set(WITH_RULES) - checked == {*conversions, "with_derivative"}

@@ -8,11 +8,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from ..._base.dtypes import BOOL, FLOAT32, UINT16, DType
 from ..._base.errors import GradientError
 from .. import ir
+from ..ir.calculus import Derivative
 
 CURE = "Pass the value through accel.stop_gradient, or give the rule yourself with accel.custom_vjp."
 # How the message of a check that only a derivative makes begins.
 NO_GRADIENT = "no gradient: "
-_STEPS = frozenset({"floor", "ceil", "trunc", "rint"})
 EXTREMES = ("min", "max")
 
 
@@ -23,15 +23,14 @@ def tangent_dtype(dtype: DType) -> DType:
 
 def smooth_operands(op: ir.Op) -> tuple[ir.Value, ...]:
     """Those whose derivatives reach the result."""
-    if op.name == "with_derivative":
-        return op.args[2:]
-    if op.name in ("select", "shuffle"):
-        return op.args[1:] if op.name == "select" else op.args[:1]
-    if op.name.startswith("to_"):
-        return op.args
-    if op.dtype.kind != "f" or op.name in _STEPS:
+    if op.name == "shuffle":
+        return op.args[:1]
+    # A half float is kept as its bits, so these two may give one though their result is an integer.
+    if op.dtype.kind != "f" and op.name != "select" and not op.name.startswith("to_"):
         return ()
-    return op.args[:1] if op.name in ("copysign", "nextafter") else op.args
+    if isinstance(derivative := ir.OPERATIONS[op.name].derivative, Derivative):
+        return tuple(operand for operand, rule in zip(op.args, derivative.rules, strict=True) if rule)
+    return op.args
 
 
 def used_values(body: ir.Body) -> set[ir.Value]:

@@ -14,7 +14,7 @@ from .nodes import SUBGROUP, Op
 
 # The functions of C's math library, by their names there. Their rows in the table of operations differ only in the
 # derivative, so that is all which a new one needs here.
-MATH_LIBRARY: dict[str, Derivative | str] = {
+MATH_LIBRARY: dict[str, Derivative] = {
     "sqrt": singular(lambda x, r: 0.5 / r()),
     "cbrt": singular(lambda x, r: (1 / 3) / (r() * r())),
     "exp": singular(lambda x, r: r()),
@@ -52,10 +52,10 @@ MATH_LIBRARY: dict[str, Derivative | str] = {
     "fmod": singular(lambda a, b, r: a().like(1), lambda a, b, r: ((r() - a()) / b()).call("rint")),
     "copysign": smooth(lambda a, b, r: sign(a()) * b().like(1).call("copysign", b()), None),
     "nextafter": linear(same, None),
-    **dict.fromkeys(("floor", "ceil", "trunc", "rint"), "it is constant between its steps"),
+    **dict.fromkeys(("floor", "ceil", "trunc", "rint"), linear(None)),
 }
 # The number of operands of each.
-FLOAT_FUNCTIONS = {name: 1 if isinstance(each, str) else len(each.rules) for name, each in MATH_LIBRARY.items()}
+FLOAT_FUNCTIONS = {name: len(each.rules) for name, each in MATH_LIBRARY.items()}
 # Where an array library's name is not C's.
 ARRAY_NAMES = {name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")}
 ARRAY_NAMES["pow"] = "power"
