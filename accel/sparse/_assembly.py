@@ -47,7 +47,7 @@ def make_keys(rows: Array, columns: Array, shift: int, keys: Array) -> None:
 
 @accel.kernel
 def mark_new_keys(keys: Array, marks: Array) -> None:
-    """The end counts as new too."""
+    """Marks where each run of equal keys starts, and the end of the last run."""
     k = accel.global_id(0)
     marks[k] = k == 0 or k == len(keys) or keys[k] != keys[k - 1]
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import accel
 from accel import Array, Const, xp
 
-from ._devices import group_threads, has_few_cores, is_lockstep
+from ._devices import group_threads, has_costly_launches, has_few_cores
 
 # The places in `State.progress`, and its statuses. The failures have SciPy's numbers.
 STATUS, ITERATIONS = 0, 1
@@ -22,7 +22,7 @@ RUNNING, CONVERGED, RHO_BREAKDOWN, STEP_BREAKDOWN = 0, 1, -10, -11
 RHO, ALPHA, BETA, OMEGA = range(4)
 
 _MOST_GROUPS = 4096
-# The iterations between two looks at the status are about so much work, in elements, within these bounds.
+# The host reads the status once a batch of iterations. A batch touches about `_BATCH_WORK` elements.
 _BATCH_WORK, _LEAST_BATCH, _MOST_BATCH = 1 << 25, 4, 32
 
 
@@ -47,7 +47,7 @@ class State(NamedTuple):
 
 @accel.function
 def _group_sum(value: Any) -> Any:
-    """Only the first thread gets it."""
+    """The sum of the values of a group. Only its first thread gets the result."""
     thread, threads = accel.local_id(0), accel.group_size(0)
     values, runs = accel.shared(threads, value.dtype), accel.shared(16, value.dtype)
     values[thread] = value
@@ -68,7 +68,7 @@ def sweep(update: Const[Any], state: State, vectors: Any) -> None:
 
 @accel.kernel
 def sweep_and_add(update: Const[Any], sums: Const[int], state: State, vectors: Any, span: int, partials: Array) -> None:
-    """`update` gives so many terms for each element. A group adds up those of its span."""
+    """`update` returns `sums` terms for each element. A group adds up those of its span, into `partials`."""
     thread, group = accel.local_id(0), accel.group_id(0)
     numbers = accel.vec(state.numbers[k] for k in range(4))
     totals = accel.vec(partials.dtype.type(0) for _ in range(sums))
@@ -106,7 +106,7 @@ class Iteration:
         self._span = -(-len(x) // (most * threads)) * threads
         self._groups = -(-len(x) // self._span)
         self._partials = xp.empty((2, self._groups), dtype=x.dtype, device=backend)
-        self._is_launch_dear = device.supports("gpu") and not is_lockstep(device)
+        self._replay_pays = has_costly_launches(device)
 
     def sweep(self, update: Any, *vectors: Array | None) -> None:
         sweep.over(self._length)(update, self._state, vectors)
@@ -136,7 +136,7 @@ class Iteration:
         done, earlier, recording = 0, None, None
         while done < most:
             # Recording costs more than a short solve would gain.
-            if done and work and self._is_launch_dear and batch > _LEAST_BATCH and recording is None:
+            if done and work and self._replay_pays and batch > _LEAST_BATCH and recording is None:
                 recording = accel.record(step)
             count = min(batch if recording else _LEAST_BATCH, most - done)
             if recording:

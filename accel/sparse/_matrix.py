@@ -58,7 +58,7 @@ def _refuse_dense(*_: Any) -> NoReturn:
 _nonzero.defvjp(_refuse_dense, _refuse_dense)
 
 
-def _entries(source: Any, shape: Shape | None, dtype: Any, copy: bool, backend: Any) -> tuple[Entries, Shape]:
+def _assembled(source: Any, shape: Shape | None, dtype: Any, copy: bool, backend: Any) -> tuple[Entries, Shape]:
     """From any of the forms that SciPy's constructor takes."""
     if hasattr(source, "tocsr"):
         if len(source.shape) != 2:
@@ -97,20 +97,30 @@ class csr_array:
         # The transpose's structure, and the place here of each of its values.
         _transposed: tuple[csr_array, Array] | None
 
-    # Has an array leave `x @ matrix` to the matrix.
+    # With this, NumPy's and accel's arrays pass `x @ matrix` on to `__rmatmul__`.
     __array_ufunc__ = None
 
     def __init__(
         self, arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False, *, backend: Any = None
     ) -> None:
         given = None if shape is None else checked_shape(shape)
-        entries, found = _entries(arg1, given, dtype, copy, backend)
+        entries, found = _assembled(arg1, given, dtype, copy, backend)
         if given not in (None, found):
             raise InputError(f"the matrix has the shape {found}, but shape= is {given}")
-        self._hold(entries, found, Product(entries))
+        self._hold(entries, found)
 
-    def _hold(self, entries: Entries, shape: Shape, product: Product) -> None:
-        vars(self).update(entries._asdict(), shape=shape, _product=product, _transposed=None)
+    def _hold(self, entries: Entries, shape: Shape) -> None:
+        vars(self).update(entries._asdict(), shape=shape, _product=Product(entries), _transposed=None)
+
+    @property
+    def _entries(self) -> Entries:
+        return Entries(self.data, self.indices, self.indptr)
+
+    def _with_data(self, data: Array) -> csr_array:
+        """A matrix with other values, which shares this one's structure."""
+        changed = copying.copy(self)
+        vars(changed)["data"] = data
+        return changed
 
     def __repr__(self) -> str:
         if self.indptr is None:
@@ -149,7 +159,7 @@ class csr_array:
         return out
 
     def _multiply(self, x: Array, out: Array) -> None:
-        self._product(Entries(self.data, self.indices, self.indptr), x, out)
+        self._product(self._entries, x, out)
 
     def __rmatmul__(self, x: Array) -> Array:
         _require_dense(x)
@@ -161,28 +171,26 @@ class csr_array:
     def T(self) -> csr_array:
         """The transpose, with a copy of the values as they are now. Only the first one sorts, and waits."""
         if self._transposed is None:
-            shape, entries = self.shape[::-1], Entries(self.data, self.indices, self.indptr)
-            keys, places = _assembly.sorted_keys(self.indices, _assembly.rows_of(entries), shape)
-            entries, pattern = Entries(self.data, *_assembly.structure(keys, shape)), copying.copy(self)
-            pattern._hold(entries, shape, Product(entries))
+            shape, pattern = self.shape[::-1], copying.copy(self)
+            keys, places = _assembly.sorted_keys(self.indices, _assembly.rows_of(self._entries), shape)
+            pattern._hold(Entries(self.data, *_assembly.structure(keys, shape)), shape)
             vars(self)["_transposed"] = pattern, places
         pattern, places = vars(self)["_transposed"]
-        result: csr_array = copying.copy(pattern)
-        vars(result)["data"] = _assembly.taken(self.data, places)
+        result: csr_array = pattern._with_data(_assembly.taken(self.data, places))
         return result
 
     def diagonal(self, k: int = 0) -> Array:
         """The elements `[i, i + k]`."""
         row, column = max(-operator.index(k), 0), max(operator.index(k), 0)
         out = xp.empty(max(min(self.shape[0] - row, self.shape[1] - column), 0), dtype=self.dtype, device=self.backend)
-        find_diagonal.over(len(out))(Entries(self.data, self.indices, self.indptr), row, column, out)
+        find_diagonal.over(len(out))(self._entries, row, column, out)
         return out
 
     def to_scipy(self) -> Any:
         """A copy, as a `scipy.sparse.csr_array`."""
         import scipy.sparse
 
-        parts = tuple(array.to_numpy() for array in (self.data, self.indices, self.indptr))
+        parts = tuple(array.to_numpy() for array in self._entries)
         return scipy.sparse.csr_array(parts, shape=self.shape)
 
 

@@ -17,7 +17,7 @@ from accel import Array, Const, xp
 
 from ._devices import group_threads, has_few_cores
 
-# Past this, a thread to a row would read more memory at once than a GPU's nearest cache holds.
+# With longer rows, a thread for each row would read more memory at once than a GPU's nearest cache holds.
 SHORT_ROW = 8
 # A tile has this many items for each thread. An odd number keeps threads' runs in different banks of shared memory.
 _ITEMS = 7
