@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy as copying
 import dataclasses
 import operator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -92,10 +92,11 @@ class csr_array:
     indices: Array
     indptr: Array
     shape: tuple[int, int]
-    if TYPE_CHECKING:
-        _product: Product
-        # The transpose's structure, and the place here of each of its values.
-        _transposed: tuple[csr_array, Array] | None
+    # The next two are not fields, so that kernels are not given them. A copy that is made field by field, such as
+    # `accel.testing` makes, starts with these defaults.
+    _product: ClassVar[Product | None] = None
+    # The transpose's structure, and the place here of each of its values.
+    _transposed: ClassVar[tuple[csr_array, Array] | None] = None
 
     # With this, NumPy's and accel's arrays pass `x @ matrix` on to `__rmatmul__`.
     __array_ufunc__ = None
@@ -159,7 +160,9 @@ class csr_array:
         return out
 
     def _multiply(self, x: Array, out: Array) -> None:
-        self._product(self._entries, x, out)
+        if (product := self._product) is None:
+            product = vars(self)["_product"] = Product(self._entries)
+        product(self._entries, x, out)
 
     def __rmatmul__(self, x: Array) -> Array:
         _require_dense(x)

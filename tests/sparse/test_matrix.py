@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 import accel
-from accel import xp
+from accel import testing, xp
 from accel.sparse import csr_array
 
 pytestmark = pytest.mark.slow(on=("jax", "opencl"))
@@ -198,3 +198,13 @@ def test_bad_factors_are_refused(interpreted):
         xp.ones((2, 7)) @ csr_array(DENSE)
     with pytest.raises(TypeError, match="two sparse matrices"):
         csr_array(DENSE) @ csr_array(DENSE.T)
+
+
+def test_it_can_be_an_argument_of_the_testing_helpers(monkeypatch):
+    """They copy a record field by field, without its constructor."""
+    dense, other = np.float32([[4, 1, 0], [2, 3, 1]]), accel.get_backend(type(accel.get_backend("numpy").backend)())
+    monkeypatch.setattr(testing._compare, "narrowed", [other])
+    a, x, seen = csr_array(dense, backend="numpy"), accel.asarray([1, 2, 3], xp.float32, "numpy"), []
+    testing.assert_same(lambda a, x: seen.append((a.T @ (a @ x)).to_numpy().tolist()), a, x)
+    assert seen == [(dense.T @ dense @ [1, 2, 3]).tolist()] * 2
+    testing.check_gradients(lambda a, x: a.T @ (a @ x), a, x)
