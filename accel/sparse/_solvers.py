@@ -47,7 +47,9 @@ def _checked_solve(a: Any, b: Any, x0: Any, m: Any, settings: Settings) -> tuple
     dtype = b.dtype if getattr(a, "dtype", None) is None else xp.result_type(b, a.dtype)
     if isinstance(m, csr_array | Array) and m.dtype.kind == "c" and dtype.kind != "c":
         raise InputError(f"M holds {m.dtype}, but A and b are real")
-    b = xp.astype(b, dtype, copy=False) if dtype.kind in "fc" else xp.astype(b, xp.int64) / 1
+    if dtype.kind not in "fc":
+        dtype = xp.float64 if b.backend.device.supports("float64") else xp.float32
+    b = xp.astype(b, dtype, copy=False)
     if isinstance(x0, str) and x0 == "Mb":
         x0 = xp.asarray(b, copy=True)
         if m is not None:

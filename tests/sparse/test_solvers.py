@@ -149,3 +149,8 @@ def test_it_does_not_look_at_every_iteration(quick_backend):
 def test_bad_input_is_refused(quick_backend, change, cause):
     with pytest.raises(accel.InputError, match=cause):
         sparse.cg(**{"A": np.eye(2), "b": np.ones(2)} | change)
+
+
+def test_a_right_side_of_large_unsigned_integers_keeps_its_sign():
+    x, info = sparse.cg(lambda v: 2 * v, accel.asarray([2**63 + 2**40, 2**62], xp.uint64, "numpy"))
+    assert (x.to_numpy().tolist(), info) == ([2.0**62 + 2.0**39, 2.0**61], 0)
