@@ -52,7 +52,7 @@ def _outcome(function: Callable[..., object], args: tuple[object, ...], backend:
 
 
 def _compare(actual: Any, expected: Any, rtol: float, atol: float, label: str) -> None:
-    is_numeric = isinstance(expected, np.ndarray | np.generic | float)
+    is_numeric = isinstance(expected, np.ndarray | np.generic | float | complex)
     if not is_numeric:
         if actual is not expected and actual != expected:
             raise AssertionError(f"{label}: {actual!r} is not {expected!r}")

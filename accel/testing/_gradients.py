@@ -23,6 +23,11 @@ def _on_host(x: object) -> HostArray:
     return data.astype(np.promote_types(computing_dtype(data.dtype), np.float64))
 
 
+def _norm(data: HostArray) -> float:
+    """It squares nothing, since an overflow would make the tolerance infinite."""
+    return float(np.hypot.reduce(np.abs(data).ravel(), initial=0))
+
+
 def _like(x: Any, data: HostArray) -> object:
     return asarray(np.asarray(data).astype(x.dtype), backend=x.backend) if type(x) is Array else type(x)(data)
 
@@ -81,10 +86,8 @@ def check_gradients(
             direction, (upper, lower) = (ends[0] - ends[1]) / size, (results(function(*given({k: x}))) for x in ends)
             terms = [(a - b) / size * weight for a, b, weight in zip(upper, lower, weights, strict=True)]
             expected, found = sum(term.sum().real for term in terms), {}
-            rounding = (
-                sum(np.linalg.norm((a * weight).ravel()) for a, weight in zip(upper, weights, strict=True)) * eps / size
-            )
-            allowed = rtol * max(abs(expected), sum(np.linalg.norm(term.ravel()) for term in terms)) + 8 * rounding
+            rounding = sum(_norm(a * weight) for a, weight in zip(upper, weights, strict=True)) * eps / size
+            allowed = rtol * max(abs(expected), sum(map(_norm, terms))) + 8 * rounding
             if "reverse" in modes:
                 found["reverse"] = (_on_host(gradients[k]) * direction).sum().real
             if "forward" in modes:
@@ -92,7 +95,7 @@ def check_gradients(
                 changes = results(jvp(function, given({}), trees.refilled(args, tangents))[1])
                 found["forward"] = sum((a * weight).sum().real for a, weight in zip(changes, weights, strict=True))
             for mode, slope in found.items():
-                if not abs(slope - expected) <= allowed:
+                if not abs(slope - expected) <= allowed < np.inf:
                     raise AssertionError(
                         f"By value {k} of the arguments, along a random direction, {mode} mode gives {slope:.8g} and "
                         f"central differences give {expected:.8g}."

@@ -124,6 +124,7 @@ def test_assert_same_finds_differences_in_what_is_written_and_returned(second):
     with pytest.raises(AssertionError, match=r"the result\['total'\] differs"):
         assert_same(nearly)
     assert_same(nearly, rtol=1e-8)
+    assert_same(lambda: complex(nearly()["total"][0]), rtol=1e-8)
 
 
 def test_assert_same_fails_if_only_one_backend_ran(monkeypatch):
