@@ -97,13 +97,18 @@ def host_backend() -> Backend:
 
 
 def all_reduce(array: Array, operation: str = "sum", comm: Any = None) -> Array:
-    """Replace each element by the "sum", "min" or "max" of it over all ranks, and return the array."""
+    """Replace each element by the "sum", "min" or "max" of it over all ranks, and return the array. A NaN wins."""
     if operation not in ("sum", "min", "max"):
         raise ValueError(f"operation must be 'sum', 'min' or 'max', not {operation!r}")
     if not isinstance(array, Array) or array.dtype.kind not in ("iufc" if operation == "sum" else "iuf"):
         raise TypeError(f"the {operation} over ranks needs an accel.Array of numbers, not {array!r}")
     comm, mpi = communicator(comm), library()
     data = np.ascontiguousarray(array.to_numpy())
+    # MPI's minimum and maximum keep or drop a NaN by the order in which they compare.
+    is_nan = np.isnan(data) if operation != "sum" and data.dtype.kind == "f" else None
     comm.Allreduce(mpi.IN_PLACE, data, getattr(mpi, operation.upper()))
+    if is_nan is not None:
+        comm.Allreduce(mpi.IN_PLACE, is_nan.view(np.uint8), mpi.BOR)
+        data[is_nan] = np.nan
     array[...] = data.reshape(array.shape)
     return array

@@ -33,7 +33,7 @@ for periodic, outer_halos, sizes in [(True, True, None), (False, True, uneven), 
     gathered = slabs.gather(second)
     assert gathered is None if comm.rank else (gathered.to_numpy() == 7 * whole).all()
 
-mine = np.array([comm.rank, -comm.rank, 1.5])
+mine = np.array([comm.rank, -comm.rank, 1.5, *np.where(np.arange(comm.size) == comm.rank, np.nan, 1)])
 for operation in ("sum", "min", "max"):
     expected = getattr(np, operation)(comm.allgather(mine), axis=0)
     assert_array_equal(distributed.all_reduce(accel.asarray(mine), operation).to_numpy(), expected)
