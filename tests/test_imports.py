@@ -14,6 +14,8 @@ from accel._runtime.selection import BUILT_IN
 
 ROOT = Path(__file__).resolve().parents[1]
 BACKENDS, ALGORITHMS = "accel.backends", "accel.algorithms"
+# These are written as a user's library would be.
+ON_PUBLIC_API = ALGORITHMS, "accel.sparse", "accel.spatial"
 # The algorithm that each one may use.
 BUILDS_ON = {"frechet": "reachability"}
 VENDORS = {"cuda", "cupy", "jax", "jaxlib", "pyopencl"}
@@ -127,34 +129,38 @@ def an_algorithm_uses_another_only_as_declared(source):
             yield f"{module}: {name}"
 
 
+def _library_of(module):
+    return next((library for library in ON_PUBLIC_API if within(module, library)), None)
+
+
 @functools.cache
-def _names_defined_in(package):
-    """By the modules of one algorithm and those that all share."""
+def _names_defined_in(library, algorithm):
+    """By a library's modules. Of the algorithms, only one counts, with the modules that all share."""
     names = {"_asdict", "_fields", "_make", "_replace"}
     for module, source in tree().items():
-        if within(module, ALGORITHMS) and part_of(module, ALGORITHMS) in (None, package):
+        if within(module, library) and part_of(module, ALGORITHMS) in (None, algorithm):
             names |= {node.name for node in of_kind(source, ast.FunctionDef | ast.ClassDef)}
             stored = (node for node in of_kind(source, ast.Name | ast.Attribute) if isinstance(node.ctx, ast.Store))
             names |= {node.id if isinstance(node, ast.Name) else node.attr for node in stored}
     return names
 
 
-def algorithms_use_only_the_public_api(source):
-    if not within(source.module, ALGORITHMS):
+def libraries_use_only_the_public_api(source):
+    if not (library := _library_of(source.module)):
         return
     for module, name in imports(source):
-        is_core = within(module, "accel") and not within(module, ALGORITHMS, BACKENDS)
+        is_core = within(module, "accel") and not within(module, library, BACKENDS)
         if is_core and ("._" in module or not _is_exported(module, name)):
             yield f"{module}: {name}"
-    own = _names_defined_in(part_of(source.module, ALGORITHMS))
+    own = _names_defined_in(library, part_of(source.module, ALGORITHMS))
     for node in of_kind(source, ast.Attribute):
         is_private = node.attr.startswith("_") and not node.attr.endswith("__")
         if is_private and (node.attr not in own or ast.unparse(node).startswith(("accel._", "xp._"))):
             yield ast.unparse(node)
 
 
-def algorithms_name_no_backend(source):
-    if within(source.module, ALGORITHMS):
+def libraries_name_no_backend(source):
+    if _library_of(source.module):
         yield from (each.module for each in imports(source) if within(each.module, *VENDORS))
         for text in (node.value for node in of_kind(source, ast.Constant) if isinstance(node.value, str)):
             if text.partition(":")[0] in (*BUILT_IN, *VENDORS) or any(word in text for word in C_WORDS):
@@ -221,7 +227,9 @@ BREACHES = {
         ("accel.algorithms.frechet._closed", "from ..reachability import _words"),
         ("accel.algorithms._files", "from .life import run"),
     ],
-    algorithms_use_only_the_public_api: [
+    libraries_use_only_the_public_api: [
+        ("accel.sparse._matrix", "from .._arrays.array import Array"),
+        ("accel.spatial._grid", "points._buffer"),
         ("accel.algorithms.life._boards", "from accel._arrays.array import Array"),
         ("accel.algorithms.life._boards", "from accel._base import layout"),
         ("accel.algorithms.life._boards", "from accel.random import philox"),
@@ -229,7 +237,8 @@ BREACHES = {
         ("accel.algorithms.life._boards", "words._buffer"),
         ("accel.algorithms.frechet._closed", "matrix._stack"),
     ],
-    algorithms_name_no_backend: [
+    libraries_name_no_backend: [
+        ("accel.sparse._product", "backend.name == 'cupy'"),
         ("accel.algorithms.sat._search", "def f():\n    import jax.numpy"),
         ("accel.algorithms.sat._search", "backend.name == 'opencl:1'"),
         ("accel.algorithms.sat._search", "source = '__global__ void f() {}'"),
