@@ -22,7 +22,7 @@ def add_up(x: Array, total: Array) -> None:
 
 
 def add_sum(x: Array, total: Array) -> None:
-    """Add the sum of `x` to `total[0]`. Enough groups to fill the device is enough."""
+    """Add the sum of `x` to `total[0]`. Threads loop over `x`, so the groups need only fill the device."""
     device = x.backend.device
     add_up.over(groups=8 * device.compute_units, group=min(256, device.max_group_size))(x, total)
 

@@ -25,7 +25,7 @@ from .._base.dtypes import HostArray
 from ..testing import _samples, conformance
 
 _MOST_SECONDS = 120
-# Of each kind of float, relative to the largest of the reference's values.
+# For float32 and float64, by their `dtype.char`. Each is relative to the largest of the reference's values.
 _TOLERANCES = {"f": 1e-4, "d": 1e-12}
 
 
@@ -78,6 +78,7 @@ def _difference(found: list[HostArray], expected: list[HostArray]) -> str:
     if (shapes := [each.shape for each in found]) != (wanted := [each.shape for each in expected]):
         return f"the results have the shapes {shapes}, not {wanted}"
     for number, (ours, theirs) in enumerate(zip(found, expected, strict=True), 1):
+        # A Python float has lost its dtype, and the device may have worked it out in float32.
         tolerance = _TOLERANCES.get("f" if theirs.ndim == 0 and theirs.dtype.kind == "f" else theirs.dtype.char)
         is_right = abs(ours - theirs) <= tolerance * abs(theirs).max(initial=0) if tolerance else ours == theirs
         if len(wrong := np.argwhere(~is_right)):

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 # How long a rank that has failed waits to learn whether all have.
 _SECONDS_FOR_OTHERS = 1.0
 
+# The communicator on which ranks that have failed wait for each other.
 _failed: Any = None
 
 

@@ -109,7 +109,7 @@ class Cells(NamedTuple):
 
 
 def _differences(cells: int | None) -> Any:
-    """Those between the coordinates of two cells of one search."""
+    """By how much two cells of one search can differ along an axis. `cells` is None if the axis is open."""
     if cells is None:
         return np.arange(1 - _WIDEST, _WIDEST)
     visited = np.arange(min(cells, 3))
@@ -135,7 +135,7 @@ def _layout(counts: tuple[int | None, ...], slots: int) -> tuple[tuple[int | Non
 
 
 def cells_for(count: int, radius: float, lengths: tuple[float, ...], dtype: Any) -> Cells:
-    """For so many points. An axis of infinite length is open."""
+    """The cells for `count` points. An axis of infinite length is open."""
     real, slack = dtype.type, 8 * float(np.finfo(dtype).eps)
     slots = max(1 << max(count - 1, 0).bit_length(), _LEAST_SLOTS)
     # A cell is wider than the radius by more than rounding can move a point.

@@ -59,7 +59,7 @@ class PointGrid:
     _starts: Array
     _cells: Cells
     if TYPE_CHECKING:
-        # They are no fields, so that a kernel can be given the grid and also write to the user's array.
+        # These are not fields, so that a kernel can be given the grid and also write to the user's array.
         # `_given` is what the user passed, and `_source` is that on the device: the same array, or a copy.
         _given: Any
         _source: Array

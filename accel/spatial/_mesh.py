@@ -58,7 +58,7 @@ class Mesh:
 
     _tree: _tree.Tree
     if TYPE_CHECKING:
-        # They are no fields, so that a kernel can be given the mesh and also write to the user's vertices.
+        # These are not fields, so that a kernel can be given the mesh and also write to the user's vertices.
         # `_given` is what the user passed, and `_vertices` is that on the device: the same array, or a copy.
         _given: Any
         _vertices: Array
