@@ -29,7 +29,12 @@ def _copied(value: object, backend: Backend, seen: dict[int, Array]) -> Any:
     if records.is_record(value):
         # A read-only NumPy array in a record is a constant table.
         parts = [(item, isinstance(item, np.ndarray) and not item.flags.writeable) for item in records.items(value)]
-        return records.build(type(value), [item if table else _copied(item, backend, seen) for item, table in parts])
+        copy = records.build(type(value), [item if table else _copied(item, backend, seen) for item, table in parts])
+        # A dataclass may keep more data beside its fields, as a mesh keeps the vertices that it follows.
+        for name, item in getattr(value, "__dict__", {}).items():
+            if isinstance(item, Array | np.ndarray | list) and name not in vars(copy):
+                vars(copy)[name] = _copied(item, backend, seen)
+        return copy
     return value
 
 

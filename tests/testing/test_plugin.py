@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import accel
+from accel import spatial
 from accel.testing import _compare, assert_same
 
 USER_TESTS = """
@@ -131,3 +132,17 @@ def test_assert_same_fails_if_only_one_backend_ran(monkeypatch):
     monkeypatch.setattr(_compare, "narrowed", ["numpy"])
     with pytest.raises(AssertionError, match="only one backend"):
         assert_same(increment.over(1), np.zeros(1))
+
+
+def test_assert_same_gives_each_backend_a_grid_that_follows_its_own_points(second):
+    points = accel.asarray(np.float32([[0, 0], [5, 0], [9, 9]]), backend="numpy")
+    grid, orders = spatial.PointGrid(points, 1), []
+
+    def swap(grid, points):
+        points[...] = accel.xp.flip(points, axis=0)
+        grid.rebuild()
+        orders.append(grid.order.to_numpy().tolist())
+
+    assert_same(swap, grid, points)
+    assert orders == [[2 - row for row in grid.order.to_numpy().tolist()]] * 2
+    assert points.to_numpy()[0].tolist() == [0, 0]
