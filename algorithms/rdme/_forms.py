@@ -101,13 +101,12 @@ class Launches:
         lattice = self._lattice
         span, group = (_CPU_SPAN, (1, 1)) if lattice.backend.device.supports("simd") else (1, None)
         launch = kernel.over((lattice.members, -(-lattice.sites // span)), group=group)
-        launch(*arguments, lattice.side, lattice.sites, span, *more)
+        launch(*arguments, bool(lattice.side), lattice.sites, span, *more)
 
     def sweep(self, axis: int, tick: int) -> None:
         lattice = self._lattice
         if lattice.shape[axis] > 1:
-            along = axis, lattice.shape[axis], self._reflecting[axis], math.prod(lattice.shape[:axis])
-            self._over_sites(_general.sweep, self._arguments(tick), along)
+            self._over_sites(_general.sweep, self._arguments(tick), lattice.shape, axis, self._reflecting[axis])
             lattice.side ^= 1
 
     def react(self, tick: int, summed: bool | None = None) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 import accel
 from accel.algorithms import rdme
-from accel.algorithms.rdme import _law_tables
+from accel.algorithms.rdme import _general, _law_tables
 from accel.algorithms.rdme._forms import Choice, choose
 from tests.rdme.cases import assert_agree, random_case, scattered, simulation_like
 
@@ -145,3 +145,15 @@ def test_slots_past_2_to_the_31_words(backend):
         found.append(simulation._lattice.ids()[1, -(2**20) :].to_numpy())
         del simulation
     assert np.array_equal(found[0], found[1]) and np.array_equal(found[0], found[2]) and found[0].any()
+
+
+def test_the_general_sweep_is_compiled_once_for_all_axes_and_both_sides(monkeypatch):
+    monkeypatch.setattr(_general, "sweep", accel.kernel(_general.sweep.__wrapped__))
+    model = rdme.Model((6, 5, 4), 1.0, 1.0, boundary=("periodic", "reflecting", "periodic"))
+    model.species("A", 0.25)
+    simulation = rdme.Simulation(model, backend="numpy")
+    simulation.distribute("A", 50)
+    with accel.profile() as profile:
+        simulation.diffuse()
+        simulation.diffuse()
+    assert profile.compilation.calls == 1
