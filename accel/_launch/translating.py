@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import gc
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -149,6 +151,19 @@ def _is_slowed_by_float64(kernel: ir.Kernel) -> bool:
     return floats == {FLOAT32} and 4 * wide >= sum(trips for _, trips in work) > 0
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """The compiler makes many objects that live until it ends, which the garbage collector would scan over and over."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def artifact(
     definition: Definition, variant: Variant, target: Target, arguments: Arguments, witnesses: Sequence[Witness]
 ) -> tuple[Artifact, list[Read]]:

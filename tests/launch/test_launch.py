@@ -240,3 +240,18 @@ def test_a_first_launch_keeps_no_array_alive_until_a_collection(backend):
         assert left() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(quick_backend, collects):
+    @accel.kernel
+    def faulty(x):
+        x[0] = "text"
+
+    gc.enable() if collects else gc.disable()
+    try:
+        with pytest.raises(accel.CompileError):
+            faulty.over(1)(xp.zeros(1))
+        assert gc.isenabled() == collects
+    finally:
+        gc.enable()

@@ -15,8 +15,12 @@ class Level(IntEnum):
     VARYING = 3
 
 
+# Looking a member up in its enum is slow in Python 3.11, and the analysis does so for every operand.
+_UNIFORM, _GROUP_UNIFORM, _AFFINE, _VARYING = Level
+
+
 def _nonlinear(level: Level) -> Level:
-    return Level.VARYING if level == Level.AFFINE else level
+    return _VARYING if level == _AFFINE else level
 
 
 class Variation:
@@ -34,10 +38,10 @@ class Variation:
 
     def of(self, item: object) -> Level:
         """The level of a value or a variable; for a label, that of the choice of threads that jump to it."""
-        return self._levels.get(item, Level.UNIFORM)
+        return self._levels.get(item, _UNIFORM)
 
     def is_group_uniform(self, *items: object) -> bool:
-        return all(self.of(item) <= Level.GROUP_UNIFORM for item in items)
+        return all(self.of(item) <= _GROUP_UNIFORM for item in items)
 
     def _raise(self, item: object, level: Level) -> None:
         if level > self.of(item):
@@ -45,7 +49,7 @@ class Variation:
             self._changed = True
 
     def _control_since(self, item: object) -> Level:
-        return _nonlinear(max(map(self.of, self._control[self._depth[item] :]), default=Level.UNIFORM))
+        return _nonlinear(max(map(self.of, self._control[self._depth[item] :]), default=_UNIFORM))
 
     def _inside(self, body: ir.Body, *control: object) -> None:
         depth = len(self._control)
@@ -60,7 +64,7 @@ class Variation:
         for node in body:
             match node:
                 case ir.Op():
-                    if self._levels.get(node) != Level.VARYING:
+                    if self._levels.get(node) != _VARYING:
                         self._raise(node, self._level(node))
                 case ir.Declare(variable):
                     self._depth[variable] = len(self._control)
@@ -82,18 +86,18 @@ class Variation:
         if op.name == "read":
             return self.of(op.attribute)
         levels = list(map(self.of, op.args))
-        highest = max(levels, default=Level.UNIFORM)
+        highest = max(levels, default=_UNIFORM)
         if op.name in ir.THREAD_IDS:
-            return Level.AFFINE
+            return _AFFINE
         if op.name == "group_id":
-            return Level.GROUP_UNIFORM
+            return _GROUP_UNIFORM
         if op.name == "atomic" or op.name in ir.COLLECTIVES:
-            return Level.VARYING
+            return _VARYING
         if op.name == "load":
-            floor = {"shared": Level.GROUP_UNIFORM, "private": Level.VARYING}.get(op.attribute.memory.space)
-            return max(_nonlinear(highest), floor or Level.UNIFORM)
+            floor = {"shared": _GROUP_UNIFORM, "private": _VARYING}.get(op.attribute.memory.space)
+            return max(_nonlinear(highest), floor or _UNIFORM)
         if op.dtype.kind in "iu":
-            if op.name in ("add", "sub", "neg") or (op.name == "mul" and min(levels) < Level.AFFINE):
+            if op.name in ("add", "sub", "neg") or (op.name == "mul" and min(levels) < _AFFINE):
                 return highest
             if op.name == "between" or (op.name == "cast" and {op.dtype, op.args[0].dtype} == {INT32, INT64}):
                 return levels[0]
