@@ -18,7 +18,7 @@ from .._files import check_not_replaced, named
 from .._options import BackendOption, JsonOption, MpiOption, parse_sides
 from .._ranks import on_first
 from .._run import Run, plain_warnings
-from . import _lm_reader, _plot
+from . import _lm_file, _lm_reader, _plot
 from ._checks import amount
 from ._formulas import steps_in
 from ._model import Model, Schedule
@@ -52,7 +52,7 @@ def _parse_diffusion(entries: list[str] | None) -> dict[str, float] | None:
 
 
 def _check_output(out: Path, model: str | None, resume: bool) -> None:
-    _lm_reader.hdf5()
+    _lm_file.hdf5()
     if not out.exists():
         return
     if not out.is_file():
@@ -61,7 +61,7 @@ def _check_output(out: Path, model: str | None, resume: bool) -> None:
         raise accel.InputError("the run would replace its own model; choose another name, or add --resume", out)
     is_unfinished = False
     with contextlib.suppress(accel.InputError):  # Any other file may be replaced.
-        is_unfinished = not resume and _lm_reader.read(out, _lm_reader.is_unfinished)
+        is_unfinished = not resume and _lm_file.read(out, _lm_reader.is_unfinished)
     if is_unfinished:
         raise accel.InputError("this is an unfinished run; add --resume to go on with it, or delete it", out)
 
@@ -78,9 +78,7 @@ def _resumed(out: Path, model: Model | None, seed: int | None, replicates: int |
     for name, given, stored in (("seed", seed, frame.seed), ("replicates", replicates, frame.members)):
         if given not in (None, stored):
             raise accel.InputError(f"this run has --{name} {stored}, and cannot go on with {given}", out)
-    if model is not None and on_first(
-        run.comm, lambda: origin_of(model) != _lm_reader.read(out, _lm_reader.read_origin)
-    ):
+    if model is not None and on_first(run.comm, lambda: origin_of(model) != _lm_file.read(out, _lm_reader.read_origin)):
         raise accel.InputError("this run began from another model; leave MODEL out to go on with the file's own", out)
     with named(out):
         return Simulation._from_frame(frame._replace(batched=True), run.backend, run.comm)
@@ -140,7 +138,7 @@ def command(
     time: Annotated[float | None, typer.Option(help="The end, in simulated seconds. Default: the file's.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the run to this .lm file.")] = None,
     replicates: Annotated[
-        int | None, typer.Option(min=1, max=_lm_reader.REPLICATES, help="Run as one batch. Default: 1.")
+        int | None, typer.Option(min=1, max=_lm_file.REPLICATES, help="Run as one batch. Default: 1.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(help="Plot the counts to a .png, .svg or .pdf.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last frame of --out.")] = False,

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 import accel
 
 from .._files import FilePath, replacing
-from . import _events, _journal, _lm_reader
-from ._lm_reader import SELF_REACTION, USER_BLOCK, VERSION, Frame, faults_named, hdf5, run_name, whole_volume_constant
+from . import _events, _journal, _lm_file, _lm_reader
+from ._lm_file import SELF_REACTION, USER_BLOCK, VERSION, Frame, faults_named, hdf5, run_name, whole_volume_constant
 from ._model import Model
 from ._share import BAND_PLANES
 
@@ -184,7 +184,7 @@ def create(path: FilePath, frame: Frame, counts: NDArray[np.int64], origin: str 
 def append(path: FilePath, frame: Frame, samples: Sequence[Sample]) -> None:
     if not os.path.isfile(path):
         raise accel.InputError("cannot add a frame: there is no such file", path)
-    model, (found, step) = frame.model, _lm_reader.read(path, _lm_reader.read_identity)
+    model, (found, step) = frame.model, _lm_file.read(path, _lm_reader.read_identity)
     if found != (frame.seed, frame.replicate, frame.members, list(model._ids), (*model.shape, model._slots)):
         raise accel.InputError(
             "cannot add a frame: this is another run, by its seed, replicates, species or shape", path

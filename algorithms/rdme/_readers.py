@@ -14,7 +14,7 @@ import accel
 
 from .. import _worker
 from .._files import FilePath, decoded, named, read_bytes, source_name
-from . import _lm_reader, _sbml, _toml
+from . import _lm_file, _lm_reader, _sbml, _toml
 from ._checks import unknown
 from ._model import Model
 
@@ -26,7 +26,7 @@ def _is_hdf5(path: FilePath) -> bool:
     # Looking into a pipe would take from it.
     if os.path.isfile(path):
         with contextlib.suppress(OSError), open(path, "rb") as file:
-            return file.read(8).startswith(_lm_reader.MAGICS) or os.fspath(path).lower().endswith(".lm")
+            return file.read(8).startswith(_lm_file.MAGICS) or os.fspath(path).lower().endswith(".lm")
     return False
 
 
@@ -75,7 +75,7 @@ def read_model(path: FilePath, options: dict[str, Any], has_begun: bool = False)
         raise accel.InputError(f"regions must be a file's name, or masks by name, not a {type(regions).__name__}")
     with named(path := _resolve(path)):
         if _is_hdf5(path):
-            model = _lm_reader.read(path, _lm_reader.read_model, changes)
+            model = _lm_file.read(path, _lm_reader.read_model, changes)
         elif not (text := decoded(read_bytes(path, _MOST_BYTES))).strip():
             raise accel.InputError("the file is empty")
         elif text.lstrip().startswith("<"):

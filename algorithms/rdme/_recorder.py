@@ -13,7 +13,7 @@ import accel
 
 from .._ranks import on_first
 from .._run import Run
-from . import _events, _lm_reader, _lm_writer
+from . import _events, _lm_file, _lm_reader, _lm_writer
 from ._formulas import steps_in
 from ._model import Model, Schedule
 from ._simulation import Simulation
@@ -64,7 +64,7 @@ class Recorder:
             self._simulation._write(_lm_writer.create, self._out, self._unwritten.pop()[1], origin)
 
     def resume(self, path: Path) -> None:
-        times, counts = on_first(self._simulation._share.comm, lambda: _lm_reader.read(path, _lm_reader.read_counts))
+        times, counts = on_first(self._simulation._share.comm, lambda: _lm_file.read(path, _lm_reader.read_counts))
         self._times, self._counts = times.tolist(), list(counts)
 
     def history(self) -> tuple[NDArray[np.float64], NDArray[Any]]:

@@ -21,7 +21,7 @@ from ._checks import unknown
 from ._edits import Edits
 from ._formulas import step_at
 from ._lattice import Lattice
-from ._lm_reader import REPLICATES, Frame
+from ._lm_file import REPLICATES, Frame
 from ._model import Model
 from ._share import Share
 from ._stepper import Stepper

@@ -15,7 +15,7 @@ from accel.algorithms import cells, rdme, sat
 from accel.algorithms.cells import _paraview
 from accel.algorithms.frechet import _readers as curves
 from accel.algorithms.life import _macrocell, _patterns, _readers, _rules
-from accel.algorithms.rdme import _journal, _lm_reader
+from accel.algorithms.rdme import _journal, _lm_file, _lm_reader
 from accel.algorithms.reachability import _formats
 
 from . import edits, text, trees
@@ -120,7 +120,7 @@ def read_shapefile_part(path):
 
 def resume_run(path):
     for reader in (_lm_reader.is_unfinished, _lm_reader.read_origin, _lm_reader.read_counts, _lm_reader.read_identity):
-        _lm_reader.read(path, reader)
+        _lm_file.read(path, reader)
     rdme.Simulation.load(path, backend="numpy")
 
 
