@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import accel
@@ -37,3 +38,12 @@ def unknown(kind: str, name: Any, known: Iterable[str]) -> accel.InputError:
     else:
         advice = "declare it first"
     return accel.InputError(f"unknown {kind} {name!r}; {advice}")
+
+
+@contextlib.contextmanager
+def about(what: str, line: int | None = None, advice: str = "") -> Iterator[None]:
+    """An InputError of the block starts with `what`, and ends with the advice."""
+    try:
+        yield
+    except accel.InputError as error:
+        raise accel.InputError(f"{what}: {error.message}{advice}", line=line) from None

@@ -14,7 +14,7 @@ import accel
 from .._checks import whole
 from . import _placement
 from ._batches import Requests, integers
-from ._checks import LARGEST_SIZE
+from ._checks import LARGEST_SIZE, about
 from ._formulas import values_at
 from ._law_tables import Tables
 from ._model import Event, Model, Names, Placement
@@ -142,11 +142,9 @@ class Edits(Readings):
 
     def _fire(self, event: Event) -> None:
         """An event that fails changes nothing."""
-        try:
-            if event.counts:
+        if event.counts:
+            with about(f"the event {event.name}, at {event.time:g} s"):
                 self._set_counts(event)
-        except accel.InputError as error:
-            raise accel.InputError(f"the event {event.name}, at {event.time:g} s: {error.message}") from None
         if event.propensities:
             model = self._draft()
             for number, propensity in event.propensities:

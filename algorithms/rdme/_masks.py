@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 import accel
 
 from .._checks import whole
+from .._memory import require_room
 from ._checks import amount, three
 
 Mask = NDArray[np.bool_]
@@ -85,3 +87,13 @@ def dilate(mask: Mask, layers: Any, reflecting: tuple[bool, ...]) -> Mask:
                 up.swapaxes(0, axis)[:shift] = down.swapaxes(0, axis)[-shift:] = False
             mask, grown = mask | up | down, grown + shift
     return mask.copy()
+
+
+def require_room_to_paint(shape: Shape, site_bytes: int) -> None:
+    """Refuse a lattice whose masks, at so many bytes a site, would not fit in the host's memory."""
+    sites = math.prod(shape)
+    sizes = [sites] * site_bytes + [64 * sum(shape)]
+    try:
+        require_room(accel.distributed.host_backend(), f"painting {sites:,} sites", sizes)
+    except accel.OutOfMemoryError as error:
+        raise accel.InputError(str(error)) from None

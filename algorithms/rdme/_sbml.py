@@ -15,8 +15,8 @@ import accel
 from .. import _worker
 from .._checks import choice
 from .._extras import require
-from . import _compartments, _sbml_events, _toml
-from ._checks import amount, unknown
+from . import _compartments, _masks, _sbml_events
+from ._checks import about, amount, unknown
 from ._formulas import Formula, checked_terms, values_at
 from ._kinetics import NotMassAction, Polynomial, mass_action, multiplied_out
 from ._model import Event, Model
@@ -37,10 +37,6 @@ class _Step(NamedTuple):
     left: Counter[str]
     right: Counter[str]
     constants: list[float]
-
-
-def _in_reaction(reaction: Any, problem: str) -> accel.InputError:
-    return accel.InputError(f"the reaction {label(reaction)}: {problem}", line=reaction.getLine())
 
 
 class _Importer:
@@ -95,7 +91,7 @@ class _Importer:
     def _lay_out(self, regions: Any) -> None:
         if regions is None and len(self._inhabited) == 1:
             return
-        _toml.require_room_to_paint(self._model, _LAYOUT_BYTES)
+        _masks.require_room_to_paint(self._model.shape, _LAYOUT_BYTES)
         _worker.allow(_LAYOUT_BYTES * self._model._sites)
         if regions is None:
             _compartments.lay_in_layers(self._model, self._volumes())
@@ -197,10 +193,8 @@ class _Importer:
         """Gives each one's propensity in each stage."""
         model, steps, propensities = self._model, list[_Step](), []
         for reaction in self._source.getListOfReactions():
-            try:
+            with about(f"the reaction {label(reaction)}", reaction.getLine()):
                 steps += self._steps(reaction, stages)
-            except accel.InputError as error:
-                raise _in_reaction(reaction, error.message) from None
         _worker.allow(0 if model._types is None else _LAYOUT_BYTES * model._sites)
         self._habitats.let_meet([step[1:3] for step in steps])
         self._habitats.let_diffuse([step[1:3] for step in steps])
@@ -208,12 +202,10 @@ class _Importer:
             regions, sites = self._habitats.place_of(left, right)
             of_a_site = (self._share / sites) ** (1 - left.total())
             propensities.append([constant * self._extent / self._seconds * of_a_site for constant in constants])
-            try:
+            with about(f"the reaction {label(reaction)}", reaction.getLine(), model._advice):
                 number = model._add_reaction(None, left, right, None, propensities[-1][0], regions)
                 for later in propensities[-1][1:]:
                     model._with_rate(model._reactions[number], None, later)
-            except accel.InputError as error:
-                raise _in_reaction(reaction, error.message + model._advice) from None
         return propensities
 
     def _place(self, first: Stage) -> None:
@@ -245,10 +237,8 @@ class _Importer:
             self._model._outputs[name] = self._bounded(formula, f"the rule for {name!r}")
 
     def _bounded(self, formula: Formula, what: str) -> Formula:
-        try:
+        with about(what):
             checked_terms(formula, len(self._model._ids))
-        except accel.InputError as error:
-            raise accel.InputError(f"{what}: {error.message}") from None
         return formula
 
     def read(self) -> None:

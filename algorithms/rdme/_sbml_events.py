@@ -11,6 +11,7 @@ import numpy as np
 
 import accel
 
+from ._checks import about
 from ._formulas import RELATIONS, Formula, checked_terms, evaluate
 from ._sbml_values import Values
 
@@ -95,10 +96,6 @@ def _assignments(firing: _Firing, values: Values) -> Iterator[tuple[str, Formula
         yield name, formula
 
 
-def _in_event(event: Any, error: accel.InputError) -> accel.InputError:
-    return accel.InputError(f"the event {label(event)}: {error.message}", line=event.getLine())
-
-
 def stages(start: Values) -> list[Stage]:
     """In order of time. The first is at 0, even if no event is."""
     events = list(start.source.getListOfEvents())
@@ -107,10 +104,8 @@ def stages(start: Values) -> list[Stage]:
     unsettled = start.changed({name: ["reached", 0.0] for name in targets}, ["time"])
     firings: list[_Firing] = []
     for event in events:
-        try:
+        with about(f"the event {label(event)}", event.getLine()):
             firings += _firings(event, unsettled)
-        except accel.InputError as error:
-            raise _in_event(event, error) from None
         if len(firings) > MOST_FIRINGS:
             raise accel.InputError(f"the events fire more often than the limit of {MOST_FIRINGS:,} times")
     found = [Stage(0.0, "", start, {})]
@@ -122,10 +117,8 @@ def stages(start: Values) -> list[Stage]:
             if firing.event.getUseValuesFromTriggerTime():
                 earlier = [stage.values for stage in found if stage.time < firing.triggered]
                 values = (earlier[-1] if earlier else start).changed({}, firing.triggered)
-            try:
+            with about(f"the event {label(firing.event)}", firing.event.getLine()):
                 changes |= _assignments(firing, values)
-            except accel.InputError as error:
-                raise _in_event(firing.event, error) from None
         species = {name: changes.pop(name) for name in list(changes) if name in start.counted}
         names = " and ".join(dict.fromkeys(label(firing.event) for firing in together))
         found[len(found) if time else 0 :] = [Stage(time, names, found[-1].values.changed(changes), species)]

@@ -14,9 +14,8 @@ import numpy as np
 import accel
 
 from .._checks import whole
-from .._memory import require_room
 from ._checks import amount, unknown
-from ._masks import Mask
+from ._masks import Mask, require_room_to_paint
 from ._model import Model, Schedule
 
 _VERSION = 1
@@ -77,21 +76,13 @@ class _Reader:
                 work(**self.keys(table, required, optional))
 
 
-def require_room_to_paint(model: Model, site_bytes: int) -> None:
-    sizes = [model._sites] * site_bytes + [64 * sum(model.shape)]
-    try:
-        require_room(accel.distributed.host_backend(), f"painting {model._sites:,} sites", sizes)
-    except accel.OutOfMemoryError as error:
-        raise accel.InputError(str(error)) from None
-
-
 def _mask(reader: _Reader, model: Model, shapes: dict[str, Any]) -> Mask | None:
     if len(shapes) > 1:
         raise accel.InputError(f"give one shape, not {' and '.join(shapes)}; repeat the region to paint another")
     for kind, table in shapes.items():
         required, optional, site_bytes = _SHAPES[kind]
         arguments = reader.keys(table, required, optional)
-        require_room_to_paint(model, site_bytes)
+        require_room_to_paint(model.shape, site_bytes)
         if kind != "around":
             return np.asarray(getattr(model, kind)(**arguments))
         inside = model._region(arguments["region"]) == model._type_grid().T
