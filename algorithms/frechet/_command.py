@@ -23,10 +23,11 @@ from ._api import pack
 from ._curves import ONE_PAIR, Indices, Points
 from ._matches import Search
 from ._polygons import checked_polygon
-from ._rulers import Ruler, in_one_unit, ruler_on_earth
+from ._rulers import Ruler, ruler_on_earth
 from ._shapes import Shape
 from ._sources import read_sides
 from ._tables import Choices
+from ._units import in_one_unit
 
 MAX_TABLE_ENTRIES = 1 << 25
 _MOST_REMARKS = 10

@@ -1,21 +1,12 @@
-"""Tracks from GPS devices: GeoLife's .plt, and the checks that GPX and KML need before GDAL reads them."""
+"""The checks that GPX and KML need before GDAL reads them."""
 
 from __future__ import annotations
 
 import re
 from xml.parsers import expat
 
-import numpy as np
-
 import accel
 
-from .._column_names import LENGTHS
-from .._csv import Table
-from ._shapes import WGS84, Contents, Shape
-
-# GeoLife writes OziExplorer's format, with its own first line.
-PLT = re.compile(r'\s*"?(Geolife\W+trajectory|OziExplorer\W+Track)', re.I)
-_PLT_HEADER_LINES, _PLT_NO_HEIGHT = 6, -777
 _ROOT = re.compile(r"\s*+(?:(?:<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>]*+>)\s*+)*+<(?:\w+:)?(gpx|kml)[\s>/]", re.S)
 _NUMBER = r"[-+]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+"
 _PLACE = rf"{_NUMBER}\s*+,\s*+{_NUMBER}(?:\s*+,\s*+{_NUMBER})?+"
@@ -75,27 +66,3 @@ def checked_xml(text: str, root: str, heights: bool) -> tuple[bytes, list[str]]:
     body = text[text.rindex("<", 0, opening.end() if opening else 1) :].encode()
     notes = [f"links to other files are left out: {links:,}"] if links else []
     return b'<?xml version="1.0" encoding="UTF-8"?>\n' + body, notes
-
-
-def read_plt(text: str, file: str, heights: bool) -> Contents:
-    """After six lines, each row has the latitude, the longitude, a flag, the height in feet, and the time."""
-    lines = re.split(r"\r\n?|\n", text)
-    header = [k for k, line in enumerate(lines[:100]) if line.strip(' \t,;"')][:_PLT_HEADER_LINES]
-    if len(header) < _PLT_HEADER_LINES or not re.fullmatch(r'[\s"]*[0-9]+[\s,;"]*', lines[header[-1]]):
-        raise accel.InputError("a .plt file starts with six lines, the last of which is one whole number")
-    if not re.match(r'[\s"]*WGS\W*84', datum := lines[header[1]], re.I):
-        raise accel.InputError(f"the datum is {datum.strip()[:40]!r}, but only WGS 84 is read", line=header[1] + 1)
-    rows = [(k + 1, line) for k, line in enumerate(lines) if k > header[-1] and line.strip(' \t,;"')]
-    if not len(table := Table("\n" * (header[-1] + 1) + "\n".join(lines[header[-1] + 1 :]), file)) and not rows:
-        return Contents([], "plt")
-    if not len(table) or table.width < 4 or (table.lines[0] != rows[0][0] and not rows[0][1].startswith("#")):
-        raise accel.InputError("a row must have a latitude, a longitude, a flag and a height", line=rows[0][0])
-    # A row that is cut short may have lost digits, and one with decimal commas has its values in other columns.
-    for row in np.flatnonzero(~np.isin(table.numbers(2), (0, 1)))[:1]:
-        raise table.error("the third value of a row must be 0 or 1", row)
-    points = np.stack([table.numbers(column) for column in (1, 0, 3)[: 2 + heights]], axis=1)
-    if heights:
-        for row in np.flatnonzero(points[:, 2] == _PLT_NO_HEIGHT)[:1]:
-            raise table.error("--heights was given, but this point has none", row)
-        points[:, 2] *= LENGTHS["ft"] / LENGTHS["m"]
-    return Contents([Shape(points, "open")], "plt", WGS84)

@@ -14,6 +14,7 @@ from .._files import FilePath, decoded, named, read_bytes, source_name
 from . import _gps, _layers
 from ._drawings import read_drawing
 from ._geometries import SRID, WKT_TYPE, parts_of, read_wkt, wkt_pieces
+from ._plt import PLT, read_plt
 from ._shapes import MAX_BYTES, WGS84, Contents, Shape
 from ._tables import Choices, read_table
 from ._wkt_tables import read_wkt_table
@@ -76,8 +77,8 @@ def _parse(path: FilePath, choices: Choices) -> Contents:
         return Contents(*read_drawing(data.lstrip()))
     if first == "{":
         return _read_geojson(text)
-    if _gps.PLT.match(text):
-        return _gps.read_plt(text, file, choices.heights)
+    if PLT.match(text):
+        return read_plt(text, file, choices.heights)
     if _WKT.match(text):
         return read_wkt(wkt_pieces(text))
     return read_wkt_table(text, file, choices) or read_table(text, file, choices)
