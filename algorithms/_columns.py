@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._column_names import one_unit, parse
-from ._csv import Table, unguarded
+from ._csv import Table, normalised, unguarded
 
 _TOTAL = re.compile(r"((.* |sub-?)?totals?|totale|sum|summe|somme|suma|gesamt\w*|итого|合计|合計)( \(.*)?[ :.]*")
 _STATISTIC = re.compile(r"(all|overall|mean|average|avg|median|mittelwert|moyenne|std ?dev|count)[ :.]*")
@@ -92,8 +92,7 @@ class Columns:
         texts = self.table.texts(column).tolist()
         numbers, names, spellings = {}, dict[str, int](), dict[str, str]()
         for text in dict.fromkeys(texts):
-            name = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
-            numbers[text] = names.setdefault(name := unguarded(name) if name[:1] == "'" else name, len(names))
+            numbers[text] = names.setdefault(name := unguarded(normalised(text)), len(names))
             if what and (first := spellings.setdefault(_spelling(name), name)) != name:
                 problem = f"the {what} {name!r} is also spelt {first!r}; use one spelling"
                 raise self.table.error(problem, texts.index(text))

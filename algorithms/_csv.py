@@ -6,6 +6,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -184,6 +185,11 @@ def guarded(name: str) -> str:
 
 def unguarded(text: str) -> str:
     return text.removeprefix("'") if _FORMULA.match(text) else text
+
+
+def normalised(name: str) -> str:
+    """Accents and blanks that look alike have several codes, and programs differ in which they write."""
+    return unicodedata.normalize("NFC", name).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Any:

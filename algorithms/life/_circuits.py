@@ -11,9 +11,9 @@ import functools
 
 from . import _isotropic
 from ._rules import CONWAY, Rule
+from ._synthesis import Gate
 
-# Each gate is a truth table and the signals that it reads.
-Circuit = tuple[tuple[int, int, int, int], ...]
+Circuit = tuple[Gate, ...]
 
 _ONES, _CARRY, _TWOS, _FOURS, _CELL = range(5)
 _FIRST_GATE = 5
@@ -38,9 +38,9 @@ def circuit(rule: Rule) -> Circuit:
         return _isotropic.circuit(rule)
     if rule == CONWAY:
         return CONWAY_GATES
-    gates: list[tuple[int, int, int, int]] = []
+    gates: list[Gate] = []
 
-    def signal(gate: tuple[int, int, int, int]) -> int:
+    def signal(gate: Gate) -> int:
         if gate not in gates:
             gates.append(gate)
         return _FIRST_GATE + gates.index(gate)

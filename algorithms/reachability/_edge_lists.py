@@ -8,7 +8,6 @@ import csv
 import io
 import itertools
 import re
-import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,7 +15,7 @@ import numpy as np
 
 import accel
 
-from .._csv import unguarded
+from .._csv import normalised, unguarded
 from ._network import Network
 from ._node_names import doubt, is_number, known_ends, words_of
 
@@ -226,7 +225,7 @@ class _Reader:
 
     def _numbered(self, texts: list[str], edges: Any) -> Network:
         """Nodes are in the order of their numbers if all have one, and else as they first appear."""
-        names = [unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ") for text in texts]
+        names = list(map(normalised, texts))
         names = list(map(unguarded, names)) if self._header else names
         distinct = list(dict.fromkeys(names))
         if problem := not self._columns and doubt(distinct, is_typed=bool(self._header)):
