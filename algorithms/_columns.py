@@ -73,7 +73,11 @@ class Columns:
         return one_unit([self.names[k].unit for k in columns], [f"column {self.table.label(k)}" for k in columns])
 
     def points(self, columns: Sequence[int], keys: Sequence[int] = ()) -> NDArray[np.float64]:
-        """`keys` group the rows. A last row that is the sum of the others may be chance, but not in three cases."""
+        """`keys` are the columns that group the rows.
+
+        A last row that is the sum of the others may be chance. It is refused as a total if it also lies far from them,
+        has a key of its own, or leaves empty a field that the row above fills.
+        """
         table = self.table
         points = np.stack([table.numbers(column) for column in columns], axis=1)
         above, last = points[:-1], points[-1:]

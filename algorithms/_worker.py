@@ -1,6 +1,7 @@
 """Runs a reader in a child process with limits on time and memory, as damaged files crash or hang C libraries.
 
-The child is a new interpreter, since forking is unsafe beside MPI and JAX. It serves one call after another.
+The child is a new interpreter, since forking is unsafe beside the threads of MPI and of drivers.
+It serves one call after another.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ _SECONDS, _BYTES = 3, 2 << 30
 # By the id of their parent, so that a fork starts a child of its own.
 _idle: dict[int, Any] = {}
 _lock = threading.Lock()
+# In the child: the bytes of memory that the present call may use.
 _allowed = 0
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import accel
 from accel import Array
 
-from .._checks import float_dtype, number, whole
+from .._checks import choice, float_dtype, number, whole
 from .._devices import items_a_thread
 from .._ranks import choose_backend, share_out, together
 from ._curves import (
@@ -26,7 +26,7 @@ from ._curves import (
     has_holes,
     name_in_batch,
 )
-from ._kinds import kind_named
+from ._kinds import KINDS, kind_named
 from ._matches import Matches, Search
 from ._rulers import Ruler
 from ._stacks import stacked_distances
@@ -199,7 +199,7 @@ def matches(
         raise accel.InputError("give nearest=, within= or both")
     nearest = None if nearest is None else whole(nearest, "nearest", 1)
     within = None if within is None else number(within, "within", least=0)
-    _, tolerance = kind_named(kind), _checked_tolerance(tolerance)
+    kind, tolerance = choice(kind, "the kind", KINDS), _checked_tolerance(tolerance)
     backend = choose_backend(_backend_for(backend, queries, curves), comm)
     asked, others = _listed(queries, "curves"), [] if curves is None else _listed(curves, "curves")
     count, total = len(asked), len(asked) + len(others)

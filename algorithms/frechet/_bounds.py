@@ -19,6 +19,7 @@ from ._curves import Curves, Indices, Points, padded, upload
 
 # Further coordinates are left out, which can only lower a bound.
 _MOST_DIMS = 3
+# The cost of one bound.
 _OPERATIONS = 64
 # The pairs that are bounded at one time. If no bound helps, all of them come back to the host.
 _PAIRS_AT_ONCE, _PAIRS_IN_LOCKSTEP = 1 << 24, 1 << 21

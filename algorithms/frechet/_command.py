@@ -139,9 +139,9 @@ def command(
     if reason:
         print(f"chose the kind {chosen}, since {reason}; --kind gives another", file=notes)
     remarks = [note for side in sides for note in side.notes]
-    for remark in remarks[:_MOST_REMARKS] + [f"and {len(remarks) - _MOST_REMARKS:,} more"] * (
-        len(remarks) > _MOST_REMARKS
-    ):
+    if len(remarks) > _MOST_REMARKS:
+        remarks[_MOST_REMARKS:] = [f"and {len(remarks) - _MOST_REMARKS:,} more"]
+    for remark in remarks:
         print(remark, file=sys.stderr)
     device = run.choose(backend)
     source = context.get_parameter_source("dtype")

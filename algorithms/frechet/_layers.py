@@ -33,7 +33,7 @@ SHAPEFILE_PARTS = ".shx", ".dbf", ".prj", ".cpg"
 _MAGICS = {b"\0\0\x27\x0a": ".shp", b"SQLite format 3\0": ".gpkg"}
 _ZIP = b"PK\3\4"
 _FORMATS = {".gpx": "GPX", ".kml": "KML", ".shp": "a Shapefile", ".gpkg": "a GeoPackage"}
-# KML may name a schema in another file, and GDAL takes some names for addresses. The second option allows none.
+# GDAL would download a schema that a KML file names by its address. The second option forbids all downloads.
 _GDAL_OPTIONS = {"GPX_ELE_AS_25D": True, "CPL_VSIL_CURL_ALLOWED_FILENAME": "none"}
 # The frame of a picture on the ground is no curve.
 _GDAL_OPTIONS |= {"LIBKML_READ_GROUND_OVERLAY": False}

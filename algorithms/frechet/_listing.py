@@ -24,16 +24,16 @@ def table_csv(rows: list[str], columns: list[str], table: Points) -> str:
 
 
 def fill_table(
-    run: Run, shape: tuple[int, int], one_file: bool, measure: Callable[[Indices], tuple[Points, Any]]
+    run: Run, shape: tuple[int, int], one_set: bool, measure: Callable[[Indices], tuple[Points, Any]]
 ) -> tuple[Points, Any]:
     """The distances, which are NaN where Ctrl-C came first, and which of them are within eps."""
     (rows, columns), done = shape, 0
-    table, within = np.full(shape, np.nan), np.eye(*shape, dtype=bool) & one_file
+    table, within = np.full(shape, np.nan), np.eye(*shape, dtype=bool) & one_set
     table[within] = 0
 
     def step(count: int) -> None:
         nonlocal done
-        if one_file:
+        if one_set:
             pairs = np.concatenate(list(matrix_pairs(done, done + count)))
             places = [pairs.T, pairs.T[::-1]]
         else:
@@ -43,7 +43,7 @@ def fill_table(
         for place in places:
             table[*place], within[*place] = results
 
-    total = rows * (rows - 1) // 2 if one_file else rows * columns
+    total = rows * (rows - 1) // 2 if one_set else rows * columns
     # A single pair has nothing to keep, so Ctrl-C ends it at once.
     with run.interruptible() if total > 1 else contextlib.nullcontext(), run.progress("pairs", total):
         run.advance(step, total)

@@ -52,7 +52,7 @@ class Search:
         self._total = 0
 
     def __call__(self, queries: Indices, comm: Any = None) -> Matches:
-        """Ranks take the queries in turn, and all get all the matches. Those number the candidates from 0."""
+        """Ranks take the queries in turn, and all get all the matches. `curves` counts from the first candidate."""
         own, parts = queries if comm is None else queries[comm.rank :: comm.size], list[Matches]()
         with together(comm):
             for block in self._bounds.blocks(len(own)):

@@ -128,8 +128,8 @@ class Requests:
         homes, within = np.divmod(self._where.astype(np.int64), share.plane)
         planes = _planes_near(np.unique(homes), radius, nz, self._model._reflecting[2])
         own = planes[(share.planes.start <= planes) & (planes < share.planes.stop)] - share.planes.start
-        runs = np.split(own * share.plane, np.flatnonzero(np.diff(own) > 1) + 1)
-        pieces = [slice(run[0], run[-1] + share.plane) if len(run) else slice(0, 0) for run in runs]
+        adjacent = np.split(own * share.plane, np.flatnonzero(np.diff(own) > 1) + 1)
+        pieces = [slice(run[0], run[-1] + share.plane) if len(run) else slice(0, 0) for run in adjacent]
         arrays = contents.ids, contents.occupancy
         parts = [np.concatenate([array[:, piece].to_numpy() for piece in pieces], 1) for array in arrays]
         copies = [self._array(share.joined(part)) for part in parts]

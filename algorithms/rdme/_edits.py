@@ -22,7 +22,7 @@ from ._readings import Readings
 
 
 class Edits(Readings):
-    # See Tables.
+    # Whether small tables are passed to kernels as numbers; see Tables.
     _inline: bool
 
     def distribute(

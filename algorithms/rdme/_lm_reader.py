@@ -94,7 +94,7 @@ def _read_reactions(file: Any, model: Model, exact: str) -> None:
         if left.total() != order or min(right.values(), default=0) < 0:
             raise accel.InputError(f"reaction {j} is of type {kind}, which its dependencies and stoichiometry belie")
         propensity = float(constants[j]) * float(model._sites) ** (order - 1)
-        # Ours has every bit. But if the constant does not follow from it, someone has edited the constant.
+        # The stored propensity is exact, and so is preferred, unless the constant has since been edited to differ.
         if propensities is not None:
             edited = whole_volume_constant(float(propensities[j]), order, model._sites) != float(constants[j])
             propensity = propensity if edited and exact == "accel" else float(propensities[j])

@@ -115,9 +115,10 @@ class Model:
         # These come from files. The start is the slots that the placements then add to.
         self._name, self._schedule = "model", Schedule()
         self._start: NDArray[Any] | None = None
-        # Events are in order of time. The advice ends the message that particles do not fit.
+        # In order of time.
         self._events: list[Event] = []
         self._outputs: dict[str, Formula] = {}
+        # A reader's hint at a likely mistake in units, added to errors about too many particles or extreme rates.
         self._advice = ""
 
     @property

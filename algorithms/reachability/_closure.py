@@ -18,7 +18,7 @@ from .._memory import require_room
 from . import _condensation, _products, _words
 from ._checks import size_text
 
-# So few edges are always put in order, which takes the host some hundredths of a second.
+# A graph of up to so many edges is never squared: the host orders its parts in some hundredths of a second.
 _FEW_EDGES = 1 << 16
 # While the host deals with one edge, a device makes about so many terms of each of a closure's squarings.
 _TERMS_AN_EDGE_ON_A_CPU, _TERMS_AN_EDGE_ON_A_GPU = 3e5, 3e7

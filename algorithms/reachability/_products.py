@@ -82,7 +82,7 @@ def _method(operands: Operands, out: Array) -> tuple[Callable[[Operands, Array],
 
 @functools.lru_cache(16)
 def _no_pairs(backend: Any) -> Array:
-    """Kept, because on JAX an allocation costs as much as a launch."""
+    """Kept, because on some devices an allocation costs as much as a launch."""
     return xp.empty((0, 2), dtype=xp.int32, device=backend)
 
 

@@ -52,7 +52,7 @@ def from_diagonal(row: Any, word: Any) -> Any:
 @accel.function
 def transpose_square(square: Any) -> None:
     """Transpose a private array of 32 words as a square of bits, by swapping ever smaller quarters."""
-    # Only hints to unroll: XLA takes many seconds to compile the 80 swaps written out.
+    # Only hints to unroll: some compilers take many seconds over the 80 swaps written out.
     low = accel.uint32(0xFFFF)
     for level in accel.unroll(range(5), by=5):
         step = 16 >> level

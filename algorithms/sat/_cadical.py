@@ -52,7 +52,7 @@ class Cadical:
             )
 
     def wait(self, seconds: float = 0) -> bool:
-        """Whether it has an answer, after at most so long. To a count, a model is none."""
+        """Whether it has an answer, after at most so long. A model does not answer a count, but a refutation does."""
         if self._process and self._answer:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 status = self._process.wait(seconds)

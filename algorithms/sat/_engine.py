@@ -32,7 +32,7 @@ class Meter(Stopwatch):
     def upload(self, *arrays: NDArray[Any], last_length: int = 0) -> list[accel.Array]:
         """Flat arrays of 32-bit items, in one transfer. The last gets room for `last_length` items.
 
-        Each is padded with zeros to one of a few lengths, because XLA compiles for every shape.
+        Each is padded with zeros to one of a few lengths, because some devices compile anew for each shape.
         """
         bounds = [0, *itertools.accumulate(max(power_of_two(len(array)), 1024) for array in arrays)]
         joined = np.zeros(bounds[-1], np.uint32)
