@@ -20,7 +20,7 @@ from ._settings import Settings
 Kinds = dict[str, tuple[Any, tuple[int, ...]]]
 
 _OWN = ("type", "mass", "adherence", "tractor")
-# XLA compiles for each shape, so all small populations have one.
+# Some devices compile anew for each shape, so all small populations have one.
 _LEAST_CAPACITY = 256
 
 

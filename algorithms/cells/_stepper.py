@@ -22,7 +22,7 @@ from ._population import Population
 from ._settings import Medium, Response
 from ._substances import Diffusion, Substance
 
-# The steps after which a recording repays its making. On a CPU launches are cheap, and XLA compiles it all again.
+# The steps after which a recording repays its making. On a CPU launches are cheap, and it may be compiled as a whole.
 _UNRECORDED_ON_GPU, _UNRECORDED_ON_CPU = 2, 200
 # After a crowd has formed, up to so many steps are queued in vain.
 _UNWATCHED_STEPS = 64

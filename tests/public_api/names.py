@@ -112,7 +112,8 @@ def _members(cls):
             is_special &= not (name == "__eq__" and dataclasses.is_dataclass(base))
             # Array's stand-ins for NumPy's methods are no attributes: they only say what to write instead.
             if hasattr(cls, name) and (is_special or not name.startswith("_")):
-                found[name] = member
+                # Asking for a member that is loaded at its first use has just replaced it.
+                found[name] = vars(base)[name]
         found = dict.fromkeys(name for name in fields if not name.startswith("_")) | found
     return found
 
