@@ -23,6 +23,7 @@ from .._operations import Function
 from . import _extensions
 from ._buffers import Buffer, positions, restored, selected, viewed
 from ._compiling import jit
+from ._xla import MORE_EXACT
 
 # JAX's other complex functions have other special values than the standard's.
 _COMPLEX = "abs add conj equal isfinite isinf isnan multiply negative not_equal replace square subtract where"
@@ -84,7 +85,12 @@ def _float_divmod(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
     )
 
 
+def _not_in_halves(function: Function, x: Any) -> Any:
+    return function(x.astype(jnp.promote_types(x.dtype, jnp.float32))).astype(x.dtype)
+
+
 _ELEMENTWISE: dict[tuple[str, str], Function] = {
+    **{(name, "f"): functools.partial(_not_in_halves, function) for name, function in MORE_EXACT.items()},
     ("abs", "c"): lambda z: jnp.hypot(z.real, z.imag),
     **{(name, "f"): getattr(lax, name) for name in _operations.SPECIAL},
     ("divide", "f"): _divide,

@@ -63,14 +63,14 @@ def _half_exp(x: Any) -> Any:
     return lax.optimization_barrier(root / 2) * root
 
 
-_SPECIAL: dict[str, Callable[..., Any]] = {
-    "exp2": lambda x: lax.optimization_barrier(x.dtype.type(2)) ** x,
+# The functions of the array API that XLA's own versions give too few digits of.
+MORE_EXACT: dict[str, Callable[..., Any]] = {
     "sinh": lambda x: jnp.where(abs(x) < 1, jnp.sinh(x), jnp.copysign(_half_exp(x) - _half_exp(x) ** -1 / 4, x)),
     "cosh": lambda x: _half_exp(x) + _half_exp(x) ** -1 / 4,
-    "erf": lax.erf,
     "log1p": _log1p,
     "atanh": lambda x: (_log1p(x) - _log1p(-x)) / 2,
 }
+_SPECIAL = MORE_EXACT | {"exp2": lambda x: lax.optimization_barrier(x.dtype.type(2)) ** x, "erf": lax.erf}
 # These lose digits in float32, so they are computed in float64 where the device has it.
 _WIDENED: dict[str, Callable[..., Any]] = {"erfc": lax.erfc, "lgamma": lax.lgamma, "tgamma": _gamma}
 # On a CPU, XLA's exponential gives any value at all for a NaN that LLVM knows in advance.

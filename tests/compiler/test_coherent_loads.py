@@ -98,3 +98,30 @@ def test_only_arrays_that_are_never_written_are_read_incoherently(nvrtc, kernel,
     on_numpy = [accel.asarray(array, backend="numpy") for array in arrays(dtype)]
     ptx = cuda_build.ptx(nvrtc, kernel.over(64, group=64), *on_numpy, True)
     assert read_incoherently(ptx) == {0, 1, 2}
+
+
+@accel.kernel
+def copy_after_a_store(table, out):
+    """For a thread whose `place` is 0, the last line reads what the one before has stored."""
+    i = accel.global_id(0)
+    # With a subgroup call there is no test of whether the thread is in the grid, which would hide the fault.
+    place = accel.shuffle(i, i % 32) % 4
+    first = table[4 * i + place] + out[i] if place else out[i]
+    table[4 * i] = table[4 * i + place] * 2 + first
+    out[i] = table[4 * i + place]
+
+
+def for_a_copy(backend=None):
+    arrays = (np.arange(size, dtype=np.float32) for size in (256, 64))
+    return copy_after_a_store.over(64, group=64), *(accel.asarray(each, backend=backend) for each in arrays)
+
+
+def test_a_copy_reads_what_was_just_stored(backend):
+    (launch, table, out), i = for_a_copy(), np.arange(64)
+    launch(table, out)
+    assert_array_equal(out.to_numpy(), np.where(i % 4, 4 * i + i % 4, 9 * i))
+
+
+def test_the_load_for_such_a_copy_stays_after_the_store(nvrtc):
+    ptx = cuda_build.ptx(nvrtc, *for_a_copy("numpy"))
+    assert "ld.global" in ptx.partition("st.global")[2]

@@ -267,3 +267,38 @@ def test_nvidia_s_assembler_is_given_no_wide_shift_by_31(nvrtc):
     x, table, out = (accel.asarray(np.zeros(shape, np.int64), backend="numpy") for shape in (4, (4, 3), (4, 4)))
     ptx = cuda_build.ptx(nvrtc, shift_by_31.over(4), x, table, out, 3)
     assert "shf.l.wrap.b32" in ptx and not re.search(r"shl\.b64.*, 31;", ptx)
+
+
+@accel.kernel
+def beside_zeros(x, out):
+    i = accel.global_id(0)
+    out[0, i], out[1, i] = min(0.0, x[i]), max(-0.0, x[i])
+    least = x.dtype.type(0)
+    if x[i] < least:
+        least = x[i]
+    out[2, i] = least
+
+
+def test_the_first_of_two_zeros_is_their_minimum_and_their_maximum(backend):
+    x = [0.0, -0.0, 1.0, -1.0]
+    beside_zeros.over(4)(accel.asarray(np.float32(x)), out := accel.asarray(np.ones((3, 4), np.float32)))
+    expected = [[choose(zero, each) for each in x] for choose, zero in ((min, 0.0), (max, -0.0), (min, 0.0))]
+    assert str(out.to_numpy().tolist()) == str(expected)
+
+
+def test_nvidia_s_own_minimum_is_not_used_beside_a_zero(nvrtc):
+    x, out = (accel.asarray(np.zeros(shape, np.float32), backend="numpy") for shape in (4, (3, 4)))
+    ptx = cuda_build.ptx(nvrtc, beside_zeros.over(4), x, out)
+    assert "setp.lt.f32" in ptx and not re.search(r"\b(min|max)\.f32", ptx)
+
+
+def test_a_long_loop_looks_for_faults_with_no_volatile_load(nvrtc):
+    @accel.kernel
+    def follow(links, out):
+        at = links[accel.global_id(0)]
+        while at >= 0:
+            at = links[at]
+        out[0] = at
+
+    ptx = cuda_build.ptx(nvrtc, follow.over(2), *(accel.asarray([-1, 0], backend="numpy") for _ in range(2)))
+    assert "ld.global.L1::no_allocate" in ptx and "ld.volatile" not in ptx

@@ -110,5 +110,6 @@ class Worker:
             return [
                 Failure(tuple(range(len(case.programs))), report(case, case.prefers_strict, [f"{backend}: {error}"]))
             ]
-        self._wear += wear
+        # After a stray access, CUDA fails every later call of the process.
+        self._wear += 1 if found else wear
         return found

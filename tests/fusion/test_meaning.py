@@ -71,7 +71,9 @@ def test_each_elementwise_function(backend, dtype):
     assert len(found) > 10
     for key, (_, expected) in calls.items():
         assert found[key].dtype == expected.dtype, key
-        rtol = {"float32": 1e-6, "complex64": 1e-5, "float16": 1e-3, "bfloat16": 1e-2}.get(expected.dtype.name, 0)
+        # Integers give float64, in which a kernel's math library and NumPy's may be 4 ulp apart.
+        tolerances = {"float64": 4 * 2**-52, "float32": 1e-6, "complex64": 1e-5, "float16": 1e-3, "bfloat16": 1e-2}
+        rtol = tolerances.get(expected.dtype.name, 0)
         assert_allclose(found[key].to_numpy().astype(complex), expected.astype(complex), rtol, err_msg=key[0])
 
 

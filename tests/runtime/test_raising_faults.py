@@ -162,6 +162,26 @@ def test_a_fault_does_not_wait_for_billions_of_trips(backend, place):
         backend.synchronize()
 
 
+@pytest.mark.accel_requires("gpu")
+def test_a_loop_that_has_looked_before_sees_a_later_fault_of_another_group(backend):
+    @accel.kernel
+    def churn(x, limits, trips):
+        i, done = accel.global_id(0), 0
+        value = x[i]
+        while done < limits[i]:
+            value, done = value * value + 1, done + 1
+        trips[i] = done
+        x[3 * i] = value
+
+    if not backend.dialect or backend.device.compute_units < 2:
+        pytest.skip("needs two groups that run at once")
+    trips = xp.zeros(2, dtype=xp.int64)
+    with pytest.raises(KernelFault, match=r"index \[3\] is out of range"):
+        churn.over(2, group=1)(xp.ones(3, dtype=xp.uint32), xp.asarray([2**28, 2**16]), trips)
+        backend.synchronize()
+    assert 2**12 < int(trips[0]) < 2**28
+
+
 def narrowing(n: int, out):
     out[0] = n
 

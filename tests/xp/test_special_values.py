@@ -137,3 +137,11 @@ def test_floats_that_do_not_fit_an_integer_convert_without_an_error(backend):
     target[...] = x
     for found in (xp.astype(x, xp.int32), target, xp.sum(xp.stack([x, xp.zeros_like(x)]), axis=0, dtype=xp.int64)):
         assert found.to_numpy()[::2].tolist() == [2, -3, 7]
+
+
+@pytest.mark.parametrize(("name", "x"), [("cosh", 650.3), ("sinh", -650.3), ("log1p", -0.4), ("atanh", 0.4)])
+@pytest.mark.accel_requires("float64")
+def test_functions_keep_their_digits_where_a_plain_formula_loses_them(backend, name, x):
+    points = x * np.linspace(0.9, 1.08, 50)
+    found = getattr(xp, name)(accel.asarray(points)).to_numpy()
+    np.testing.assert_array_max_ulp(found, [getattr(math, name)(each) for each in points], 4)

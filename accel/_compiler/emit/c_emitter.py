@@ -287,6 +287,8 @@ class _Emitter:
         values, type_ = [self._text(value) for value in operands], c_type(op.dtype)
         space = self._syntax.get(memory.space, "")
         volatile = op.name == "load" and memory.has_volatile_loads
+        if operation == "load" and memory.leaf == ir.FAULTS and "poll" in self._dialect.operations:
+            return self._spell.call("poll", op.dtype, f"&{element}"), type_
         if width > 1 and operation:
             return self._spell.call(f"atomic_{operation}_{width}", op.dtype, f"&{element}", *values), type_
         if width > 1:

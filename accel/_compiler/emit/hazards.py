@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from ..._base.programs import Dialect
@@ -10,13 +11,13 @@ from .gcc_hazards import loads_that_stay_scalar
 
 
 def _loads_of_written_arguments(kernel: ir.Kernel) -> Iterator[ir.Op]:
-    """The numbers that such loads give, if the kernel also has a read-only argument, whose loads they could join."""
-    arguments, written = {memory for memory in kernel.memories if memory.space == "global"}, ir.written(kernel.body)
-    for op in kernel.ops() if arguments.difference(written) else ():
+    """The numbers that such loads give."""
+    written = [memory for memory in ir.written(kernel.body) if memory.space == "global"]
+    for op in kernel.ops():
         load = op.args[0] if op.name == "item" else op
         if isinstance(load, ir.Op) and load.name == "load":
             memory, width, _ = load.attribute
-            if memory in arguments and memory in written and (width == 1 or op is not load):
+            if memory in written and (width == 1 or op is not load):
                 yield op
 
 
@@ -77,7 +78,24 @@ def _chained_extremes(kernel: ir.Kernel) -> Iterator[ir.Op]:
                 yield op
 
 
+def _comparisons_with_zero(kernel: ir.Kernel) -> Iterator[ir.Op]:
+    """The tests `x < 0.0` and `x > -0.0`. A choice between x and that zero may be made into a minimum or a maximum."""
+    assigned = ir.assignments(kernel.body)
+
+    def signs_of_zeros(value: ir.Value) -> set[float]:
+        found = ir.origins([value], assigned, lambda op: op.args if op.name in ("cast", "neg") else ())
+        signs = {math.copysign(1, x.value) for x in found if isinstance(x, ir.Constant) and x.value == 0}
+        return {1, -1} if signs and any(isinstance(x, ir.Op) and x.name == "neg" for x in found) else signs
+
+    for op in kernel.ops():
+        if op.name in ("lt", "gt") and op.args[0].dtype.kind == "f":
+            lower, higher = op.args if op.name == "lt" else op.args[::-1]
+            if signs_of_zeros(higher) or -1 in signs_of_zeros(lower):
+                yield op
+
+
 _FINDERS = {
+    "compared_zero": _comparisons_with_zero,
     "written_load": _loads_of_written_arguments,
     "tested_gate": _tested_gates,
     "chained_extreme": _chained_extremes,

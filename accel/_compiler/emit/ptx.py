@@ -13,7 +13,8 @@ _BIT_MATMUL = """
 """
 
 
-def add_ptx(tables: Tables, capability: int) -> None:
+def add_ptx(tables: Tables, capability: int, space: str = "") -> None:
+    """`space` qualifies a pointer to global memory."""
     ptx, copy = tables.ptx, "prmt.b32 %0, %1, 0, 0x3210;"
     # A truth table must be an immediate, so each has its own function.
     for n in range(256):
@@ -34,13 +35,21 @@ def add_ptx(tables: Tables, capability: int) -> None:
     # Its assembler may turn a 64-bit shift by 31 into a product with -2**31, so this shifts the halves.
     halves = "mov.b64 {l, h}, %1; shf.l.wrap.b32 h, l, h, 31; shl.b32 l, l, 31; mov.b64 %0, {l, h};"
     ptx("shift_by_31", "u64 accel_shift_by_31(u64 a)", f"{{ .reg .b32 l, h; {halves} }}")
-    # And it makes one load of `a[i] if c else b[j]`, through the cache that sees no stores if either is never written.
+    # It makes one load of `a[i] if c else b[j]`, through the cache that sees no stores if either is never written. It
+    # may move a load that is only copied to before a store to the same element. And it turns `x if x < 0.0 else 0.0`
+    # into a minimum, which gives -0.0 for -0.0. It does none of these to a value that passes through empty assembly.
     for type_ in ("bool", "i8", "u8", "i16", "u16", "i32", "u32", *REGISTERS):
         carrier = type_.replace("i", "u") if type_ in REGISTERS else "u32"
         body = f'{carrier} b = a; asm("" : "+{REGISTERS.get(type_, "r")}"(b)); return ({type_})b;'
         tables.helper(None, f"{type_} accel_opaque_{type_}({type_} a)", body)
     tables.operations |= {f"wrap.int{bits}": f"accel_wrap_i{bits}((u32){{0}})" for bits in (8, 16)}
-    tables.operations |= {"chained_extreme": "accel_apart_{type}({0})", "written_load": "accel_opaque_{type}({0})"}
+    tables.operations["chained_extreme"] = "accel_apart_{type}({0})"
+    tables.operations |= dict.fromkeys(("written_load", "compared_zero"), "accel_opaque_{type}({0})")
+    # From Volta on, the assembler takes a loop with a volatile load for one that waits, and lets a warp's threads leave
+    # it apart. CUDA 13.0 may then still keep a value in a register that they share. This load skips the cache too.
+    if capability >= 70:
+        signature = f"u32 accel_poll({space}u32* a)"
+        ptx("poll", signature, "ld.global.L1::no_allocate.u32 %0, [%1];", volatile=True)
     tables.operations["gate"] = call_of("accel_gate{attribute}", 3)
     ptx("from_float16", "f32 accel_from_f16(u32 a)", "{ .reg .b16 h; cvt.u16.u32 h, %1; cvt.f32.f16 %0, h; }")
     for name, half in (("to_float16", "f16"), ("to_bfloat16" if capability >= 80 else None, "bf16")):
@@ -52,7 +61,7 @@ def add_ptx(tables: Tables, capability: int) -> None:
 
 def add_for_opencl(tables: Tables, capability: int) -> None:
     """NVIDIA's OpenCL has no subgroup extension, but takes inline PTX."""
-    add_ptx(tables, capability)
+    add_ptx(tables, capability, "__global ")
     vote = "{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }"
     tables.ptx(
         "shuffle.uint32", "u32 accel_shuffle(u32 a, u32 b)", "shfl.sync.idx.b32 %0, %1, %2, 31, -1;", volatile=True
