@@ -14,7 +14,6 @@ import os
 import sys
 import threading
 import time
-import traceback
 import weakref
 from typing import NamedTuple
 
@@ -156,6 +155,8 @@ class Faults:
             if reading and reading.event.done():
                 self.examine(reading)
         except KernelFault as fault:
+            import traceback
+
             text = "".join(traceback.format_exception_only(fault))
             print(f"A kernel faulted, and nothing waited for it:\n{text}", end="", file=sys.stderr)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,16 +10,13 @@ from .._arrays.array import Array, device_dtype
 from .._base.dtypes import (
     BOOL,
     INT64,
-    LIMITS,
     REAL_FLOATS,
     STANDARD_DTYPES,
     DType,
     DTypeLike,
     array_dtype,
-    float_limits,
     is_dtype,
     number_kind,
-    part_dtype,
 )
 from .._copying import duplicate
 from .._creation import asarray, default_complex, default_float
@@ -28,7 +24,7 @@ from .._runtime.queues import Queue
 from .._runtime.selection import available_backends, get_backend
 from ._operands import FLOATS, NUMBERS, promote, promote_number, require_array
 
-__all__ = ["__array_namespace_info__", "astype", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
+__all__ = ["__array_namespace_info__", "astype", "can_cast", "isdtype", "result_type"]
 _KINDS = {
     "bool": "b",
     "signed integer": "i",
@@ -42,25 +38,7 @@ _KINDS = {
 _MOST_AXES = 25
 
 
-@dataclass(frozen=True)
-class FloatInfo:
-    bits: int
-    eps: float
-    max: float
-    min: float
-    smallest_normal: float
-    dtype: DType
-
-
-@dataclass(frozen=True)
-class IntegerInfo:
-    bits: int
-    max: int
-    min: int
-    dtype: DType
-
-
-def _dtype_of(value: object) -> DType:
+def dtype_of(value: object) -> DType:
     if not (isinstance(value, Array) or is_dtype(value)):
         raise TypeError(f"a dtype or an accel array is needed here, not {value!r}")
     return array_dtype(value.dtype if isinstance(value, Array) else value)
@@ -78,25 +56,11 @@ def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: object =
 
 def can_cast(from_: object, to: object, /) -> bool:
     """Whether the standard's promotion of the two gives `to`."""
-    source, target = _dtype_of(from_), _dtype_of(to)
+    source, target = dtype_of(from_), dtype_of(to)
     related = any(source.kind in kinds and target.kind in kinds for kinds in ("b", "iu", FLOATS))
     return related and (
         promote(source, target) == target if source.kind in FLOATS else bool(np.can_cast(source, target))
     )
-
-
-def finfo(type: object, /) -> FloatInfo:
-    """The limits of a floating-point dtype, or of a complex one's parts."""
-    dtype = part_dtype(_dtype_of(type))
-    facts = float_limits(dtype)
-    return FloatInfo(facts.bits, float(facts.eps), float(facts.max), float(facts.min), float(facts.tiny), dtype)
-
-
-def iinfo(type: object, /) -> IntegerInfo:
-    """The limits of an integer dtype."""
-    if (dtype := _dtype_of(type)) not in LIMITS:
-        raise ValueError(f"xp.iinfo takes an integer dtype, not {dtype}")
-    return IntegerInfo(8 * dtype.itemsize, LIMITS[dtype][1], LIMITS[dtype][0], dtype)
 
 
 def isdtype(dtype: DTypeLike, kind: object) -> bool:
@@ -106,7 +70,7 @@ def isdtype(dtype: DTypeLike, kind: object) -> bool:
     if isinstance(kind, tuple):
         return any([isdtype(dtype, each) for each in kind])
     if not isinstance(kind, str):
-        return bool(np.dtype(dtype) == _dtype_of(kind))
+        return bool(np.dtype(dtype) == dtype_of(kind))
     if kind not in _KINDS:
         raise ValueError(f"there is no kind {kind!r}; there are {', '.join(map(repr, _KINDS))}")
     return np.dtype(dtype).kind in _KINDS[kind]
@@ -114,7 +78,7 @@ def isdtype(dtype: DTypeLike, kind: object) -> bool:
 
 def result_type(*arrays_and_dtypes: object) -> DType:
     """The dtype that an operation on all of these arrays, dtypes and numbers works in."""
-    dtypes = [_dtype_of(each) for each in arrays_and_dtypes if number_kind(type(each)) is None]
+    dtypes = [dtype_of(each) for each in arrays_and_dtypes if number_kind(type(each)) is None]
     if not arrays_and_dtypes:
         raise ValueError("xp.result_type needs at least one array, dtype or number")
     # Floats first: beside one, two integers that have no common dtype need none.

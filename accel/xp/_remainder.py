@@ -11,3 +11,4 @@ from ._numpy.shapes import transpose as transpose
 from ._padding import *
 from ._quantiles import *
 from ._sets import *
+from ._type_limits import *

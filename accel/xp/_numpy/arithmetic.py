@@ -15,11 +15,12 @@ from .. import _elementwise as elementwise
 from .. import _missing_values, _quantiles, _searching, linalg
 from .. import _statistics as statistics
 from .._creation import asarray
-from .._data_types import astype, finfo
+from .._data_types import astype
 from .._einsum import einsum
 from .._manipulation import broadcast_to, expand_dims, squeeze
 from .._operands import FLOATS, Axes, Operand, as_axes, as_axis, in_float32, require_array, require_kind
 from .._shortcuts import repeatable
+from .._type_limits import finfo
 from .arguments import Function
 from .dtypes import alike, alike_as_arrays, comparable, only
 from .shapes import along, copy, diagonal, ravel

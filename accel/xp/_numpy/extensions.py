@@ -13,9 +13,9 @@ from ..._copying import converted
 from .. import _elementwise as elementwise
 from .. import _statistics as statistics
 from .. import fft, linalg
-from .._data_types import finfo
 from .._manipulation import expand_dims, moveaxis
 from .._operands import Axes, Operand, as_axes, require_array
+from .._type_limits import finfo
 from ..linalg._derived import rank_of, rounding, widest
 from ..linalg._factorisations import EigResult, adjoint
 from ..linalg._vectors import as_floats

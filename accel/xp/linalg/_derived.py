@@ -17,11 +17,11 @@ from ..._runtime.queues import Queue
 from .. import _elementwise as elementwise
 from .. import _statistics as statistics
 from .._creation import empty, eye
-from .._data_types import finfo
 from .._handing_over import raise_if
 from .._linear_algebra import matmul
 from .._operands import begin, in_float32
 from .._searching import count_nonzero, where
+from .._type_limits import finfo
 from ._factorisations import adjoint, begin_matrices, inv, svd, svdvals
 from ._vectors import as_floats, largest, vector_norm
 
