@@ -302,3 +302,34 @@ def test_a_long_loop_looks_for_faults_with_no_volatile_load(nvrtc):
 
     ptx = cuda_build.ptx(nvrtc, follow.over(2), *(accel.asarray([-1, 0], backend="numpy") for _ in range(2)))
     assert "ld.global.L1::no_allocate" in ptx and "ld.volatile" not in ptx
+
+
+SIGN_TESTS = 7
+
+
+@accel.kernel
+def true_but_for_nan(x, out):
+    i = accel.global_id(0)
+    size = abs(x[i])
+    if i % 2:
+        size = abs(x[i]) * 2
+    out[i, 0], out[i, 1], out[i, 2] = abs(x[i]) >= 0, x[i] * x[i] > -5, -abs(x[i]) < 5
+    out[i, 3], out[i, 4] = 0 <= size + abs(x[i]), math.copysign(x[i], -1) <= 0
+    out[i, 5], out[i, 6] = min(abs(x[i]), -3.0) == -3, -abs(x[i]) <= abs(x[i + 1])
+
+
+def test_nan_fails_a_comparison_that_all_numbers_pass(backend):
+    x, out = np.float32([np.nan, np.nan, -2, 3, 1]), accel.asarray(np.zeros((4, SIGN_TESTS), bool))
+    true_but_for_nan.over(4)(accel.asarray(x), out)
+    assert out.to_numpy().tolist() == [[False] * SIGN_TESTS] * 2 + [[True] * SIGN_TESTS] * 2
+
+
+def test_only_such_comparisons_cost_a_copy():
+    @accel.kernel
+    def ordinary(x, out):
+        i = accel.global_id(0)
+        out[i, 0], out[i, 1], out[i, 2], out[i, 3] = x[i] * x[i] < 4, abs(x[i]) > 0, x[i] - 1 >= 0, x[i] + 1 > -5
+
+    x, out = (accel.asarray(each, backend="numpy") for each in (np.zeros(5, np.float32), np.zeros((4, 7), bool)))
+    assert "prmt" not in ordinary.over(4).code(x, out, language="cuda")
+    assert true_but_for_nan.over(4).code(x, out, language="cuda").count("accel_apart_f32(") > SIGN_TESTS

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 
 from ..._base.programs import Dialect
 from .. import ir
 from .gcc_hazards import loads_that_stay_scalar
+from .signs import compared_by_sign, comparisons_with_zero
 
 
 def _loads_of_written_arguments(kernel: ir.Kernel) -> Iterator[ir.Op]:
@@ -78,24 +78,9 @@ def _chained_extremes(kernel: ir.Kernel) -> Iterator[ir.Op]:
                 yield op
 
 
-def _comparisons_with_zero(kernel: ir.Kernel) -> Iterator[ir.Op]:
-    """The tests `x < 0.0` and `x > -0.0`. A choice between x and that zero may be made into a minimum or a maximum."""
-    assigned = ir.assignments(kernel.body)
-
-    def signs_of_zeros(value: ir.Value) -> set[float]:
-        found = ir.origins([value], assigned, lambda op: op.args if op.name in ("cast", "neg") else ())
-        signs = {math.copysign(1, x.value) for x in found if isinstance(x, ir.Constant) and x.value == 0}
-        return {1, -1} if signs and any(isinstance(x, ir.Op) and x.name == "neg" for x in found) else signs
-
-    for op in kernel.ops():
-        if op.name in ("lt", "gt") and op.args[0].dtype.kind == "f":
-            lower, higher = op.args if op.name == "lt" else op.args[::-1]
-            if signs_of_zeros(higher) or -1 in signs_of_zeros(lower):
-                yield op
-
-
 _FINDERS = {
-    "compared_zero": _comparisons_with_zero,
+    "compared_zero": comparisons_with_zero,
+    "compared_by_sign": compared_by_sign,
     "written_load": _loads_of_written_arguments,
     "tested_gate": _tested_gates,
     "chained_extreme": _chained_extremes,
