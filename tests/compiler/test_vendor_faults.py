@@ -314,7 +314,7 @@ def true_but_for_nan(x, out):
     if i % 2:
         size = abs(x[i]) * 2
     out[i, 0], out[i, 1], out[i, 2] = abs(x[i]) >= 0, x[i] * x[i] > -5, -abs(x[i]) < 5
-    out[i, 3], out[i, 4] = 0 <= size + abs(x[i]), math.copysign(x[i], -1) <= 0
+    out[i, 3], out[i, 4] = size + abs(x[i]) >= 0, math.copysign(x[i], -1) <= 0
     out[i, 5], out[i, 6] = min(abs(x[i]), -3.0) == -3, -abs(x[i]) <= abs(x[i + 1])
 
 
