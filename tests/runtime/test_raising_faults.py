@@ -106,6 +106,19 @@ def test_a_launch_and_a_replay_read_nothing_back(backend, monkeypatch):
     assert len(reads) == count and (count == 1 or not is_queued(backend))
 
 
+@pytest.mark.parametrize("work", [lambda x: x * 2, lambda x: x > x[0], xp.sort], ids=["number", "element", "sort"])
+def test_common_array_functions_leave_no_faults_to_read(backend, monkeypatch, work):
+    """A kernel with a check would cost the next wait a second download."""
+    if not (backend.dialect and is_queued(backend)):
+        pytest.skip("only a device that runs accel's own kernels from a queue is read for faults")
+    x, reads, read = xp.ones(100, dtype=xp.float32), [], backend.backend.download
+    backend.synchronize()
+    monkeypatch.setattr(backend.backend, "download", lambda *args: reads.append(args) or read(*args))
+    work(x)
+    backend.synchronize()
+    assert reads == []
+
+
 def test_a_replay_raises_what_its_data_has_become(backend):
     indices, *others = arrays(2)
     recording = accel.record(lambda: gather.over(2)(indices, *others))

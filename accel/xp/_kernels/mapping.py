@@ -69,7 +69,9 @@ def _loaded(operand: Any, array: Any, first: Any, count: Any) -> Any:
 
 @function
 def _fetch(operand: Any, updates: Any, mode: Any, array: Any, words: Any, out: Any, first: Any, count: Any) -> Any:
-    if mode == _ARRAY:
+    # The placeholder for a number is short. Without the second test it would cost the kernel a check, and then the
+    # host a look for faults at its next wait.
+    if mode == _ARRAY and first + count <= len(array):
         return _loaded(operand, array, first, count)
     if updates and mode == _RESULT:
         return _loaded(operand, out, first, count)

@@ -85,25 +85,28 @@ def _precedes(a: Any, b: Any) -> Any:
 
 
 @kernel
-def rank_in_rows(places: Const[bool], x: Array, out: Array, length: int) -> None:
+def rank_in_rows(places: Const[bool], x: Array, out: Array) -> None:
     """Each element goes behind those of its row that are smaller, or equal and earlier."""
-    i = global_id(0)
-    own, first, rank = x[i], i - i % length, 0
-    for k in unroll(range(first, first + length), by=8):
-        other = x[k]
-        rank += not _precedes(own, other) if k < i else _precedes(other, own)
-    out[first + rank] = i - first if places else own
+    rows, length = x.shape
+    # The clamps change no index, but let the compiler prove them in range.
+    row, place = min(global_id(0) // length, rows - 1), global_id(0) % length
+    own, rank = x[row, place], 0
+    for k in unroll(range(length), by=8):
+        other = x[row, k]
+        rank += not _precedes(own, other) if k < place else _precedes(other, own)
+    out[row, max(min(rank, length - 1), 0)] = place if places else own
 
 
 def _ranked(x: Array, places: bool) -> Array:
     out = allocate(x.backend, x.shape, INT64 if places else x.dtype)
     length, group = x.shape[-1], min(64, x.backend.device.max_group_size)
-    whole = views.flat(dense(x)), views.flat(out)
+    count = x.size // length
+    whole = [reshaped(each, (count, length)) for each in (dense(x), out)]
     # A comparison is about four operations.
-    step = length * max(1, _limits.most_operations(x.backend) // (4 * length * length))
-    for first in range(0, x.size, step):
-        rows = whole if step >= x.size else [views.along(each, 0, first, first + step) for each in whole]
-        rank_in_rows.over(rows[0].size, group=group)(places, *rows, length)
+    step = max(1, _limits.most_operations(x.backend) // (4 * length * length))
+    for first in range(0, count, step):
+        rows = whole if step >= count else [views.along(each, 0, first, first + step) for each in whole]
+        rank_in_rows.over(rows[0].size, group=group)(places, *rows)
     return out
 
 
