@@ -304,7 +304,7 @@ def test_a_long_loop_looks_for_faults_with_no_volatile_load(nvrtc):
     assert "ld.global.L1::no_allocate" in ptx and "ld.volatile" not in ptx
 
 
-SIGN_TESTS = 7
+NAN_TESTS = 11
 
 
 @accel.kernel
@@ -316,12 +316,17 @@ def true_but_for_nan(x, out):
     out[i, 0], out[i, 1], out[i, 2] = abs(x[i]) >= 0, x[i] * x[i] > -5, -abs(x[i]) < 5
     out[i, 3], out[i, 4] = size + abs(x[i]) >= 0, math.copysign(x[i], -1) <= 0
     out[i, 5], out[i, 6] = min(abs(x[i]), -3.0) == -3, -abs(x[i]) <= abs(x[i + 1])
+    out[i, 7], out[i, 8], out[i, 9] = abs(x[i]) + 1 > 0.5, size - 1 > -3, 1 - abs(x[i]) < 3
+    total = x.dtype.type(1)
+    for _ in range(1 + i):
+        total += abs(x[i])
+    out[i, 10] = total > 0
 
 
 def test_nan_fails_a_comparison_that_all_numbers_pass(backend):
-    x, out = np.float32([np.nan, np.nan, -2, 3, 1]), accel.asarray(np.zeros((4, SIGN_TESTS), bool))
+    x, out = np.float32([np.nan, np.nan, -2, 3, 1]), accel.asarray(np.zeros((4, NAN_TESTS), bool))
     true_but_for_nan.over(4)(accel.asarray(x), out)
-    assert out.to_numpy().tolist() == [[False] * SIGN_TESTS] * 2 + [[True] * SIGN_TESTS] * 2
+    assert out.to_numpy().tolist() == [[False] * NAN_TESTS] * 2 + [[True] * NAN_TESTS] * 2
 
 
 def test_only_such_comparisons_cost_a_copy():
@@ -330,6 +335,6 @@ def test_only_such_comparisons_cost_a_copy():
         i = accel.global_id(0)
         out[i, 0], out[i, 1], out[i, 2], out[i, 3] = x[i] * x[i] < 4, abs(x[i]) > 0, x[i] - 1 >= 0, x[i] + 1 > -5
 
-    x, out = (accel.asarray(each, backend="numpy") for each in (np.zeros(5, np.float32), np.zeros((4, 7), bool)))
+    x, out = (accel.asarray(each, backend="numpy") for each in (np.zeros(5, np.float32), np.zeros((4, 11), bool)))
     assert "prmt" not in ordinary.over(4).code(x, out, language="cuda")
-    assert true_but_for_nan.over(4).code(x, out, language="cuda").count("accel_apart_f32(") > SIGN_TESTS
+    assert true_but_for_nan.over(4).code(x, out, language="cuda").count("accel_apart_f32(") > NAN_TESTS

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from ..._base.programs import Dialect
 from .. import ir
+from .float_hazards import compared_by_range, comparisons_with_zero
 from .gcc_hazards import loads_that_stay_scalar
-from .signs import compared_by_sign, comparisons_with_zero
 
 
 def _loads_of_written_arguments(kernel: ir.Kernel) -> Iterator[ir.Op]:
@@ -80,7 +80,7 @@ def _chained_extremes(kernel: ir.Kernel) -> Iterator[ir.Op]:
 
 _FINDERS = {
     "compared_zero": comparisons_with_zero,
-    "compared_by_sign": compared_by_sign,
+    "compared_by_range": compared_by_range,
     "written_load": _loads_of_written_arguments,
     "tested_gate": _tested_gates,
     "chained_extreme": _chained_extremes,

@@ -32,9 +32,9 @@ def add_ptx(tables: Tables, capability: int, space: str = "") -> None:
     # It finds negations of its own too, as in `a - (a + b)`, so the two must not be joined at all.
     for type_ in ("i32", "u32"):
         ptx(None, f"{type_} accel_apart_{type_}({type_} a)", copy)
-    # Its assembler takes a float32 `abs(x) >= 0` for true, even if x is NaN. After this copy it knows no sign.
+    # Its assembler takes a float32 `abs(x) >= 0` for true, even if x is NaN. After this copy it knows no bound.
     float_copy = "{ .reg .b32 t; mov.b32 t, %1; prmt.b32 t, t, 0, 0x3210; mov.b32 %0, t; }"
-    ptx("compared_by_sign", "f32 accel_apart_f32(f32 a)", float_copy)
+    ptx("compared_by_range", "f32 accel_apart_f32(f32 a)", float_copy)
     # It may turn a 64-bit shift by 31 into a product with -2**31, so this shifts the halves.
     halves = "mov.b64 {l, h}, %1; shf.l.wrap.b32 h, l, h, 31; shl.b32 l, l, 31; mov.b64 %0, {l, h};"
     ptx("shift_by_31", "u64 accel_shift_by_31(u64 a)", f"{{ .reg .b32 l, h; {halves} }}")
