@@ -53,7 +53,7 @@ def together(comm: Any) -> Iterator[None]:
 
 
 def share_out(comm: Any, items: NDArray[Any], work: Callable[[NDArray[Any]], NDArray[Any]]) -> NDArray[Any]:
-    """`work(items)`, a row for each item, on every rank. They take turns, as neighbouring items tend to cost alike."""
+    """Every rank gets `work(items)`, a row for each item. Items are dealt round-robin, as neighbours cost alike."""
     if comm is None:
         return work(items)
     with together(comm):

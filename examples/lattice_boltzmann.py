@@ -35,7 +35,7 @@ class Flow(NamedTuple):
 
 @accel.function
 def project(velocity: Any, x: Any, y: Any) -> Any:
-    """The dot product with a lattice velocity. No float is multiplied by zero, which a compiler may not skip."""
+    """The dot product with a lattice velocity. Zero terms are left out here, as a compiler must keep `0 * x`."""
     cx, cy = velocity
     return cx * x + cy * y if cx and cy else cx * x if cx else cy * y if cy else 0.0
 

@@ -102,7 +102,7 @@ def knot(rings: int = 600) -> tuple[Any, Any]:
 
 
 def square(centre: Any, half: float) -> tuple[Any, Any]:
-    """A level one."""
+    """The vertices and triangles of a horizontal square."""
     return centre + half * np.array([[-1, 0, -1], [1, 0, -1], [1, 0, 1], [-1, 0, 1]]), np.array([[0, 1, 2], [0, 2, 3]])
 
 

@@ -13,7 +13,7 @@ import accel
 from accel import Array
 
 SMALLEST_VOLUME = 5.2359877e-7
-# The upper half of a random stream's id says what it is for: a user's kernel by its place, or one of these.
+# The upper 32 bits of a random stream's id are its purpose: the index of a user's kernel, or one of these.
 DEATH = 1 << 29
 _DIVISION = 1 << 30
 COINCIDENCE = 1 << 31
@@ -117,7 +117,7 @@ class Cells:
 
     @accel.function
     def _draws(self, purpose: Any, id: Any) -> Any:
-        """The first three float32 uniforms of a stream, which serve both precisions. One block is far less code."""
+        """A stream's first three float32 uniforms, in either dtype. One Philox block is less code than a stream."""
         words = self._words(purpose, id)
         return accel.vec(self._spheres.dtype.type(words[k] >> 8 | 1) * 2.0**-24 for k in range(3))
 

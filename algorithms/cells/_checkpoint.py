@@ -27,13 +27,13 @@ Restored = TypeVar("Restored")
 
 VERSION = 2
 _MARK = "accel_cells"
-# Without any cells, nothing else bounds the width of a field.
+# The longest axis allowed in an empty array, whose shape is not bounded by the bytes in the file.
 _WIDEST_EMPTY = 1 << 12
 COLUMNS = ("positions", "diameters", "mass", "adherence", "types")
 
 
 def is_checkpoint(path: FilePath) -> bool:
-    """By its name, or else by its first entry. A pipe is not looked into, which would use it up."""
+    """Tells by the name's ending or the archive's first entry. A pipe gives False, as reading consumes it."""
     if os.path.isfile(path):
         with contextlib.suppress(OSError), open(path, "rb") as file:
             start = file.read(64)
@@ -89,7 +89,7 @@ def checked_facts(stored: Any) -> dict[str, Any]:
         is_sound[key] = isinstance(facts[key], list) and all(isinstance(name, str) for name in facts[key])
     for key in (key for key, sound in is_sound.items() if not sound):
         raise accel.InputError(f"the checkpoint is damaged: its {key!r} is {str(facts[key])[:80]}")
-    # A Simulation would take more than settings, such as a backend.
+    # Refuse keys that are not settings: the Simulation's constructor would accept others, such as `backend`.
     Settings(**facts["settings"])
     return facts
 

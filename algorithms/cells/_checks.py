@@ -16,7 +16,7 @@ from .._checks import choice as choice
 from .._checks import number as number
 from .._checks import whole as whole
 
-# Four floats a cell are indexed by an int32.
+# A cell has four floats in the array of spheres, whose indices must fit in an int32.
 MAX_CELLS = 500_000_000
 # Ids are int32, and the two highest values report faults.
 MAX_IDS = 2**31 - 2
@@ -79,7 +79,7 @@ def first_fault(name: str, values: NDArray[Any]) -> tuple[int, str] | None:
 
 
 def cast_fault(name: str, values: NDArray[Any], dtype: Any) -> tuple[int, str] | None:
-    """The same, or else the first row that `dtype` cannot hold."""
+    """As `first_fault`, but a value that `dtype` cannot hold is a fault too."""
     if fault := first_fault(name, values):
         return fault
     with np.errstate(all="ignore"):

@@ -63,7 +63,7 @@ class _Checkpoints:
 
     def __init__(self, run: Run, simulation: Simulation, path: Path | None) -> None:
         self._run, self._simulation, self._path = run, simulation, path
-        # A pipe or a device can take only one.
+        # A pipe or a device cannot be overwritten, so it gets only the last checkpoint.
         self._repeats = path is not None and not on_first(run.comm, lambda: is_stream(path))
         self._step: int | None = None
         self._written, self._interval = time.perf_counter(), _CHECKPOINT_SECONDS

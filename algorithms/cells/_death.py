@@ -25,7 +25,7 @@ class Death(NamedTuple):
     becomes: int | None
 
     def chance(self, dt: float) -> np.uint64:
-        """Of dying in one step, in units of 2^-63. A float32 draw would be too coarse for a slow rate."""
+        """The chance of dying in one step, in units of 2^-63. A float32 draw would be too coarse for a slow rate."""
         return np.uint64(round(2**63 * (1.0 if self.rate is None else -math.expm1(-self.rate * dt))))
 
 
@@ -40,7 +40,7 @@ def die(
     removes: Const[bool],
     becomes: int,
 ) -> None:
-    """`rule` is the rule's place, which gives each its own draws."""
+    """`rule` is the index among the rules of death, so that each rule has random draws of its own."""
     i = accel.global_id(0)
     if not is_of(cells, i, type):
         return

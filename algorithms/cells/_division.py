@@ -37,7 +37,10 @@ def grow_or_divide(cells: Cells, rule: Growth) -> None:
 
 @accel.kernel
 def split(cells: Cells, requests: Requests, ranks: Array) -> None:
-    """`ranks` is the scan of the flags. By id, a daughter's id is her row; otherwise she has her mother's for now."""
+    """Append the daughters. `ranks` is the exclusive scan of the flags.
+
+    With `requests.by_id`, a daughter's id is her row. Otherwise she has her mother's until the stepper numbers her.
+    """
     i = accel.global_id(0)
     if i >= cells.size or not requests.flags[requests.place(cells, i)]:
         return

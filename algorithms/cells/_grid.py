@@ -71,12 +71,12 @@ class Sorter:
         return float(-least[7]) if np.isfinite(least).all() and least[3] > 0 else math.inf
 
     def most_in_a_box(self, size: int) -> int:
-        """Short of a crowd. It is `size` if even all the points in one box are none."""
+        """The most points that a box can hold without being a crowd, or `size` if no crowd is possible."""
         candidates, near = items_a_thread(self._device, _TRIPS), items_a_launch(self._device, size * _OPERATIONS)
         return size if size <= min(candidates, near) else min(candidates // _CANDIDATE_BOXES, near // _NEAR_BOXES)
 
     def _parts(self, size: int, candidates: int) -> Iterator[tuple[int, Part]]:
-        """The threads and the share of each launch."""
+        """Cut the work on a crowd into short launches. Gives each one's number of threads, and its Part."""
         most = min(candidates, items_a_thread(self._device, _TRIPS))
         for rows in runs(size, items_a_launch(self._device, most * _OPERATIONS)):
             for skip in range(0, candidates, most):

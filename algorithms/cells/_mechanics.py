@@ -45,7 +45,7 @@ class Timekeeper(NamedTuple):
 
     @accel.function
     def tick(self) -> None:
-        """Also notes a fault of the grid, so that the host has one word to read."""
+        """Count a step. A fault of the grid is copied into `bad`, so that the host has only one word to read."""
         self.clock[0] += 1
         if self.grid[FAULT]:
             self.bad[0] = min(self.bad[0], GRID_FAULT)
@@ -93,7 +93,7 @@ def move(
 ) -> None:
     """`old` is in box order. Writing every column back keeps each array in one role, so a step can be recorded.
 
-    A crowd moves only if it is given its `forces`.
+    If there is a crowd (see Sorter), this does nothing unless it is given the `forces` from `add_forces`.
     """
     i = accel.global_id(0)
     if (i >= near._boxes.whole[LIVE]) | (forces is None and crowd[0] != 0):
@@ -127,6 +127,6 @@ def confine(spheres: Array, size: int, walls: Walls) -> None:
 
 @accel.kernel
 def tick(timekeeper: Timekeeper, crowd: Any) -> None:
-    """Given `crowd`, a step that one has stopped is not counted."""
+    """Count a step, unless `crowd` is given and says that a crowd kept the cells from moving."""
     if crowd is None or crowd[0] == 0:
         timekeeper.tick()

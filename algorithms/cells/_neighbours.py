@@ -148,8 +148,8 @@ class Neighbours:
         box, nx = self._boxes.of(here), self._boxes.whole[0]
         limit = self._boxes.real[RADIUS] ** 2
         runs = 18 if nx > 2 and (box[0] == 0 or box[0] == nx - 1) else 9
-        # Few candidates are near, but among 32 threads nearly always one is. Listing the near ones first keeps
-        # the costly term out of the long loop.
+        # Few candidates are near, but nearly always one of a subgroup's 32 threads has a near one, and the others would
+        # wait for its term. Listing the near ones first keeps that cost out of the long loop.
         near = accel.private(_BATCH, accel.int32)
         run = j = end = accel.int32(0)
         while run < runs or j < end:

@@ -20,7 +20,7 @@ from ._settings import Settings
 Kinds = dict[str, tuple[Any, tuple[int, ...]]]
 
 _OWN = ("type", "mass", "adherence", "tractor")
-# Some devices compile anew for each shape, so all small populations have one.
+# Some devices compile anew for each shape, so all small populations share this capacity.
 _LEAST_CAPACITY = 256
 
 
@@ -88,7 +88,7 @@ class Population:
         return self.total != self.next_id
 
     def own_ids(self) -> NDArray[Any]:
-        """Of the rows here."""
+        """The ids of the cells that this rank holds, by row."""
         return self.ids.to_numpy()[: self.size]
 
     def living(self) -> NDArray[np.int64]:
@@ -103,7 +103,7 @@ class Population:
         return np.searchsorted(self.living(), self.own_ids()) if self.has_gaps else self.own_ids()
 
     def renumber(self, ids: NDArray[Any], next_id: int) -> None:
-        """Give all cells other ids, which rise as theirs do."""
+        """Give the cell whose id is k the id `ids[k]`. `ids` must rise, so that the cells keep their order."""
         if self.size:
             self.ids[: self.size] = ids[self.own_ids()].astype(np.int32)
         self.next_id = next_id

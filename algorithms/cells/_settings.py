@@ -100,7 +100,7 @@ class Medium(NamedTuple):
     def rule(self, settings: Settings) -> Diffusion:
         spread = self.diffusion / self.spacing(settings) / self.spacing(settings)
         rate = self.decay + 6 * spread
-        # The allowance lets through the very dt that the message names.
+        # The tolerance accepts the dt that the message suggests, which is rounded to 12 digits.
         if rate * settings.dt > 1 + 1e-11:
             raise accel.InputError(
                 f"this substance is unstable at dt = {settings.dt:g}: the largest dt is {1 / rate:.12g}. "

@@ -119,7 +119,7 @@ class Simulation(Biology):
             return _read(path, options)
         shared: dict[str, Any] = {name: options[name] for name in ("backend", "force", "comm") if name in options}
         device = choose_backend(options.get("backend"), comm)
-        # All the cells are held there on their way between a file and the ranks, and take no step.
+        # Rank 0 loads all the cells on a host backend, only to pass them on to the ranks.
         on_host = options | {"backend": accel.distributed.host_backend(), "comm": None}
         if not _checkpoint.is_checkpoint(path):
             on_host["dtype"] = float_dtype(options.get("dtype"), device).name

@@ -33,7 +33,7 @@ def mark(spheres: Array, size: int, axis: int, lo: float, hi: float, inside: boo
 
 
 def _longest_axis(positions: NDArray[Any]) -> int:
-    """By the middle half of the cells, so that an outlier does not decide."""
+    """The axis with the widest interquartile range, so that an outlier does not decide."""
     with np.errstate(all="ignore"):
         return int(np.argmax(np.subtract(*np.percentile(positions.astype(float), [75, 25], axis=0))))
 

@@ -78,7 +78,10 @@ def _least_in_group(values: Any, out: Array) -> None:
 
 @accel.kernel
 def measure(points: Array, size: int, extents: Array, counts: Array) -> None:
-    """Each group finds the least of the four columns and of their negatives, where NaN counts as infinite."""
+    """Each group finds the least of the four columns and of their negatives, where NaN counts as infinite.
+
+    This also zeroes the boxes' `counts`, which saves a launch.
+    """
     least = accel.vec(points.dtype.type(math.inf) for _ in range(8))
     for i in accel.unroll(range(accel.global_id(0), size, accel.grid_size(0)), by=4):
         sphere = accel.vec(value if value == value else math.inf for value in _sphere(points, i))
@@ -188,7 +191,10 @@ def rank_in_part(members: Members, starts: Array, part: Part, ranks: Array) -> N
 def place(
     points: Array, members: Members, crowd: Array, ranks: Any, out: Neighbours, sources: Any, targets: Any
 ) -> None:
-    """Ranking each box by id makes every later sum the same in each run. A crowd is placed only with its `ranks`."""
+    """Move the points into box order. Within a box they go by id, so that later sums are the same in each run.
+
+    If there is a crowd (see Sorter), this does nothing unless it is given the `ranks` from `rank_in_part`.
+    """
     i = accel.global_id(0)
     if (i < out._boxes.whole[LIVE]) & (ranks is not None or crowd[0] == 0):
         sphere, key = _inside(points, i, out._boxes), members.keys[i]

@@ -22,13 +22,14 @@ from ._population import Population
 from ._settings import Medium, Response
 from ._substances import Diffusion, Substance
 
-# The steps after which a recording repays its making. On a CPU launches are cheap, and it may be compiled as a whole.
+# Steps are recorded only in a run of more than so many with the same rules. On a CPU a recording pays later: launches
+# are cheap there, and the backend may have to compile the whole recording.
 _UNRECORDED_ON_GPU, _UNRECORDED_ON_CPU = 2, 200
-# After a crowd has formed, up to so many steps are queued in vain.
+# The steps that are replayed between two looks for a crowd. Those queued after one has formed do nothing.
 _UNWATCHED_STEPS = 64
 _GROUP = 256
 _SHORTEST_SORT = 256
-# Of substances. Each adds to a kernel's parameters.
+# The most substances that share a launch, since each adds to the kernel's parameters.
 _MOST_IN_A_LAUNCH = 4
 T = TypeVar("T")
 
@@ -47,7 +48,7 @@ class UserKernel(NamedTuple):
 
 
 def _batched(items: Iterable[T], go_together: Callable[[T, T], bool]) -> list[list[T]]:
-    """Runs of neighbours that can share a launch."""
+    """Group consecutive items that can share a launch."""
     batches: list[list[T]] = []
     for item in items:
         if batches and len(batches[-1]) < _MOST_IN_A_LAUNCH and all(go_together(item, each) for each in batches[-1]):
@@ -58,7 +59,7 @@ def _batched(items: Iterable[T], go_together: Callable[[T, T], bool]) -> list[li
 
 
 class Stepper:
-    """Whoever changes the rules or the columns must call `forget`."""
+    """Queues the steps. After a change to the rules or the set of columns, call `forget` to drop the recordings."""
 
     def __init__(self, population: Population, law: Any) -> None:
         self.population, self.law, self.steps = population, law, 0
@@ -176,7 +177,7 @@ class Stepper:
         return _mechanics.Timekeeper(self.population.clock, self.population.sorter.neighbours._boxes.whole, self._bad)
 
     def _end_step(self) -> None:
-        """Diffusion, and the clock's tick. Substances share launches, of which a small model's time mostly consists."""
+        """Diffusion, and the clock's tick. Substances share launches, since launching dominates in a small model."""
         timekeeper = self._timekeeper()
         for name, cleared in self._cleared.items():
             _substances.deplete.over(cleared.shape)(cleared, self.volumes[name].substance._values)
@@ -216,7 +217,7 @@ class Stepper:
             self._confine()
 
     def _respond(self, cells: Cells, confines: bool) -> None:
-        """The secretions, of which the last share a launch with the climbs."""
+        """Queue secretion and chemotaxis. The last batch of secretions shares a launch with the chemotaxis."""
 
         def rules(responses: Iterable[Response]) -> tuple[Any, ...]:
             return tuple((self.volumes[name].substance, kind, amount) for name, kind, amount in responses)
@@ -225,7 +226,7 @@ class Stepper:
         launch = _substances.respond.over(self.population.capacity)
         for batch in earlier:
             launch(cells, rules(batch), (), None)
-        # An array that is written can be given only once.
+        # A written array may not appear twice in a launch, so the substances to climb go without `_added`.
         climbs = tuple((dataclasses.replace(each, _added=None), *rest) for each, *rest in rules(self.climbs))
         if last or climbs:
             launch(cells, rules(last), climbs, self._walls if confines and climbs else None)

@@ -70,7 +70,7 @@ def _moved(voxel: Any, axis: accel.Const[int], to: int) -> Any:
 
 @accel.kernel
 def take_up(cells: Cells, substance: Substance, type: int, share: float, cleared: Array) -> None:
-    """`share` is the part of a voxel that one cell clears in a step. As in `respond`, the order cannot matter."""
+    """`share` is the part of a voxel that a cell clears in a step. All add the same, so their order cannot matter."""
     i = accel.global_id(0)
     if is_of(cells, i, type):
         accel.atomic_add(cleared, substance._voxel(cells.position(i)), share)

@@ -88,7 +88,7 @@ class _Reader:
         return axes
 
     def _size(self, is_flat: bool) -> tuple[str, int | None]:
-        """The column that gives the cells' sizes, and what it holds. The user's choice comes first."""
+        """The role of the column that gives the cells' sizes, and its number. The user's choice comes first."""
         columns = self.columns
         # Beside three coordinates, an area may be of the surface or of a section.
         sizes = (*_SIZES, "area") if is_flat or "area" in columns.given else _SIZES

@@ -138,7 +138,7 @@ def fill_columns(rings: Rings, limits: Array, nodes: Nodes, first: int, blocks: 
         direct, wrapped = accel.uint32(0), accel.uint32(0)
         for t in range(32 * word, min(32 * word + 32, targets)):
             goal, bit = nodes.rows[following, t], accel.uint32(1) << (t & 31)
-            # One place, computed twice, need not have the same bits.
+            # Nodes with one source are at one place, though rounding may differ between the two computations of it.
             level = goal == row and (nodes.places[following, t] >= place or nodes.sources[following, t] == source)
             direct |= bit if level or row < goal <= top else 0
             wrapped |= bit if goal + m <= top else 0
@@ -147,7 +147,10 @@ def fill_columns(rings: Rings, limits: Array, nodes: Nodes, first: int, blocks: 
 
 @accel.kernel
 def gather_factors(blocks: Array, merges: Array, first: int, count: int, left: Array, right: Array) -> None:
-    """The right factor gets rows for paths that have wrapped, and may not again. Items past `count` are zeros."""
+    """Copy the two blocks of each merge into the factors of a product. Items past `count` are zeros.
+
+    The right factor gets a second set of rows, for paths that have passed the end of Q and must not do so again.
+    """
     k, place = accel.global_id()
     size, words = blocks.shape[1], blocks.shape[2]
     s, word = divmod(place, words)

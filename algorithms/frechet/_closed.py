@@ -29,7 +29,7 @@ _NODE_UNIT = 64
 _BUSY_THREADS = 1 << 16
 # What the graphs of a batch, and the factors of one product, are meant to take at one time.
 _BYTES_AT_ONCE = 1 << 28
-# In bytes. Up to about here, the products of a stack cost no more than their launch.
+# While its factors and products take up to about so many bytes, multiplying a stack costs no more than a launch.
 _SMALL_STACK = 1 << 17
 # The operations for a vertex and an edge, averaged over those that are skipped; and for passing a gate.
 _EDGE_OPERATIONS, _GATE_OPERATIONS = 8, 4
@@ -56,7 +56,7 @@ _interiors: weakref.WeakKeyDictionary[Curves, Interiors] = weakref.WeakKeyDictio
 
 
 def _rings(curves: Curves, pairs: Indices) -> tuple[Rings, Indices]:
-    """Also gives each pair's first line, and then the number of lines."""
+    """The pairs as kernels take them; and an array of each pair's first line, ending with the number of lines."""
     spans, backend = curves.spans(pairs).table - np.array([0, 1, 0, 1], np.int64), curves.backend
     strides = upload(curves.longest_edges[pairs], curves.dtype, backend)
     lines = upload(np.stack(positions(spans[:, 1]), axis=1), np.int32, backend)
@@ -64,7 +64,7 @@ def _rings(curves: Curves, pairs: Indices) -> tuple[Rings, Indices]:
 
 
 def _runs_of_lines(rings: Rings, lines: int, edges: int) -> list[slice]:
-    """Those that one launch may take, if each meets so many edges."""
+    """Cut the lines into runs that are short enough for one launch, if each line is tested against so many edges."""
     return runs(lines, items_a_launch(rings.lines.backend.device, edges * _EDGE_OPERATIONS * weight(rings.space)))
 
 

@@ -64,7 +64,7 @@ def _coupling(curves: Curves, spans: Spans, eps: float) -> Points:
 
 
 def _low_end(point: Points, edge: Points, limit: float) -> float:
-    """Of an interval that is known to be free."""
+    """The first place on an edge that is within the limit of a point. There must be such a place."""
     start, end = edge[0] - point, edge[-1] - point
     if start @ start <= limit or not (length := (end - start) @ (end - start)):
         return 0.0

@@ -14,7 +14,7 @@ import accel
 
 from ._curves import Indices, Points
 
-# Of a polygon that is not convex. Checking and cutting one takes time quadratic in this.
+# The limit for a polygon that is not convex, since checking and cutting one takes quadratic time.
 MAX_VERTICES = 20_000
 
 

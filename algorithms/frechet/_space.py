@@ -32,12 +32,12 @@ class Edge(NamedTuple):
 
 
 def weight(space: Space) -> int:
-    """What a distance costs, beside one of float32 in up to three dimensions."""
+    """The cost of a distance, as a multiple of that of one in float32 in up to three dimensions."""
     return -(-space.dims // 3) * (1 if space.held else 2) * int(space.coordinates.dtype.itemsize // 4)
 
 
 def trips(space: Space, products: int) -> int:
-    """Of a loop's step that takes so many dot products, each of which is a loop unless points are held."""
+    """The loop trips in a step with so many dot products. Each product is a loop, unless points are in registers."""
     return 1 + (0 if space.held else products * (space.dims + 1))
 
 

@@ -21,7 +21,7 @@ from ._tiles import LANES, TILE_ROWS, Launch
 _BORDER_VALUES = 1 << 25
 # Lengths up to this count as alike.
 _SMALL = 8
-# Of a cell that pairs two vertices, and of one that pairs two edges.
+# The operations for a cell that pairs two vertices, and for one that pairs two edges.
 _VERTEX_OPERATIONS, _EDGE_OPERATIONS = 8, 64
 
 

@@ -74,7 +74,7 @@ def in_teams(
     right, entry = dtype(FAR), dtype(0.0 if limit >= 0 and not launch.tiled else FAR)
 
     for start in range(0, height + team - 1, LANES):
-        # The border is updated in place, so what came in last time must still be overwritten.
+        # The previous `entry` counts too: the last lane lags, and has yet to overwrite those values in the border.
         best = min(entry, right, *row) if limit < np.finfo(out.dtype).max else 0.0
         if launch.tiled:
             accel.barrier()

@@ -13,7 +13,7 @@ from ._layout import GHOSTS, QUAD, Size, bits_below, columns
 _XOR, _MAJORITY, _AND, _CHOOSE = 0x96, 0xE8, 0x80, 0xCA
 # Of each 32 threads that stream a strip, all but one own a quad.
 OWNERS = 31
-# In words: whole cache lines.
+# The spare words before and after the stack that `banded` takes. They are whole cache lines.
 MARGIN = 32
 
 
@@ -163,7 +163,7 @@ def banded(source: Array, target: Array, size: Size, law: Law, band: int) -> Non
 
 
 def resident_words(shared_memory: int) -> int:
-    """The largest board for `resident`. Two nearly fill the shared memory, or the 32 KiB that most GPUs have."""
+    """The words in the largest board for `resident`, whose two copies must fit in shared memory and in 32 KiB."""
     return min(shared_memory, 32 * 1024) // 32 * 4 - 16
 
 

@@ -31,7 +31,7 @@ def fill_with_soup(board: Array, size: Size, seed: accel.uint64, first_row: int)
 
 @accel.kernel
 def count_cells(board: Array, size: Size, counts: Array) -> None:
-    """Each thread leaves a partial count, which needs no 64-bit atomics."""
+    """Each thread stores a partial count, so that no 64-bit atomics are needed."""
     me = accel.global_id(0)
     total = accel.int64(0)
     for position in range(me, size.height * size.quads, len(counts)):

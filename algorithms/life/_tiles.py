@@ -24,13 +24,13 @@ _FOUR_ROWS = (1, -1), (0, 0), (1, 0), (0, 1)
 
 
 def blocks_within(shared_memory: int, torus: bool) -> int:
-    """A plane is an odd number of cache lines, so that the planes do not compete for places in the cache."""
+    """The blocks that fit in shared memory. Planes are an odd number of cache lines, to avoid cache conflicts."""
     lines = shared_memory // (64 * 8 * (2 if torus else 3))
     return 16 * (lines - 1 | 1)
 
 
 def most_rows(blocks: int, size: Size, generations: int) -> int:
-    """That a tile can own."""
+    """The most rows that a tile of so many blocks can own, beside its halo for so many generations."""
     return 2 * ((blocks - 2 * _MARGIN - WIDTH) // (min(size.quads, WIDTH) + 2) - generations)
 
 

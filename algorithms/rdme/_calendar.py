@@ -37,7 +37,7 @@ def foresee(
         length[()] = 0
     accel.barrier()
     for position in range(first + me, min(first + SITES_A_GROUP, codes.shape[1]), THREADS):
-        # A branch here would be unforeseeable, so an empty site is written too, past the end.
+        # A CPU would mispredict a branch here, so an empty site is written too, to a spare entry past the end.
         occupied = min(codes[member, position], 1)
         spare = SITES_A_GROUP + me
         positions[spare + occupied * (accel.atomic_add(length, (), occupied) - spare)] = position - first

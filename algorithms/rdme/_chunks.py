@@ -13,7 +13,8 @@ from ._hopping import index_at
 from ._sites import not_zero
 from ._windows import Window, line_through, point_of
 
-# A site of up to 4 can take 4 from one side and a lone particle from the other.
+# Room for a site's own 4 particles, 4 from one side and a lone one from the other. If every site has that, a lone
+# particle is refused only near a site of more than 4.
 ROOMY = 9
 
 
@@ -91,7 +92,7 @@ def take_occupied(plan: Pass, fresh: Array, old: Array, chunk: Any, day: Any) ->
         tops = accel.vec(not_zero(bits, word) for word in words)
         staying = words & 0
         if plan.foresees:
-            # Whatever its side, the code for more than four particles has every other bit.
+            # The code for more than four particles is all ones, apart from the bit for its side.
             more = accel.vec(~not_zero(bits, ~(word | 4 * (0xFFFFFFFF // (2**bits - 1)))) for word in words)
             tops &= accel.load(old, start, plan.piece) << bits - 1 - day | more
             staying = words & ~((tops >> bits - 1) * (2**bits - 1))
@@ -104,7 +105,7 @@ def take_occupied(plan: Pass, fresh: Array, old: Array, chunk: Any, day: Any) ->
 
 @accel.function
 def enlist(listed: Array, lengths: Array, which: int, chunk: Any, bits: Any) -> None:
-    """List 32 chunk + k for each bit k, if there is room."""
+    """List `32 * chunk + k` for each set bit k, if all fit. `lengths[which]` counts them even if they do not."""
     if bits:
         end = accel.atomic_add(lengths, which, accel.popcount(bits))
         bits = bits if end + accel.popcount(bits) <= len(listed) else 0

@@ -51,7 +51,7 @@ def _index(window: Window, number: Any, axis: Any) -> Any:
 
 @accel.function
 def _beside(window: Window, number: Any, axis: Any, distance: Any) -> Any:
-    """Windows close into rings too. What that spoils in a cut window stays in its halo."""
+    """The site so far along the axis, wrapping round the window. In a cut window, that spoils only the halo."""
     length = window.extent[axis]
     if length * window.strides[axis] == window.sites:
         return (number + distance % length * window.strides[axis]) % window.sites
@@ -86,7 +86,7 @@ def _scatter(run: Run, site: Site, moves: Moves, fresh: Array, targets: Any) -> 
 
 @accel.function
 def _write(run: Run, side: Any, index: Any, cell: Cell) -> None:
-    """A cell whose empty slots are 0."""
+    """Store a cell in a site's slots. The cell's empty slots must be 0."""
     packing = run.law.packing
     width, per_word = min(packing.words, 4), 32 // packing.bits
     for first in accel.unroll(range(0, packing.words, width)):
@@ -106,7 +106,7 @@ def sweep(
     axis: Const[int],
     reacts: Const[bool],
 ) -> None:
-    """From one side of the slots to the other."""
+    """One sweep along `axis`, which reads `side` of the slots and writes the other side."""
     packing, me = law.packing, accel.local_id(1)
     per_word = 32 // packing.bits
     # An odd number of words spreads the sites over the banks.
@@ -154,7 +154,8 @@ def sweep(
     if any_unsure[()]:
         if is_unsure:
             lower, upper = [Site(0, start_of(run, side, _index(window, each, axis)), 0, 0) for each in (low, high)]
-            # This rare draw works out its own round keys. To share the hops', a GPU would hold those in registers.
+            # Given just the two-word key, this rare draw makes its own round keys. If it shared those of the hops, a
+            # GPU would keep them in registers until here.
             refused = refuse(run._replace(law=law._replace(key=law.key[:2])), axis, site, lower, upper, applicants)
             minus[high], plus[low] = applicants.minus ^ refused.minus, applicants.plus ^ refused.plus
             from_low, from_high = from_low - accel.popcount(refused.plus), from_high - accel.popcount(refused.minus)

@@ -38,7 +38,7 @@ def _mark(shared: _Shared, number: Any) -> None:
 
 @accel.function
 def _put(plan: Pass, shared: _Shared, number: Any, code: Any) -> Any:
-    """Into `fresh`. Returns whether something was there already, in which case the site now holds nonsense."""
+    """OR a code into `fresh`. Returns whether the site had one already, in which case it must be marked."""
     bits = plan.bits
     found = accel.atomic_or(shared.fresh, number // (32 // bits), accel.funnel_shift_left(0, code, number * bits))
     return accel.funnel_shift_right(found, 0, number * bits) & 2**bits - 1 != 0
@@ -52,7 +52,7 @@ def _clear(plan: Pass, shared: _Shared, number: Any) -> None:
 
 @accel.function
 def _births(run: Run, plan: Pass, chunk: Any) -> Any:
-    """The marks of 32 sites, for reactions of order 0."""
+    """A bit for each of a chunk's 32 sites, set where a reaction of order 0 may fire."""
     found, law = accel.uint32(0), run.law
     for bit in accel.unroll(range(32), by=2):
         number = 32 * chunk + bit
@@ -90,7 +90,7 @@ def _hop(run: Run, plan: Pass, shared: _Shared, number: Any, axis: int, reacts: 
             if up:
                 _mark(shared, origin + high * stride)
             if plan.roomy and code & 3 == MORE:
-                # Only next to such a site can a lone particle be refused.
+                # This site may fill a neighbour, which would then refuse a lone particle from the other side.
                 _mark(shared, origin + before(line, low) * stride)
                 _mark(shared, origin + after(line, high) * stride)
             return
@@ -156,7 +156,7 @@ def _settle(run: Run, plan: Pass, shared: _Shared, number: Any, axis: int, react
 
 @accel.function
 def _sweep(run: Run, plan: Pass, shared: _Shared, axis: int, day: Any) -> None:
-    """From `fresh` to `fresh`."""
+    """One sweep of the heads in `fresh`, which ends with the result there. `old` holds the heads from before it."""
     me, threads = accel.local_id(1), accel.group_size(1)
     turns, reacts = -(-plan.chunks // threads), plan.reacts and axis == 2
     for turn in range(turns):

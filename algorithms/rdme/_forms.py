@@ -32,7 +32,7 @@ _SHORT_LIST_DENSITY = 0.15
 _CPU_SPAN = 512
 _LARGEST_DILUTE_WINDOW = 8192
 _LARGEST_FUSED_WINDOW = 4096
-# For one step of a site of a dilute lattice at its densest.
+# The operations in one step of one site, in the densest lattice that is stepped as dilute.
 _OPERATIONS_A_SITE = 512
 
 
@@ -132,7 +132,7 @@ class Launches:
             self.react(tick)
 
     def _axes(self) -> list[int]:
-        """Those that need a sweep. The one along z also reacts."""
+        """The axes that need a sweep. The sweep along z also fires the reactions."""
         lattice = self._lattice
         return [axis for axis in range(3) if lattice.shape[axis] > 1 or (axis == 2 and lattice.tables.reacts)]
 

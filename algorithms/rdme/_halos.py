@@ -114,7 +114,7 @@ class Parcels:
 
 
 class Halos:
-    """All ranks must fill theirs at once, and in the same way."""
+    """A slab's halos. All ranks must fill theirs together, and all as slots or all as heads."""
 
     def __init__(self, lattice: Lattice) -> None:
         self._lattice, self._slabs = lattice, lattice.share.slabs

@@ -29,7 +29,7 @@ class Moves(NamedTuple):
 
 @accel.function
 def before(line: Line, place: Any) -> Any:
-    """Lines close into rings. Nothing asks to cross a wall, so the site beyond one is harmless."""
+    """The previous place, wrapping round even at a wall. That is harmless, as no particle asks to cross one."""
     return line.length - 1 if place == 0 else place - 1
 
 
@@ -54,7 +54,7 @@ def hop_rows(run: Run, line: Line, place: Any) -> Any:
 
 @accel.function
 def is_open(line: Line, place: Any) -> Any:
-    """Towards minus, and plus."""
+    """Whether no wall is in the way of a hop towards minus, and towards plus."""
     return not (line.walls and place == 0), not (line.walls and place == line.length - 1)
 
 
@@ -97,7 +97,7 @@ def surely_fit(run: Run, index: Any, count: Any) -> Any:
 
 @accel.function
 def refuse(run: Run, axis: Any, here: Site, low: Site, high: Site, applicants: Moves) -> Any:
-    """Those that `here` turns away. As in `applicants`, the low neighbour's are in `plus`."""
+    """The applicants that do not fit in `here`. As in `applicants`, those from the low neighbour are in `plus`."""
     law = run.law
     minus = plus = as_mask(law.packing, 0)
     region, count = region_of(law, here.index), accel.popcount(applicants.minus) + accel.popcount(applicants.plus)

@@ -63,7 +63,7 @@ class Part(NamedTuple):
     """Where the sites that one rank holds lie in the whole lattice, and which of them are no halo."""
 
     offset: accel.uint32
-    # From this site on, they go on at the start of the whole lattice.
+    # The first of the rank's sites that wraps round to the start of the whole lattice.
     wrap: accel.uint32
     first_own: accel.uint32
     own_sites: accel.uint32

@@ -76,7 +76,10 @@ def _streams(lattice: Lattice, species: int, moment: Moment) -> Iterator[np.rand
 
 
 def _stream(seed: int, replicate: int, step: int, species: int, present: int) -> np.random.Philox:
-    """It depends only on what a restart keeps. `present` particles set two placements of one species apart."""
+    """A placement's random stream, which depends only on what a restart keeps.
+
+    `present` is the number of particles so far. It gives two placements of one species in one step different draws.
+    """
     counter = np.array([0, present, step, species << 32 | replicate << 16 | PLACEMENT << 8], np.uint64)
     return np.random.Philox(counter=counter, key=seed)
 

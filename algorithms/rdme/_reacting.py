@@ -27,7 +27,7 @@ def crowd_gate(chemistry: Chemistry, held: Any) -> Any:
 
 @accel.function
 def _next_reaction(chemistry: Chemistry, cell: Cell, held: Any, last: Any) -> Any:
-    """The next one after `last` that is worth a look."""
+    """The reaction after `last`. With `chemistry.linked`, those whose first reactant is absent are skipped."""
     if not chemistry.linked:
         return last + 1
     nearest = chemistry.reactions

@@ -120,7 +120,7 @@ def particle(run: Run, site: Site, slot: Any) -> Any:
 
 @accel.function
 def four_particles(run: Run, site: Site, block: Any) -> Any:
-    """Slots 4 block to 4 block + 3."""
+    """The ids in the four slots from `4 * block` on."""
     if run.law.packing.bits == 8:
         if len(site.words):
             word = site.words[block]

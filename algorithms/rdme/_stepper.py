@@ -13,7 +13,7 @@ from . import _general
 from ._forms import Advance, Choice, Launches, choose
 from ._lattice import Lattice
 
-# Steps in a recording. They are even, so that the slots end on the side where they began.
+# The steps in a long and a short recording. Both are even, so that the slots end on the side where they began.
 _RECORDED = (64, 2)
 # Recording is worth its cost only when the model has stayed the same for so many steps.
 _RECORD_AFTER = 128

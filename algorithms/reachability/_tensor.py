@@ -100,7 +100,10 @@ def make_tiles(operands: Operands, panels: Array) -> None:
 
 @accel.function
 def _next_tiles(a: Any, b: Any, start: Any, steps: Any) -> Any:
-    """This lane's share of the tiles at the lowest bit of `steps`, and the other bits; the last one stays."""
+    """Load this lane's share of the tiles at the lowest set bit of `steps`, and give `steps` without that bit.
+
+    The last bit is never cleared, so that loading ahead past the end reads the last tiles again.
+    """
     place = _TILE_WORDS * (start + accel.trailing_zeros(steps)) + 4 * (accel.local_id(1) % 32)
     loaded = [[accel.load(panel, place + 128 * i, 4) for i in range(4)] for panel in (a, b)]
     return loaded, steps & steps - 1 or steps
@@ -154,7 +157,7 @@ def _store_bits(counts: Any, top: Any, word: Any, out: Any) -> None:
 
 @accel.kernel(independent_subgroups=True, unchecked=True)
 def tensor_product(layout: Layout, operands: Operands, panels: Array, out: Array) -> None:
-    """It needs only the sizes of `operands`; but so an output that overlaps them is refused, as on other devices."""
+    """Only the sizes of `operands` are used. They are passed whole so that an output that overlaps them is refused."""
     item, group = accel.group_id()
     subgroup, lane = divmod(accel.local_id(1), 32)
     rows, columns, depth = (operands.a.shape[1] + 63) // 64, operands.b.shape[2] // 2, _depth(operands)

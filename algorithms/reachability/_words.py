@@ -111,7 +111,7 @@ def join_into(union: bool, b: Array, out: Array) -> None:
 
 @accel.kernel
 def count_bits(words: Array, run: int, counts: Array) -> None:
-    """Each thread counts `run` neighbouring words, or with none every so many, as suits a GPU."""
+    """Each thread counts `run` adjacent words. If `run` is 0, threads take interleaved words, which suits a GPU."""
     i = accel.global_id(0)
     start, stop, step = (i * run, min((i + 1) * run, len(words)), 1) if run else (i, len(words), len(counts))
     total = accel.int64(0)

@@ -17,7 +17,7 @@ from ._look_ahead import CLOSED, EVERY_PROBE, NOTES, SATISFIED, SPLIT, Desk, Tac
 
 SHARED_LITERALS, SHARED_CLAUSES = 1 << LITERAL_BITS, 2304
 SHARED_BYTES = 4 * (3 * SHARED_LITERALS + SHARED_CLAUSES + NOTES + 1)
-# Buffers take turns in twos and threes.
+# Rounds are counted modulo this, since some buffers rotate in twos and others in threes.
 PHASES = 6
 DEPTHS = 64
 
@@ -36,7 +36,7 @@ class Pool(NamedTuple):
     trees: Array  # 3 turns, 2 * width
     tally: Array
     capacity: int
-    # Empty, or an array in which satisfied nodes are listed. Its first row is not one, but starts with their number.
+    # An empty tuple, or one array that lists the satisfied nodes from row 1 on. Its element [0, 0] counts them.
     cubes: Any
 
 
@@ -126,10 +126,12 @@ def search_round(
     tally = pool.tally
 
     fresh, stacked = int32(tally[CHILDREN + phase % 3]), int32(tally[STACKED + phase % 2])
-    # A depth-first search adds at most a node for each variable, so near the end of the pool it becomes one.
+    # As the pool fills, fewer nodes are taken, down to one. That is a depth-first search, which needs room for only one
+    # more node for each variable.
     taken = min(fresh + stacked, batch, max(1, pool.capacity - clauses.variables - fresh - stacked))
     left = fresh + stacked - taken
-    # A round that stops the search notes its phase, and still ends in every group. Later ones add PHASES for good.
+    # A round that stops the search stores its phase + 1, so that its own groups still finish. The next round adds
+    # PHASES to that, or the round six later would take the value for its own and go on.
     stopped = accel.atomic_load(tally, STOPPED)
     if stopped != 0 and stopped != phase + 1:
         accel.atomic_store(tally, STOPPED, (stopped - 1) % PHASES + 1 + PHASES)

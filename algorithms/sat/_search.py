@@ -23,10 +23,10 @@ _SHORTENING = 3.3
 _WEIGHINGS = 4
 _MOST_PASSES = 100
 _GPU_THREADS, _GPU_GROUPS_A_UNIT, _GPU_WIDTH = 128, 10, 32768
-# So many of the heaviest nodes that count as light take a compute unit under a second.
+# A compute unit expands so many nodes in under a second, in any formula of up to _LIGHT literals.
 _GPU_NODES_A_UNIT = 256
 _NODES_A_SLOT = 32
-# With up to so many literals, the first spell can be given many wide rounds untried.
+# With up to so many literals, it is safe to queue many wide rounds before any has been timed.
 _LIGHT = 1 << 14
 # With more literals than this, a node must be cut short and given the largest group, or a launch takes seconds.
 _HUGE = 1 << 20
@@ -49,7 +49,7 @@ def _shape_of_work(device: accel.protocol.Device) -> tuple[int, int, int]:
 
 
 def _trips_a_pass(formula: Formula, threads: int) -> int:
-    """Of one thread. Neighbours in a vector wait for the longest of their clauses, which may be read twice."""
+    """One thread's loop trips in a pass. A vector's lanes wait for their longest clause, which may be read twice."""
     usual = min(formula._longest, 4 * len(formula._codes) // len(formula))
     return -(-len(formula) // threads) * (2 * usual + 3) + 2 * formula._longest + formula.variables // threads + 4
 
@@ -207,7 +207,7 @@ class Search(CompleteEngine):
         self.count += sum(int(satisfied[free]) << int(free) for free in np.flatnonzero(satisfied))
 
     def _gather_cubes(self, count: int) -> bool:
-        """Whether the new ones have found room."""
+        """Download the `count` new cubes. Returns False if they did not fit in the device's list."""
         listed, first = self._listed[0], 1 + sum(map(len, self.cubes))
         if first + count > len(listed):
             return False

@@ -147,8 +147,8 @@ class Walkers(Engine):
             start_walks.over((walkers, clauses))(self._graph, len(formula), self._walks)
         # Walkers branch apart at once, so they are spread as thinly as the device allows.
         self._launch = walk.over(walkers, group=32 if is_wide(device) or is_lockstep(device) else 1)
-        # The clock keeps a launch short, but a driver may count trips. A flip goes twice through a clause, and once
-        # through the clauses of a variable.
+        # `advance` keeps launches short by timing them, but a driver may also limit loop trips. A flip goes twice
+        # through a clause, and once through the clauses of a variable.
         self._most_flips = sys.maxsize
         if device.max_loop_trips:
             self._most_flips = items_a_thread(device, 2 * formula._longest + 2 * int(np.diff(starts).max()) + 5)
