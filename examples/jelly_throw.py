@@ -38,7 +38,7 @@ def flight(velocity: Array, steps: int) -> Array:
 
 
 def aim(steps: int, iterations: int) -> tuple[Any, list[Any]]:
-    """The velocity, and the flight of each try."""
+    """The velocity of the last try, and the flight of each."""
     import torch
 
     velocity, simulate, flights = torch.tensor([0.3, -1.0, 0.0], requires_grad=True), accel.differentiable(flight), []
@@ -47,9 +47,10 @@ def aim(steps: int, iterations: int) -> tuple[Any, list[Any]]:
         optimiser.zero_grad()
         frames = simulate(velocity, steps)
         (frames[-1].mean(dim=0) - torch.tensor(TARGET)).square().sum().backward()
+        tried = velocity.detach().numpy().copy()
         optimiser.step()
         flights.append(frames.detach().numpy())
-    return velocity.detach().numpy(), flights
+    return tried, flights
 
 
 def plot(path: str, first: Any, last: Any) -> None:

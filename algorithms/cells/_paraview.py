@@ -27,6 +27,8 @@ def _document(kind: str, **attributes: str) -> tuple[Element, Element]:
 
 def _add_arrays(parent: Element, arrays: dict[str, Any]) -> None:
     for name, values in arrays.items():
+        # VTK has no half floats.
+        values = values.astype(np.float32) if values.dtype == np.float16 else values
         kind = {"f": "Float", "i": "Int"}.get(values.dtype.kind, "UInt") + str(8 * values.itemsize)
         components = str(values.shape[1] if values.ndim > 1 else 1)
         array = SubElement(parent, "DataArray", type=kind, Name=name, NumberOfComponents=components, format="binary")

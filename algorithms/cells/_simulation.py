@@ -163,7 +163,7 @@ class Simulation(Biology):
             raise accel.InputError("remove takes ids; for a mask, give simulation.ids[mask]")
         for absent in given[~np.isin(given, present)][:1]:
             raise accel.InputError(f"no cell has the id {absent}")
-        self._stepper.remove(self._population.living()[np.isin(present, given)])
+        self._stepper.turnover.remove(self._population.living()[np.isin(present, given)])
         self._stepper.forget()
 
 

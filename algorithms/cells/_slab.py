@@ -20,6 +20,7 @@ from . import _checks, _mechanics
 from ._population import Population
 from ._settings import Settings
 from ._stepper import Stepper
+from ._turnover import Turnover
 
 _STEPS_BETWEEN_CUTS = 64
 _SAMPLES = 2048
@@ -78,11 +79,28 @@ class Slab(Population):
             self.size += count
 
 
+class SlabTurnover(Turnover):
+    """Daughters are numbered in the order of their mothers on all ranks."""
+
+    def _count(self, daughters: int, removed: int, numbered: bool) -> None:
+        slab = self.population
+        rows = slab.ids[slab.size - daughters : slab.size]
+        mothers = rows.to_numpy()
+        parts, losses = zip(*slab.comm.allgather((mothers, removed)), strict=True)
+        everyone = np.sort(np.concatenate(parts))
+        total = _checks.population(slab.total + len(everyone) - sum(losses))
+        next_id = _checks.ids_used(slab.next_id + len(everyone))
+        if daughters:
+            rows[...] = (slab.next_id + np.searchsorted(everyone, mothers)).astype(np.int32)
+        slab.total, slab.next_id = total, next_id
+
+
 class SlabStepper(Stepper):
     population: Slab
 
     def __init__(self, population: Slab, law: Any) -> None:
         super().__init__(population, law)
+        self.turnover = SlabTurnover(population)
         self._comm, self._halted = population.comm, False
         self._axis, self._cuts = 0, np.empty(0)
 
@@ -105,18 +123,6 @@ class SlabStepper(Stepper):
         for cleared in self._cleared.values():
             accel.distributed.all_reduce(cleared, comm=self._comm)
         super()._end_step()
-
-    def _count(self, daughters: int, removed: int, numbered: bool) -> None:
-        slab = self.population
-        rows = slab.ids[slab.size - daughters : slab.size]
-        mothers = rows.to_numpy()
-        parts, losses = zip(*self._comm.allgather((mothers, removed)), strict=True)
-        everyone = np.sort(np.concatenate(parts))
-        total = _checks.population(slab.total + len(everyone) - sum(losses))
-        next_id = _checks.ids_used(slab.next_id + len(everyone))
-        if daughters:
-            rows[...] = (slab.next_id + np.searchsorted(everyone, mothers)).astype(np.int32)
-        slab.total, slab.next_id = total, next_id
 
     def _cut(self) -> None:
         """Give each slab the same number of cells, going by a sample."""

@@ -7,20 +7,19 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 import accel
-from accel import Array, primitives, xp
+from accel import Array, xp
 
-from .._devices import power_of_two
 from .._memory import require_room
-from . import _checks, _death, _division, _mechanics, _substances
+from . import _death, _division, _mechanics, _substances
 from ._cells import Cells, Requests, named
 from ._death import Death
 from ._division import EVERY_TYPE, Growth
 from ._population import Population
 from ._settings import Medium, Response
 from ._substances import Diffusion, Substance
+from ._turnover import Turnover
 
 # Steps are recorded only in a run of more than so many with the same rules. On a CPU a recording pays later: launches
 # are cheap there, and the backend may have to compile the whole recording.
@@ -28,7 +27,6 @@ _UNRECORDED_ON_GPU, _UNRECORDED_ON_CPU = 2, 200
 # The steps that are replayed between two looks for a crowd. Those queued after one has formed do nothing.
 _UNWATCHED_STEPS = 64
 _GROUP = 256
-_SHORTEST_SORT = 256
 # The most substances that share a launch, since each adds to the kernel's parameters.
 _MOST_IN_A_LAUNCH = 4
 T = TypeVar("T")
@@ -63,6 +61,7 @@ class Stepper:
 
     def __init__(self, population: Population, law: Any) -> None:
         self.population, self.law, self.steps = population, law, 0
+        self.turnover = Turnover(population)
         self.volumes: dict[str, Volume] = {}
         self.secretions: list[Response] = []
         self.climbs: list[Response] = []
@@ -75,7 +74,6 @@ class Stepper:
         self._bad = xp.full(1, _mechanics.ALL_WELL, dtype=xp.int32, device=population.backend)
         self._recordings: dict[str, Any] = {}
         self._changed_at, self._is_crowded = 0, False
-        self._flags = self._ranks = self._removed = population.zeros(0, xp.int32)
         # For each substance that is taken up: how much of each voxel the cells clear in this step.
         self._cleared: dict[str, Array] = {}
 
@@ -98,12 +96,6 @@ class Stepper:
             self._cleared[rule.substance] = xp.zeros_like(values)
         self.uptakes.append(rule)
 
-    def remove(self, ids: NDArray[Any]) -> None:
-        population = self.population
-        removed = np.zeros(population.capacity, np.int32)
-        removed[: population.size] = np.isin(population.own_ids(), ids)
-        self._count(0, population.drop(accel.asarray(removed, backend=population.backend)), numbered=True)
-
     @property
     def _changes_size(self) -> bool:
         removes = any(each.becomes is None for each in self.deaths)
@@ -114,6 +106,9 @@ class Stepper:
         return not self._changes_size
 
     def advance(self, steps: int) -> None:
+        if self.kernels or self.law is not _mechanics.sphere_force:
+            # A recording would keep the values that a user's code read from its globals.
+            self.forget()
         if steps and self.may_be_outside:
             self._confine()
             self.may_be_outside = False
@@ -194,7 +189,7 @@ class Stepper:
 
     def _behave(self) -> None:
         population, rows = self.population, self.population.capacity
-        requests = self._requests() if self._changes_size else None
+        requests = self.turnover.requests() if self._changes_size else None
         cells = population.record()
         for name, kind, rate in self.uptakes:
             substance = self.volumes[name].substance
@@ -212,7 +207,7 @@ class Stepper:
         for rule in self.growth:
             _division.grow_or_divide.over(rows)(population.record(requests=requests), rule)
         if requests:
-            self._grant(requests)
+            self.turnover.grant(requests)
         if (self.climbs and not is_last) or self.kernels or self.growth:
             self._confine()
 
@@ -243,51 +238,6 @@ class Stepper:
             rule.becomes is None,
             rule.becomes or 0,
         )
-
-    def _requests(self) -> Requests:
-        population = self.population
-        if len(self._removed) != population.capacity:
-            arrays = (population.zeros(population.capacity + more, xp.int32) for more in range(3))
-            self._removed, self._flags, self._ranks = arrays
-        by_id = population.comm is None and not population.has_gaps
-        # The sorted spheres are idle until the grid is built.
-        return Requests(self._flags, population.sorter.neighbours._points, self._removed, by_id)
-
-    def _scan(self, requests: Requests) -> tuple[int, bool]:
-        """The number of daughters, and whether any cell is removed."""
-        primitives.exclusive_scan(requests.flags, out=self._ranks)
-        daughters, flags = self._ranks[-2:].to_numpy().tolist()
-        return daughters, flags > daughters
-
-    def _grant(self, requests: Requests) -> None:
-        """Carry out the divisions and the removals."""
-        population, rows = self.population, len(requests.removed)
-        daughters, removes = self._scan(requests)
-        if daughters and removes:
-            _death.cancel_divisions.over(rows)(population.record(), requests)
-            daughters, _ = self._scan(requests)
-        if daughters:
-            population.reserve(population.size + daughters)
-            _division.split.over(rows)(population.record(), requests, self._ranks)
-            population.size += daughters
-        removed = population.drop(requests.removed) if removes else 0
-        if removes:
-            requests.removed[...] = 0
-        if daughters or removes:
-            requests.flags[...] = 0
-        self._count(daughters, removed, numbered=requests.by_id)
-
-    def _count(self, daughters: int, removed: int, numbered: bool) -> None:
-        """Bring the totals up to date. The daughters are the last rows, with their mothers' ids unless `numbered`."""
-        population = self.population
-        next_id = _checks.ids_used(population.next_id + daughters)
-        if daughters and not numbered:
-            first = population.size - daughters
-            mothers = population.zeros(power_of_two(max(daughters, _SHORTEST_SORT)), xp.int32)
-            _division.list_mothers.over(len(mothers))(population.ids, first, daughters, mothers)
-            _, order = primitives.sort_by_key(mothers)
-            _division.number_daughters.over(len(order))(order, first, daughters, population.next_id, population.ids)
-        population.total, population.next_id = population.total + daughters - removed, next_id
 
     def _confine(self) -> None:
         population = self.population

@@ -28,6 +28,7 @@ _SIZES = "diameter", "radius", "volume"
 _ROLES = (*"xyz", *_SIZES, "area", "mass", "density", "adherence", "type", "id", "shape", "time")
 # In a table without z, a column with one of these words may be the third coordinate under another name.
 _LIKE_Z = words("z depth slice plane layer height elevation")
+_SAVED = "id", *"xyz", "diameter", "mass", "adherence", "type"
 _ROWS_AT_ONCE = 1 << 16
 
 
@@ -47,6 +48,9 @@ class _Reader:
                 what = f"its rows have {table.width} fields" if len(table) else "it has no rows"
                 raise table.error(f"a file needs a header with x and y, or rows of x,y or x,y,z,typeID; but {what}")
             chosen = "1,2,3,type=4" if table.width == 4 else "1,2"
+        # In a file that `write` made, the later columns are fields, whatever their names seem to say.
+        if tuple((table.header or ())[: len(_SAVED)]) == _SAVED and not chosen:
+            self.columns.given |= {role: k for k, role in enumerate(_SAVED)}
         axes = iter("xyz")
         for role, _, name in (entry.rpartition("=") for entry in (chosen.split(",") if chosen else ())):
             if (role := role.strip() or next(axes, "")) not in _ROLES:
@@ -135,7 +139,7 @@ class _Reader:
         if (column := self.find("type")) is None:
             return 0, ()
         if self.table.header is None or _is_number(self.table.texts(column)[0]):
-            return self.whole_numbers(column, "type", 0, 2**31 - 1), ()
+            return self.whole_numbers(column, "type", -(2**31), 2**31 - 1), ()
         types, names = self.columns.labels(column, "type")
         for number, name in enumerate(names):
             if not name or _is_number(name):

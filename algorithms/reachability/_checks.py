@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import accel
-from accel import Array
+from accel import Array, xp
 
 from .._checks import as_array
 
@@ -72,7 +72,8 @@ def checked_edges(edges: Any, shape: Any) -> tuple[NDArray[np.int32], tuple[int,
 def checked_pairs(pairs: Any, left: int, right: int, backend: accel.Backend) -> Array:
     """Pairs that are on the device already are not read back, so their values go unchecked."""
     if isinstance(pairs, Array) and pairs.dtype.kind == "i" and pairs.shape[1:] == (2,):
-        return accel.asarray(pairs, accel.int32)
+        # An index that does not fit must stay outside the stack.
+        return accel.asarray(xp.clip(pairs, -1, 2**31 - 1) if pairs.dtype.itemsize > 4 else pairs, accel.int32)
     listed = _index_pairs(pairs, "the pairs")
     if len(outside := np.flatnonzero(listed >= (left, right))):
         place = outside[0] // 2

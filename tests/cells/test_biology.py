@@ -171,3 +171,30 @@ def test_a_kernel_of_ones_own_reads_and_writes(backend, early_recording):
     # A replayed step must draw new numbers.
     simulation.step(4)
     assert simulation.fields["seen"][:, 4].tolist() == [oracle.uniforms(4357, 4, id, 0)[0] for id in range(SIZE)]
+
+
+AGEING = 1.0
+
+
+@accel.kernel
+def age(cells: cells.Cells) -> None:
+    i = accel.global_id(0)
+    if i < cells.size:
+        cells.fields.age[i] += AGEING
+
+
+@accel.function
+def push(cells: cells.Cells, i: int, j: int, distance: float) -> float:
+    return AGEING - 1
+
+
+@pytest.mark.slow(but_on="cpu")
+def test_a_rebound_global_reaches_a_kernel_and_a_law_after_a_long_run(backend, monkeypatch):
+    ageing, pushed = cells.Simulation([(0, 0, 0)]), cells.Simulation([(0, 0, 0), (0.5, 0, 0)], mass=1, force=push)
+    ageing.add_field("age")
+    ageing.add_kernel(age, divides=False)
+    ageing.step(210), pushed.step(210)
+    monkeypatch.setitem(globals(), "AGEING", 5.0)
+    ageing.step(), pushed.step()
+    assert ageing.fields["age"].tolist() == [215]
+    assert pushed.positions[0, 0] == pytest.approx(-4 * pushed.time / pushed.steps)

@@ -107,6 +107,17 @@ def test_csv_keeps_every_bit(dtype, n):
     assert_same(cells.Simulation.load("out.csv", dtype=dtype), simulation)
 
 
+@pytest.mark.filterwarnings("ignore:.*columns are not used")
+def test_a_saved_table_loads_whatever_its_fields_are_called():
+    simulation = cells.Simulation([(1, 2, 3), (9, 8, 7)], mass=[5, 6], types=[-1, 2])
+    for name in ("X", "Mass", "ID", "Type", "Radius", "east"):
+        simulation.add_field(name, [30.0, 40.0])
+    simulation.save("out.csv")
+    found = cells.Simulation.load("out.csv")
+    assert (found.positions.tolist(), found.mass.tolist()) == ([[1, 2, 3], [9, 8, 7]], [5, 6])
+    assert (found.ids.tolist(), found.types.tolist(), found.diameters.tolist()) == ([0, 1], [-1, 2], [1, 1])
+
+
 def test_names_stay_text(folder):
     simulation = loaded('x,y,z,type\n0,0,0,=1+1\n1,1,1,"a,""b"" <c> $^$"\n')
     simulation.save("out.csv")
@@ -167,6 +178,7 @@ def read_vtk(name):
 def test_vtk_reads_a_snapshot():
     simulation, values, *_ = in_food("float64")
     simulation.add_field("axis", np.arange(128).reshape(64, 2))
+    simulation.add_field("half", np.arange(64) / 4, dtype="float16")
     simulation.save("now.vtu")
     grid, image = read_vtk("now.vtu"), read_vtk("now_food.vti")
     np.testing.assert_array_equal(grid.GetPoints().GetData(), simulation.positions)

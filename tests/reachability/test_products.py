@@ -80,8 +80,9 @@ def test_stacks_multiply_item_by_item_and_a_single_matrix_multiplies_all(backend
 @pytest.mark.slow(on=("jax", "opencl"))
 def test_pairs_on_the_device_that_are_outside_a_stack_give_zeros(backend):
     a, b = operands((9, 40, 35), items=[2])
-    result = matmul(BitMatrix.from_dense(a), BitMatrix.from_dense(b), pairs=accel.asarray([[1, 0], [2, 0], [0, -7]]))
-    assert_holds(result, np.stack([product(a[1], b[0]), *np.zeros((2, 9, 35), bool)]))
+    pairs = accel.asarray([[1, 0], [2, 0], [0, -7], [2**32, 0], [1, -(2**32)]])
+    result = matmul(BitMatrix.from_dense(a), BitMatrix.from_dense(b), pairs=pairs)
+    assert_holds(result, np.stack([product(a[1], b[0]), *np.zeros((4, 9, 35), bool)]))
 
 
 @pytest.mark.parametrize(
