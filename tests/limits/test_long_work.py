@@ -18,7 +18,7 @@ from tests.life.test_evolution import noise, reference
 from tests.limits.devices import Dry, limited
 from tests.limits.test_libraries import whole_numbers
 from tests.rdme.cases import assert_agree, random_case, scattered, simulation_like
-from tests.rdme.test_forms import FORMS
+from tests.rdme.test_forms import FORMS, require_fused_axes
 from tests.rdme.test_operations import check_edits
 from tests.sat.formulas import all_models, is_model, ksat, pigeons
 from tests.shipped_kernels import example
@@ -128,7 +128,9 @@ def steps(watchdog):
 
 
 @pytest.mark.parametrize("work", [edits, pytest.param(steps, marks=pytest.mark.slow)])
-def test_rdme_takes_some_edits_and_steps_at_a_time(watchdog, work):
+def test_rdme_takes_some_edits_and_steps_at_a_time(backend, watchdog, work):
+    if work is steps:
+        require_fused_axes(backend)
     work(watchdog)
 
 

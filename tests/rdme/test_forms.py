@@ -31,6 +31,11 @@ CASES = {
 }
 
 
+def require_fused_axes(backend):
+    if backend.name.startswith("opencl") and not backend.device.supports("gpu"):
+        pytest.skip("PoCL does not finish building this form, which only a GPU is given")
+
+
 def case_named(name, shape=None):
     own_shape, places, species, options = CASES[name]
     return random_case(len(name), shape or own_shape, places, species, **options)
@@ -64,6 +69,8 @@ def test_windows_along_one_axis(form, name):
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_on_every_case(backend, name, form):
+    if form == "fused":
+        require_fused_axes(backend)
     case = case_named(name)
     for density in (0.3, 3):
         check(*((gentle(case), FORMS[form], density, 19) if form == "foreseen" else (case, FORMS[form], density)))
