@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import sys
 import threading
 import weakref
 from collections.abc import Callable
+from pathlib import Path
 
 import jax
 
@@ -13,6 +15,12 @@ import jax
 # program that cycles through more than this still ends up with all of its own.
 MOST_NEW = 256
 _MOST_REMEMBERED = 2048
+# On a CPU a large program takes thousands of memory mappings. Linux allows 65,530 by default, and XLA then crashes.
+MOST_MAPPINGS = 32_000
+
+
+def _mappings() -> int:
+    return Path("/proc/self/maps").read_bytes().count(b"\n") if sys.platform == "linux" else 0
 
 
 class Compilations:
@@ -41,7 +49,7 @@ class Compilations:
             if key not in self._seen:
                 self._seen[key] = None
                 self._new += 1
-                self.is_full = self._new >= MOST_NEW
+                self.is_full = self._new >= MOST_NEW or _mappings() > MOST_MAPPINGS
                 if len(self._seen) > _MOST_REMEMBERED:
                     del self._seen[next(iter(self._seen))]
 

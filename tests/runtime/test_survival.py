@@ -119,6 +119,24 @@ def test_an_allocation_that_the_library_itself_refuses(backend):
     assert_works(own)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+def test_xla_s_programs_are_dropped_before_they_use_up_the_mappings(backend, monkeypatch):
+    only("jax", backend)
+    import jax
+
+    from accel.backends.jax import _compiling
+
+    xla, client = accel.get_backend("jax:xla"), jax.local_devices()[0].client
+    _compiling.compilations.drop()
+    gc.collect()
+    before, sizes = len(client.live_executables()), range(8003, 8011)
+    monkeypatch.setattr(_compiling, "MOST_MAPPINGS", 1)
+    for size in sizes:
+        assert int((accel.asarray(np.arange(size), backend=xla) * 2).to_numpy()[-1]) == 2 * size - 2
+    gc.collect()
+    assert len(client.live_executables()) < before + len(sizes)
+
+
 def test_xla_keeps_the_programs_in_use_and_not_those_of_every_shape(backend, monkeypatch):
     only("jax", backend)
     import jax
