@@ -116,6 +116,10 @@ class Iteration:
         sweep_and_add.over(groups=self._groups, group=threads)(update, sums, state, vectors, self._span, partials)
         decide.over(groups=1, group=threads)(decision, sums, state, partials)
 
+    def count(self) -> int:
+        """The iterations so far. This waits for the device."""
+        return int(self._state.progress.to_numpy()[ITERATIONS])
+
     def run(self, step: Callable[[], None], most: int, work: int | None, after: Callable[[], object] | None) -> int:
         """Repeats `step` until the solve ends, and gives its status.
 

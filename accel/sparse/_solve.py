@@ -70,12 +70,20 @@ def solve(a: Any, b: Array, x0: Array | None, m: Any, settings: Settings) -> tup
         left = _norm(r := residual())
     if left <= (tolerance := max(settings.rtol * size, settings.atol / unit)):
         return x, 0
-    iteration, most, callback = Iteration(x, tolerance**2, unit), settings.maxiter or 10 * len(b), settings.callback
+    most, callback = settings.maxiter or 10 * len(b), settings.callback
     matrices = [each for each in (a, m) if each is not None]
     can_record = all(isinstance(each, csr_array) for each in matrices)
     work = 4 * len(b) + sum(each.nnz for each in matrices) if can_record else None
-    step = settings.method(iteration, multiply, precondition, x, r)
-    status = iteration.run(step, most, work, None if callback is None else lambda: callback(x))
-    if status == CONVERGED:
-        return x, 0 if _norm(residual()) <= max(2 * tolerance, size / 10) else FALSE_CONVERGENCE
-    return x, most if status == RUNNING else status
+    remaining = most
+    while remaining:
+        iteration = Iteration(x, tolerance**2, unit)
+        step = settings.method(iteration, multiply, precondition, x, r)
+        status = iteration.run(step, remaining, work, None if callback is None else lambda: callback(x))
+        if status != CONVERGED:
+            return x, most if status == RUNNING else status
+        started, left = left, _norm(r := residual())
+        # Rounding errors grow with the residual at the start. So a distant guess is followed by a start from this x.
+        if not (2 * tolerance < left < started / 2 and started > 2 * size):
+            return x, 0 if left <= max(2 * tolerance, size / 10) else FALSE_CONVERGENCE
+        remaining -= iteration.count()
+    return x, most

@@ -1,5 +1,6 @@
 """cg and bicgstab, against SciPy's and against direct solves."""
 
+import functools
 import inspect
 
 import numpy as np
@@ -112,10 +113,29 @@ def test_a_breakdown_is_reported(quick_backend, name, a):
 
 
 @BOTH
+@pytest.mark.parametrize("guess", [1e3, 1e5, 1e9])
+def test_a_distant_guess_costs_no_digits(quick_backend, name, guess):
+    a, b = system(name, "f4")
+    assert_solves(a, b, getattr(sparse, name)(a, b, np.full(N, guess)), rtol=2e-5)
+
+
+@BOTH
+def test_maxiter_counts_the_iterations_of_every_start(quick_backend, name):
+    (a, b), calls = system(name, "f4"), []
+    solve = functools.partial(getattr(sparse, name), a, b, np.full(N, 1e9), callback=calls.append)
+    assert solve()[1] == 0
+    most = len(calls) - 2
+    calls.clear()
+    assert solve(maxiter=most)[1] == len(calls) == most
+
+
+@BOTH
 def test_convergence_that_is_false_is_reported(quick_backend, name):
     a, b = system(name, "f4")
-    # The digits of the solution are lost beside so large a start.
-    assert getattr(sparse, name)(a, b, np.full(N, 1e9))[1] == -12
+    matrix = sparse.csr_array(a)
+    # Only the product with the solution itself is so large as to be clipped.
+    x, info = getattr(sparse, name)(lambda v: xp.clip(matrix @ v, -100, 100), b * np.float32(1000))
+    assert info == -12 and np.allclose(a @ x.to_numpy(), 1000 * b, atol=1)
 
 
 def test_it_does_not_look_at_every_iteration(quick_backend):
