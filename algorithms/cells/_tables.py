@@ -201,13 +201,12 @@ def write(simulation: State, file: BinaryIO, physicell: bool) -> None:
     names = [simulation._type_name(kind) for kind in kinds]
     if simulation.type_names:
         names = list(map(guarded, names))
-    columns = dict(zip("xyz", simulation.positions.T, strict=True))
-    labels = np.array(names, np.dtypes.StringDType())[types]
+    axes, labels = simulation.positions.T, np.array(names, np.dtypes.StringDType())[types]
     if physicell:
-        columns |= {"type": labels, "volume": volume(simulation.diameters)}
+        columns = {**dict(zip("xyz", axes, strict=True)), "type": labels, "volume": volume(simulation.diameters)}
     else:
-        sizes = {"diameter": simulation.diameters, "mass": simulation.mass, "adherence": simulation.adherence}
-        columns = {"id": simulation.ids, **columns, **sizes, "type": labels}
+        saved = simulation.ids, *axes, simulation.diameters, simulation.mass, simulation.adherence, labels
+        columns = dict(zip(_SAVED, saved, strict=True))
         for name, values in simulation.fields.items():
             values = values.view(np.uint8) if values.dtype == bool else values
             columns |= {name: values} if values.ndim == 1 else {f"{name}:{k}": part for k, part in enumerate(values.T)}
