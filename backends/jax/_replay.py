@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ from accel._runtime.steps import bound
 from accel.protocol import Step
 
 from ._buffers import Buffer, Window
+from ._rolling import Loop, Place, rolled
 from ._sequencer import Sequencer
 from ._xla import looking_costly
 
@@ -45,7 +46,7 @@ def buffers_of(steps: Sequence[Step]) -> tuple[list[Buffer], list[Buffer]]:
 
 class Replay:
     def __init__(self, backend: Sequencer, steps: Sequence[Step]) -> None:
-        self._backend, self._steps = backend, steps
+        self._backend, self._loops = backend, list(rolled(steps))
         self._written, self._read = buffers_of(steps)
         self._call = jax.jit(self._loop, donate_argnums=1)
 
@@ -65,8 +66,24 @@ class Replay:
     ) -> tuple[list[jax.Array], jax.Array]:
         def once(_: object, values: list[jax.Array]) -> list[jax.Array]:
             with self._backend._traced(zip([*self._written, *self._read], [*values, *read], strict=True)):
-                for step in self._steps:
-                    bound(step, self._backend)()
+                for loop in self._loops:
+                    self._trace_loop(loop) if loop.trips > 1 else self._trace(loop.body)
                 return [buffer.value for buffer in self._written]
 
         return lax.fori_loop(0, times, once, written), (looking_costly(token) if self._backend._on_host else token) + 1
+
+    def _trace(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            bound(step, self._backend)()
+
+    def _trace_loop(self, loop: Loop) -> None:
+        written, _ = buffers_of(loop.body)
+
+        def trip(values: list[jax.Array], numbers: dict[Place, jax.Array]) -> tuple[list[jax.Array], None]:
+            with self._backend._traced(zip(written, values, strict=True)):
+                self._trace(loop.trip(numbers))
+                return [buffer.value for buffer in written], None
+
+        results, _ = lax.scan(trip, [buffer.value for buffer in written], loop.numbers, loop.trips)
+        for buffer, result in zip(written, results, strict=True):
+            buffer.value = result

@@ -203,3 +203,55 @@ def test_many_replays_between_launches_of_the_same_kernel(backend):
         recording.replay(times)
         add.over(3)(other, 7)
     assert [each.to_numpy().tolist() for each in (x, y, other)] == [[300] * 3, [1300, 1300, 300], [28] * 3]
+
+
+@accel.kernel
+def note(log: Array, words: Array, place: int, number: float, flag: bool, word: accel.uint32) -> None:
+    log[place] = number if flag else -number
+    words[place] = word
+
+
+def test_repeated_launches_keep_their_own_numbers(backend):
+    a, b, counter = integers(1, 2, 3, 4), integers(0, 0, 0, 0), integers(0)
+    log, words = xp.ones(22, dtype=xp.float32), xp.zeros(22, dtype=xp.uint32)
+    numbers = [0.0, -0.0] * 5 + [np.inf, 0.1, 1e38, -2.5] * 3
+
+    def steps():
+        tick.over(1)(counter)
+        for k in range(10):
+            affine.over(4)(a, b, -(3**k))
+            a[...] = b
+        # The repeats end in the middle of a trip.
+        affine.over(4)(a, b, 7)
+        for k, number in enumerate(numbers):
+            note.over(1)(log, words, k, number, k < 10 or k % 2 == 0, 2**32 - 1 - k)
+            if k == 9:
+                tick.over(1)(counter)
+
+    accel.record(steps).replay(2)
+    expected = np.arange(1, 5, dtype=np.int32)
+    for k in [*range(10)] * 2:
+        expected = 3 * expected - 3**k
+    assert (values(a), values(b), values(counter)) == (expected.tolist(), (3 * expected + 7).tolist(), [4])
+    signed = [number if k < 10 or k % 2 == 0 else -number for k, number in enumerate(numbers)]
+    assert log.to_numpy().tobytes() == np.array(signed, np.float32).tobytes()
+    assert values(words) == [2**32 - 1 - k for k in range(22)]
+
+
+def test_xla_is_given_a_repeated_launch_once(backend, monkeypatch):
+    if not backend.name.startswith("jax") or backend.dialect:
+        pytest.skip("for XLA")
+    a, b = integers(1, 2, 3, 4), integers(0, 0, 0, 0)
+
+    def steps():
+        for k in range(500):
+            affine.over(4)(a, b, k)
+            affine.over(4)(b, a, 1)
+
+    recording, traced, launch = accel.record(steps), [], type(backend.backend).launch
+    monkeypatch.setattr(type(backend.backend), "launch", lambda *args: traced.append(launch(*args)))
+    recording.replay(1)
+    expected = np.arange(1, 5, dtype=np.int32)
+    for k in range(500):
+        expected = 9 * expected + 3 * k + 1
+    assert len(traced) == 2 and values(a) == expected.tolist()
