@@ -111,7 +111,7 @@ def test_common_array_functions_leave_no_faults_to_read(backend, monkeypatch, wo
     """A kernel with a check would cost the next wait a second download."""
     if not (backend.dialect and is_queued(backend)):
         pytest.skip("only a device that runs accel's own kernels from a queue is read for faults")
-    x, reads, read = xp.ones(100, dtype=xp.float32), [], backend.backend.download
+    x, reads, read = xp.ones(1000, dtype=xp.float32), [], backend.backend.download
     backend.synchronize()
     monkeypatch.setattr(backend.backend, "download", lambda *args: reads.append(args) or read(*args))
     work(x)

@@ -1,11 +1,14 @@
 """Arrays long enough for several groups, passes and tiles, compared with NumPy."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import accel
 from accel import xp
+from tests.xp.bare import Bare
 
 
 def drawn(*shape, dtype=np.float32):
@@ -79,6 +82,17 @@ def check(function, arrays):
 @pytest.mark.parametrize("name", WORK)
 def test_by_the_cores_kernels(kernels, name):
     check(*WORK[name])
+
+
+def test_a_few_long_rows_are_sorted_by_subgroups(backend):
+    bare = Bare(backend, gpu=True)
+    capabilities = bare.device.capabilities | {"subgroups"}
+    bare.device = dataclasses.replace(bare.device, capabilities=capabilities, compute_units=20)
+    launch, launched = bare.launch, []
+    bare.launch = lambda compiled, groups, arguments: launched.append(groups[0]) or launch(compiled, groups, arguments)
+    with accel.use(bare):
+        check(lambda ns, x: ns.argsort(x, stable=True), [with_nans(drawn(3, 131))])
+    assert launched == [3 * 131]
 
 
 @pytest.mark.slow

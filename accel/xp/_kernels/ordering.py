@@ -8,17 +8,17 @@ from typing import Any
 from ..._arrays import views
 from ..._arrays.allocation import allocate
 from ..._arrays.array import Array
-from ..._base.dtypes import INT64
+from ..._base.dtypes import INT32, INT64
 from ..._copying import converted, dense, duplicate, is_small, reshaped
 from ..._language.helpers import function
-from ..._language.intrinsics import Const, global_id, unroll
+from ..._language.intrinsics import Const, global_id, subgroup_sum, unroll
 from ..._launch.kernel import kernel
 from ...primitives import _limits, _scan, _sort
 from ...primitives._arguments import position_dtype
 from ...primitives._compaction import keep_flagged
 from ...primitives._radix import Pairs
 from .._manipulation import moveaxis
-from .._operands import has_short_rows
+from .._operands import SHORT_ROW, has_short_rows
 from .._shortcuts import repeatable
 from . import moving
 
@@ -85,28 +85,37 @@ def _precedes(a: Any, b: Any) -> Any:
 
 
 @kernel
-def rank_in_rows(places: Const[bool], x: Array, out: Array) -> None:
-    """Each element goes behind those of its row that are smaller, or equal and earlier."""
-    rows, length = x.shape
+def rank_in_rows(places: Const[bool], lanes: Const[int], x: Array, out: Array) -> None:
+    """Each element goes behind those of its row that are smaller, or equal and earlier.
+
+    One thread counts them, or else the `lanes` of a subgroup.
+    """
+    (rows, length), (element, lane) = x.shape, divmod(global_id(0), lanes)
     # The clamps change no index, but let the compiler prove them in range.
-    row, place = min(global_id(0) // length, rows - 1), global_id(0) % length
+    row, place = min(element // length, rows - 1), element % length
     own, rank = x[row, place], 0
-    for k in unroll(range(length), by=8):
+    for k in unroll(range(lane, length, lanes), by=8):
         other = x[row, k]
         rank += not _precedes(own, other) if k < place else _precedes(other, own)
-    out[row, max(min(rank, length - 1), 0)] = place if places else own
+    # As an int32 the sum needs no check for overflow.
+    total = subgroup_sum(INT32.type(rank)) if lanes > 1 else rank
+    if lane == 0:
+        out[row, max(min(total, length - 1), 0)] = place if places else own
 
 
 def _ranked(x: Array, places: bool) -> Array:
     out = allocate(x.backend, x.shape, INT64 if places else x.dtype)
-    length, group = x.shape[-1], min(64, x.backend.device.max_group_size)
+    length, device = x.shape[-1], x.backend.device
+    # A few long rows would leave most of a GPU idle, with a thread for each element.
+    is_shared = device.supports("subgroups") and length > SHORT_ROW and x.size <= 32 * device.compute_units
+    lanes, group = (32, 32) if is_shared else (1, min(64, device.max_group_size))
     count = x.size // length
     whole = [reshaped(each, (count, length)) for each in (dense(x), out)]
     # A comparison is about four operations.
     step = max(1, _limits.most_operations(x.backend) // (4 * length * length))
     for first in range(0, count, step):
         rows = whole if step >= count else [views.along(each, 0, first, first + step) for each in whole]
-        rank_in_rows.over(rows[0].size, group=group)(places, *rows)
+        rank_in_rows.over(rows[0].size * lanes, group=group)(places, lanes, *rows)
     return out
 
 
