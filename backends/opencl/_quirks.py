@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import re
 import sys
+from collections.abc import Callable
 from typing import NamedTuple
 
-from accel._compiler.ir import FLOAT_FUNCTIONS
+from accel._compiler.emit.tables import Tables
 from accel.protocol import Device, Dialect
+
+from . import _spellings
 
 
 class Quirk(NamedTuple):
@@ -20,8 +22,8 @@ class Quirk(NamedTuple):
     passes: tuple[str, ...] = ()
     # For the driver's compiler.
     options: tuple[str, ...] = ()
-    # Whether the compiler must not know the arguments of the mathematical functions.
-    hides_arguments: bool = False
+    # Changes the C for some operations.
+    respell: Callable[[Tables], None] | None = None
     # What the driver claims, but accel must not use.
     distrusts: str = ""
     # The share of a thread's stack that a group's private arrays may take.
@@ -29,7 +31,6 @@ class Quirk(NamedTuple):
     max_loop_trips: int = 0
 
 
-_SINGLE_INSTRUCTIONS = {"copysign", "fabs", "sqrt"}
 _POCL, _INTEL_CPU = r"^Portable Computing Language", r"^Intel\(R\) OpenCL \|"
 _POCL_FROM_7 = _POCL + r"(?!.*PoCL [1-6]\.)"
 QUIRKS = (
@@ -68,7 +69,7 @@ QUIRKS = (
         _POCL + r".*\| (basic|cpu|pthread)-",
         "3.1 and 7.1",
         "Given a NaN or an infinity that it knows in advance, its library gives anything, or loses the next code.",
-        hides_arguments=True,
+        respell=_spellings.hide_arguments,
     ),
     Quirk(_POCL, "7.1", "Its subgroups are made of barriers, as the portable ones are.", distrusts="subgroups"),
     Quirk(
@@ -100,6 +101,30 @@ QUIRKS = (
         r"\| llvmpipe", "Mesa 22.3", "Private arrays, a vector's worth at once, overflow the stack.", stack_share=1 / 16
     ),
     Quirk(
+        r"\| llvmpipe",
+        "Mesa 22.3",
+        "It gives anything for `x / 0.0`, and zero for `0.0 * x`, where it knows the zero in advance.",
+        respell=_spellings.hide_zeros,
+    ),
+    Quirk(
+        r"\| llvmpipe",
+        "Mesa 22.3",
+        "It takes a float that has been an integer for a truncated one, whose zero may be negative.",
+        respell=_spellings.keep_zeros_unsigned,
+    ),
+    Quirk(
+        r"\| llvmpipe",
+        "Mesa 22.3",
+        "Its compiler crashes at `c ? x : 1`, where x is an int8.",
+        respell=_spellings.select_bytes_by_call,
+    ),
+    Quirk(
+        r"^rusticl",
+        "Mesa 22.3",
+        "Its `tgamma` is `exp(lgamma(x))`, which is 64 ulp out by 18.",
+        respell=_spellings.reduce_gamma,
+    ),
+    Quirk(
         r"^NVIDIA CUDA",
         "CUDA 13.0",
         "It gives 256 as the largest group of kernels that take more.",
@@ -122,26 +147,15 @@ def _stack_bytes() -> int:
     return 2 << 20 if size == resource.RLIM_INFINITY else min(size, 8 << 20)
 
 
-def _with_hidden_arguments(dialect: Dialect) -> Dialect:
-    """By empty assembly, since LLVM sees through a volatile variable. `sincos` becomes two such calls."""
-    operations, helpers = dict(dialect.operations), dict(dialect.helpers)
-    del operations["sincos"]
-    for name, bits in itertools.product(sorted(FLOAT_FUNCTIONS.keys() - _SINGLE_INSTRUCTIONS), (32, 64)):
-        key, helper, letters = f"{name}.float{bits}", f"accel_{name}_f{bits}", "ab"[: FLOAT_FUNCTIONS[name]]
-        head = f"static inline f{bits} {helper}({', '.join(f'f{bits} {letter}' for letter in letters)})"
-        hiding = "".join(f'__asm__("" : "+r"({letter})); ' for letter in letters)
-        helpers[helper] = f"{head} {{ {hiding}return {name}({', '.join(letters)}); }}"
-        operations[key] = helper + operations[key].removeprefix(name)
-    return dataclasses.replace(dialect, operations=operations, helpers=helpers)
-
-
 def for_dialect(dialect: Dialect, quirks: list[Quirk]) -> Dialect:
     added = tuple(option for quirk in quirks for option in quirk.options)
     options = {mode: (*own, *added) for mode, own in dialect.options.items()}
-    if any(quirk.hides_arguments for quirk in quirks):
-        dialect = _with_hidden_arguments(dialect)
-    passes = tuple(name for quirk in quirks for name in quirk.passes)
-    return dataclasses.replace(dialect, options=options, passes=passes)
+    tables = Tables(dialect.syntax["helper"], dict(dialect.operations))
+    for quirk in quirks:
+        if quirk.respell:
+            quirk.respell(tables)
+    helpers, passes = {**dialect.helpers, **tables.helpers}, tuple(name for quirk in quirks for name in quirk.passes)
+    return dataclasses.replace(dialect, operations=tables.operations, helpers=helpers, options=options, passes=passes)
 
 
 def for_device(device: Device, quirks: list[Quirk]) -> Device:

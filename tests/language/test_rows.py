@@ -135,6 +135,8 @@ LOCALS = {
 
 @pytest.mark.parametrize("name", LOCALS)
 def test_local_arrays_do_what_numpys_do(backend, tmp_path, name):
+    if "float64" in LOCALS[name] and not backend.device.supports("float64"):
+        pytest.skip("no float64")
     assert_as_python(tmp_path, LOCALS[name], THREADS, HELPERS, **arrays())
 
 

@@ -116,7 +116,7 @@ class _Emitter:
 
     def _text(self, value: ir.Value) -> str:
         if isinstance(value, ir.Constant):
-            return self._spell.literal(value.value, value.dtype)
+            return self._spell.constant(value.value, value.dtype)
         if isinstance(value, ir.Input) and value.key in self._kernel.known:
             return self._spell.literal(self._kernel.known[value.key], value.dtype)
         if isinstance(value, ir.Input) and value not in self._texts:

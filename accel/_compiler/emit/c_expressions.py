@@ -62,6 +62,11 @@ class Speller:
             text = f"{int(value) + 1}{suffix} - 1" if lowest else f"{int(value)}{suffix}"
         return f"({text})" if text[0] == "-" else text
 
+    def constant(self, value: Any, dtype: DType) -> str:
+        """A literal among a kernel's statements. Some compilers must not see that one is zero."""
+        text = self.literal(value, dtype)
+        return self.call("zero", dtype, text) if value == 0 and self._dialect._template("zero", dtype) else text
+
     def call(self, name: str, dtype: DType, *args: str, **fields: object) -> str:
         pattern = self._dialect._template(name, dtype)
         assert pattern, f"the {self._dialect.language} dialect lacks {name} on {dtype}"
@@ -77,7 +82,7 @@ class Speller:
             return f"({args[0]} {ir.SYMBOLS[name]} {args[1]})"
         if name == "select" and op.dtype.kind == "b":
             return f"(({args[0]} & {args[1]}) | (!{args[0]} & {args[2]}))"
-        if name == "select":
+        if name == "select" and not self._dialect._template(name, op.dtype):
             return f"({args[0]} ? {args[1]} : {args[2]})"
         if self._truncates and _casts(op, "iu", "f") and self._dialect._template("unsigned_zero", op.dtype):
             return self.call("unsigned_zero", op.dtype, f"({type_}){args[0]}", f"{args[0]} != 0")
