@@ -79,25 +79,26 @@ def _exchanged(condition: Any, a: Any, b: Any) -> Any:
 
 @function
 def _eliminated(rows: Any) -> Any:
-    """Gaussian elimination with partial pivoting, and the sign of its permutation. Below the diagonal is rubbish."""
-    m, sign = rows.copy(), 1.0
+    """Gaussian elimination with partial pivoting, and whether its permutation is odd. Below the diagonal is junk."""
+    m, is_odd = rows.copy(), False
     for k in unroll(range(len(m))):
         for i in unroll(range(k + 1, len(m))):
             is_larger = _size(m[i, k]) > _size(m[k, k])
             m[k, k:], m[i, k:] = _exchanged(is_larger, m[k, k:], m[i, k:])
-            sign = -sign if is_larger else sign
+            # Not a sign that changes: Mesa 22.3 takes minutes to compile a chain of 15 such choices.
+            is_odd ^= is_larger
         # With a pivot of zero, there is nothing to eliminate.
         pivot = 1 if m[k, k] == 0 else m[k, k]
         for i in unroll(range(k + 1, len(m))):
             m[i, k + 1 :] -= m[i, k] / pivot * m[k, k + 1 :]
-    return m, sign
+    return m, is_odd
 
 
 @function
 def det(a: Any) -> Any:
-    m, sign = _eliminated(a)
+    m, is_odd = _eliminated(a)
     factors = np.diagonal(m).copy()
-    product = sign * factors[0]
+    product = -factors[0] if is_odd else factors[0]
     for k in unroll(range(1, len(a))):
         # A large product takes the smallest factor next, and a small one the largest, so that it stays in range.
         for i in unroll(range(k + 1, len(a))):

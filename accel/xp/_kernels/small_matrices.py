@@ -40,9 +40,10 @@ _SHARED_BYTES = 15 << 10
 
 @function
 def _slogdet(a: Any) -> Any:
-    eliminated, sign = routines._eliminated(a)
+    eliminated, is_odd = routines._eliminated(a)
     pivots = np.diagonal(eliminated)
-    return sign * np.prod(np.sign(pivots)), np.sum(np.log(abs(pivots)))
+    sign = np.prod(np.sign(pivots))
+    return -sign if is_odd else sign, np.sum(np.log(abs(pivots)))
 
 
 @function
