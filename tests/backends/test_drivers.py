@@ -154,7 +154,7 @@ def test_no_thread_runs_outside_the_grid_in_a_shrunken_group(backend, limit, sha
     def count(total):
         accel.atomic_add(total, 0, 1)
 
-    with limited(backend, max_group_size=limit):
+    with limited(backend, max_group_size=min(limit, backend.device.max_group_size)):
         count.over(shape)(total := xp.zeros(1, dtype=xp.int32))
     assert int(total[0]) == np.prod(shape)
 
