@@ -107,11 +107,12 @@ def test_a_launch_and_a_replay_read_nothing_back(backend, monkeypatch):
 
 
 @pytest.mark.parametrize("work", [lambda x: x * 2, lambda x: x > x[0], xp.sort], ids=["number", "element", "sort"])
-def test_common_array_functions_leave_no_faults_to_read(backend, monkeypatch, work):
-    """A kernel with a check would cost the next wait a second download."""
+@pytest.mark.parametrize("size", [100, 1000])
+def test_common_array_functions_leave_no_faults_to_read(backend, monkeypatch, work, size):
+    """A kernel with a check would cost the next wait a second download. A GPU sorts the two sizes in different ways."""
     if not (backend.dialect and is_queued(backend)):
         pytest.skip("only a device that runs accel's own kernels from a queue is read for faults")
-    x, reads, read = xp.ones(1000, dtype=xp.float32), [], backend.backend.download
+    x, reads, read = xp.ones(size, dtype=xp.float32), [], backend.backend.download
     backend.synchronize()
     monkeypatch.setattr(backend.backend, "download", lambda *args: reads.append(args) or read(*args))
     work(x)
