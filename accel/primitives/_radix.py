@@ -141,6 +141,26 @@ def _rank_in_subgroup(d: Any, seen: Any, lanes: Any, lane: Any) -> Any:
     return rank << DIGIT_BITS | d
 
 
+@function
+def _every_32nd(array: Any, first: Any, items: Const[int]) -> Any:
+    """The last element stands in for any past the end. Most threads have none, and need work out only one address."""
+    if len(array) - first > 32 * (items - 1):
+        found = vec(array[first + 32 * k] for k in range(items))
+    else:
+        found = vec(array[min(first + 32 * k, len(array) - 1)] for k in range(items))
+    return found
+
+
+@function
+def _store(digit: Digit, keys: Any, values: Any, place: Any, leaps: Any, target: Pairs) -> None:
+    """Moves a key and its value from their place in the sorted tile to the result."""
+    key = keys[place]
+    to = leaps[digit.of(key, keys.dtype.type)] + place
+    target.keys[to] = key
+    if target.values is not None:
+        target.values[to] = values[place]
+
+
 @kernel(unchecked=True)
 def move(digit: Digit, source: Pairs, target: Pairs, starts: Array, numbering: bool, items: Const[int]) -> None:
     """A group sorts its tile in shared memory first, so that neighbouring threads write to neighbouring places.
@@ -154,16 +174,18 @@ def move(digit: Digit, source: Pairs, target: Pairs, starts: Array, numbering: b
     # From a key's place in the sorted tile to its place in the result.
     leaps = shared(threads, starts.dtype)
     tile_keys = shared(threads * items, dtype)
-    if target.values is not None:
-        tile_values = shared(threads * items, target.values.dtype)
+    tile_values: Any = None if target.values is None else shared(threads * items, target.values.dtype)
     lanes, free = shared((subgroups, threads), _uint32), starts[thread, group_id(0)]
     first = start + subgroup * 32 * items + lane
-    keys = [source.keys[min(first + 32 * k, length - 1)] for k in range(items)]
+    keys = _every_32nd(source.keys, first, items)
     for k in unroll(range(subgroups)):
         seen[subgroup, 32 * k + lane] = lanes[subgroup, 32 * k + lane] = 0
     subgroup_barrier()
-    # What lies past the end takes the last digit, and so the last places.
-    digits = [digit.of(keys[k], dtype) if first + 32 * k < length else threads - 1 for k in range(items)]
+    # A test for each key would make its load wait for the one before, so only the last tile has any.
+    digits, is_full = vec(digit.of(key, dtype) for key in keys), length - start >= items * threads
+    if not is_full:
+        # What lies past the end takes the last digit, and so the last places.
+        digits = vec(digits[k] if first + 32 * k < length else _int32(threads - 1) for k in range(items))
     ranks = [_rank_in_subgroup(d, seen[subgroup], lanes[subgroup], lane) for d in digits]
     barrier()
     counts = [_int32(seen[k, thread]) for k in range(subgroups)]
@@ -184,15 +206,13 @@ def move(digit: Digit, source: Pairs, target: Pairs, starts: Array, numbering: b
     if target.values is not None:
         values = vec(target.values.dtype.type(first + 32 * k) for k in range(items))
         if not numbering:
-            values = vec(source.values[min(first + 32 * k, length - 1)] for k in range(items))
+            values = _every_32nd(source.values, first, items)
         for place, value in zip(places, values, strict=True):
             tile_values[place] = value
     barrier()
-    for k in unroll(range(items)):
-        place = k * threads + thread
-        if start + place < length:
-            key = tile_keys[place]
-            to = leaps[digit.of(key, dtype)] + place
-            target.keys[to] = key
-            if target.values is not None:
-                target.values[to] = tile_values[place]
+    if is_full:
+        for k in unroll(range(items)):
+            _store(digit, tile_keys, tile_values, k * threads + thread, leaps, target)
+    else:
+        for place in range(thread, length - start, threads):
+            _store(digit, tile_keys, tile_values, place, leaps, target)

@@ -87,6 +87,16 @@ def test_both_forms_of_the_sort_in_the_reference(together, dtype):
     assert_sorted(target, keys, -np.unique(keys, return_inverse=True)[1])
 
 
+@pytest.mark.slow(but_on=("gpu", "numpy"))
+@pytest.mark.parametrize("count", [4096 - 31, 4095, 4096, 4097, 4096 + 481, 2 * 4096])
+def test_a_sort_in_groups_that_ends_about_the_edge_of_a_tile(backend, count):
+    """The largest key has the digit that stands for what lies past the end."""
+    keys, values = rng.integers(250, 256, count, dtype=np.uint8), rng.random(count, np.float32)
+    target = Pairs(xp.empty(count, dtype=xp.uint8), xp.empty(count, dtype=xp.float32))
+    _sort.sort_by_kernels(Pairs(accel.asarray(keys), accel.asarray(values)), target, _sort.Order(), True)
+    assert_sorted(target, keys, values=values)
+
+
 @pytest.mark.parametrize("together", [False, True])
 @pytest.mark.parametrize(("operation", "expected"), [("sum", np.cumsum), ("product", np.cumprod)])
 def test_both_forms_of_the_scan_in_the_reference(together, operation, expected):
