@@ -244,7 +244,7 @@ class Library:
 class ProductsOnly(Library):
     """On an NVIDIA GPU the core's kernels start ten times sooner than XLA's, and compile nothing for a new shape.
 
-    That leaves what XLA hands to cuBLAS, cuSOLVER and cuFFT.
+    That leaves what XLA hands to cuBLAS and cuSOLVER. Its transforms take up to five times as long as the core's.
     """
 
     def _compute(self, function: Function, *args: object, **options: object) -> Any:
@@ -258,5 +258,5 @@ class ProductsOnly(Library):
         return None
 
     def find(self, name: str, dtype: DType) -> Function | None:
-        is_vendors = name == "matmul" or name in _extensions.OPERATIONS
+        is_vendors = name == "matmul" or name.startswith("linalg.")
         return super().find(name, dtype) if is_vendors and dtype.kind in "fc" else None
