@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import accel
 from accel import xp
-from accel.xp._kernels import factorising
+from accel.xp._kernels import factorising, products
 from accel.xp.linalg import _routing
 from tests.limits.devices import limited
 from tests.xp.bare import Bare
@@ -303,6 +303,35 @@ def test_residuals_of_the_cores_kernels(kernels, monkeypatch, name, dtype):
     monkeypatch.setattr(factorising, "BLOCK", 32)
     monkeypatch.setattr(factorising, "_PIECE", 12)
     check_function(name, *{"eigh": (7, 7), "svd": (35, 6)}.get(name, (41, 35)), dtype)
+
+
+@pytest.mark.slow(but_on="cpu")
+@pytest.mark.parametrize("kind", ["gpu", "plain"])
+def test_rows_that_are_exchanged_again_and_again(backend, kind):
+    """The side is over a block, and that over a group. Shifts take the same row as the pivot many times."""
+    side, rng = 300, np.random.default_rng(0)
+    orders = [*(np.roll(np.arange(side), by) for by in (1, -1, 5, -70)), np.arange(side)[::-1], rng.permutation(side)]
+    a = np.eye(side, dtype=np.float32)[orders] + normal((len(orders), side, side), np.float32) / side
+    b = normal((len(orders), side, 11), np.float32)
+    with accel.use(limited(backend, kind)):
+        x, (signs, _) = xp.linalg.solve(accel.asarray(a), accel.asarray(b)), xp.linalg.slogdet(accel.asarray(a))
+    assert_allclose(x.to_numpy(), np.linalg.solve(a, b), atol=1e-4)
+    assert_array_equal(signs.to_numpy(), np.linalg.slogdet(a).sign)
+
+
+@pytest.mark.parametrize("only_upper", [False, True])
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 1)])
+def test_a_product_is_subtracted_in_tiles(kernels, axes, only_upper):
+    """From a part of a matrix that is stored by rows or by columns, and has tiles on both sides of the diagonal."""
+    rng = np.random.default_rng(0)
+    whole, a, b = (rng.integers(-9, 9, shape).astype(np.float32) for shape in [(2, 200, 200), (2, 190, 9), (2, 9, 190)])
+    found, expected = xp.permute_dims(accel.asarray(whole), axes), whole.transpose(axes).copy()
+    with accel.profile() as profile:
+        products.subtract_product(found[:, 3:193, 3:193], accel.asarray(a), accel.asarray(b), only_upper)
+    expected[:, 3:193, 3:193] -= a @ b
+    part = np.triu if only_upper else np.asarray
+    assert_array_equal(part(found.to_numpy()), part(expected))
+    assert profile.kernels["multiply_tiles"].calls == 1
 
 
 @pytest.mark.parametrize("name", ["det", "qr", "svd", "svdvals", "eigh", "solve broadcast", "upper"])

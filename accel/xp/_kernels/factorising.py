@@ -32,6 +32,8 @@ Operations = dict[str, Callable[..., tuple[Array, ...]]]
 BLOCK = 256
 # The first is bounded by a thread's registers, and the second by the sums that a group's shared memory holds.
 _LU_WIDTH, _QR_WIDTH = 16, 8
+# The columns that a group takes in a substitution, and in exchanging rows.
+_COLUMNS = 8
 # A product of few tiles is cut along its depth, into pieces of this length, to give a GPU enough groups.
 _PIECE = 512
 
@@ -46,13 +48,6 @@ def _panel_group(w: Array) -> tuple[int, int]:
     device, threads = w.backend.device, _limits.group_threads(w.backend)
     fits = 2 * _QR_WIDTH * threads * w.dtype.itemsize <= device.shared_memory
     return 1, threads if fits and device.supports("gpu") and w.shape[2] > threads else _limits.LEAST_GROUP
-
-
-def _subtract_product(c: Array, a: Array, b: Array) -> None:
-    if abs(c._strides[1]) < abs(c._strides[2]):
-        # The product is stored by rows, so the subtraction should run along them too.
-        c, a, b = c.mT, b.mT, a.mT
-    apply("subtract", (c, products.matmul(a, b)), c)
 
 
 def _deep_product(a: Array, b: Array) -> Array:
@@ -70,16 +65,22 @@ def solve_triangular(triangle: Array, b: Array, *, is_upper: bool = False, is_un
     if is_upper:
         triangle, b = triangle[:, ::-1, ::-1], b[:, ::-1]
     count, side, columns = b.shape
-    launch = panels.substitute.over(groups=(count, -(-columns // _limits.LEAST_GROUP)), group=(1, _limits.LEAST_GROUP))
-    for start in range(0, side, BLOCK):
-        block, rest = slice(start, start + BLOCK), slice(start + BLOCK, None)
+    groups = count, -(-columns // _COLUMNS)
+    if _limits.works_in_groups(b.backend):
+        threads = _limits.group_threads(b.backend) if side > _limits.LEAST_GROUP else _limits.LEAST_GROUP
+        launch, step = panels.substitute.over(groups=groups, group=(1, threads)), min(BLOCK, threads)
+    else:
+        launch = panels.substitute_serially.over(groups=groups, group=(1, 1))
+        step = min(BLOCK, math.isqrt(_limits.most_trips(b.backend)))
+    for start in range(0, side, step):
+        block, rest = slice(start, start + step), slice(start + step, None)
         tile = triangle[:, block, block]
         if count > 1 and tile._buffer is b._buffer:
             # The two are interleaved, and a launch may give up on proving that they do not overlap.
             tile = duplicate(tile, tile.dtype)
-        launch(_tile_width(b), views.loose(tile), views.loose(b[:, block]), is_unit)
+        launch(_COLUMNS, views.loose(tile), views.loose(b[:, block]), is_unit)
         if rest.start < side:
-            _subtract_product(b[:, rest], triangle[:, rest, block], b[:, block])
+            products.subtract_product(b[:, rest], triangle[:, rest, block], b[:, block])
 
 
 def cholesky(a: Array) -> tuple[Array]:
@@ -97,7 +98,7 @@ def cholesky(a: Array) -> tuple[Array]:
         if stop < side:
             rows = upper[:, start:stop, stop:]
             conjugates = elementwise.conj(rows) if a.dtype.kind == "c" else rows
-            _subtract_product(rest[:, stop:, stop:], conjugates.mT, rows)
+            products.subtract_product(rest[:, stop:, stop:], conjugates.mT, rows, only_upper=True)
     lower = dense(upper.mT)
     raise_if(failed, NOT_DEFINITE)
     return (lower,)
@@ -107,22 +108,24 @@ def _eliminated(a: Array, b: Array | None = None) -> tuple[Array, Array]:
     """[a | b] after Gaussian elimination with partial pivoting, and each pivot's row. Below the diagonal is rubbish."""
     count, side, _ = a.shape
     w = allocate(a.backend, (count, side + (0 if b is None else b.shape[2]), side), a.dtype)
-    pivots, both, group = allocate(a.backend, (count, side), INT32), w.mT, _panel_group(w)
+    pivots, both = allocate(a.backend, (count, side), INT32), w.mT
     assign(both[..., :side], a)
     if b is not None:
         assign(both[..., side:], b)
-    eliminate = panels.lu_panel.over(groups=(count, 1), group=group)
+    eliminate = panels.lu_panel.over(groups=(count, 1), group=_panel_group(w))
+    group = _panel_group(w) if _limits.works_in_groups(a.backend) else (1, 1)
     for start in range(0, side, BLOCK):
         stop = min(start + BLOCK, side)
         for first in range(start, stop, _LU_WIDTH):
-            eliminate(_LU_WIDTH, w, pivots, start, stop, first)
-            if (later := stop - first - _LU_WIDTH) > 0:
-                panels.lu_columns.over(groups=(count, later), group=group)(_LU_WIDTH, w, first)
-        if stop < w.shape[1]:
-            panels.exchange_rows.over((count, w.shape[1] - stop))(w, pivots, start, stop)
+            eliminate(_LU_WIDTH, w, pivots, first)
+            if others := stop - start - min(_LU_WIDTH, stop - first):
+                panels.lu_columns.over(groups=(count, others), group=group)(_LU_WIDTH, w, pivots, start, first)
+        if later := w.shape[1] - stop:
+            exchange = panels.exchange_rows.over(groups=(count, -(-later // _COLUMNS)), group=group)
+            exchange(_COLUMNS, w, pivots, start, stop)
             solve_triangular(both[:, start:stop, start:stop], both[:, start:stop, stop:], is_unit=True)
         if stop < side:
-            _subtract_product(both[:, stop:, stop:], both[:, stop:, start:stop], both[:, start:stop, stop:])
+            products.subtract_product(both[:, stop:, stop:], both[:, stop:, start:stop], both[:, start:stop, stop:])
     return both, pivots
 
 
@@ -166,7 +169,7 @@ def _reflect(w: Array, grams: Array, start: int, stop: int, c: Array, inverts: b
     panels.unpack_reflectors.over(plain.shape)(w, grams, start, inverts, plain, scaled)
     weights = _deep_product(scaled, c)
     solve_triangular(_deep_product(scaled, plain.mT), weights, is_upper=not inverts, is_unit=True)
-    _subtract_product(c, plain.mT, weights)
+    products.subtract_product(c, plain.mT, weights)
 
 
 def _column_scales(a: Array) -> Array:

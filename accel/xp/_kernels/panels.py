@@ -32,6 +32,8 @@ from ..._launch.kernel import kernel
 np: Any = numpy
 # A group's sums and searches take two steps, with so many partial results between them.
 PARTS = 8
+# A thread makes so many loads from a row or a column before it needs the first, so that they are under way together.
+_AT_ONCE, _COLUMNS_AT_ONCE = 8, 4
 
 
 @function
@@ -83,26 +85,182 @@ def cholesky_panel(width: Const[int], a: Array, upper: Array, failed: Array, sta
 
 @kernel(unchecked=True)
 def substitute(width: Const[int], lower: Array, b: Array, is_unit: bool) -> None:
-    """Solves a lower triangular system in place, a thread for each column of b."""
-    (matrix, own), t, last = global_id(), local_id(1), b.shape[1] - 1
-    tile, values = shared((width, width), b.dtype), private(width, b.dtype)
-    for first in range(0, last + 1, width):
-        for c in unroll(range(width)):
-            values[c] = b[matrix, min(first + c, last), own] if own < b.shape[2] else 0
-        for top in range(0, first + 1, width):
-            for trip in unroll(range(width * width // group_size(1))):
-                d, c = divmod(t + trip * group_size(1), width)
-                # In the diagonal tile, each column starts at the diagonal.
-                row = first + c + (d if top == first else 0)
-                tile[d, c] = lower[matrix, min(row, last), min(top + d, last)]
+    """Solves a lower triangular system in place. A group takes `width` columns of b, with a thread for each row."""
+    (matrix, group), t, last = group_id(), local_id(1), b.shape[1] - 1
+    row, left, values = min(t, last), group * width, private(width, b.dtype)
+    # A row of the solution, and its divisor. Steps take turns at two of them, which saves each a barrier.
+    solved = shared((2, 2 * width), b.dtype)
+    for c in unroll(range(width)):
+        values[c] = b[matrix, row, min(left + c, b.shape[2] - 1)]
+    for first in range(0, last + 1, _AT_ONCE):
+        factors = [lower[matrix, row, min(first + k, row)] for k in range(_AT_ONCE)]
+        for k, factor in enumerate(factors):
+            if t == first + k:
+                for c in unroll(range(width)):
+                    solved[k % 2, c] = values[c]
+                solved[k % 2, width] = factor
             barrier()
-            if own < b.shape[2] and top < first:
-                _subtract_rows(values, tile, b, matrix, top, own)
-            elif own < b.shape[2]:
-                for j in range(min(width, last + 1 - first)):
-                    b[matrix, first + j, own] = x = values[0] if is_unit else values[0] / tile[j, 0]
-                    _subtract_and_shift(values, tile, j, x)
+            # Every thread waits for these divisions, so each has a thread of its own.
+            if t < width and left + t < b.shape[2] and first + k <= last:
+                x = solved[k % 2, t] if is_unit else solved[k % 2, t] / solved[k % 2, width]
+                b[matrix, first + k, left + t] = solved[k % 2, t] = x
             barrier()
+            for c in unroll(range(width)):
+                values[c] -= factor * solved[k % 2, c]
+
+
+@kernel(unchecked=True)
+def substitute_serially(width: Const[int], lower: Array, b: Array, is_unit: bool) -> None:
+    """The same for a CPU, where one thread takes the `width` columns."""
+    (matrix, part), values = global_id(), private(width, b.dtype)
+    columns = [min(part * width + c, b.shape[2] - 1) for c in range(width)]
+    for i in range(b.shape[1]):
+        for c, column in enumerate(columns):
+            values[c] = b[matrix, i, column]
+        for k in range(i):
+            for c, column in enumerate(columns):
+                values[c] -= lower[matrix, i, k] * b[matrix, k, column]
+        for c, column in enumerate(columns):
+            b[matrix, i, column] = values[c] if is_unit else values[c] / lower[matrix, i, i]
+
+
+@function
+def _best(sizes: Any, places: Any, items: Any) -> Any:
+    best, place = sizes[items[0]], places[items[0]]
+    for k in items[1:]:
+        size, other = sizes[k], places[k]
+        best, place = (size, other) if size > best else (best, place)
+    return best, place
+
+
+@function
+def _update_column(w: Any, j: Any, first: Any, upper: Any) -> Any:
+    """From row j down, takes from column j its multiples of the panel's earlier columns.
+
+    Gives the size and the row of the largest element that this thread has.
+    """
+    matrix, threads, side = group_id(0), group_size(1), w.shape[2]
+    best, place, values = np.finfo(w.dtype).dtype.type(-1), j, private(_AT_ONCE, w.dtype)
+    for top in range(j + local_id(1), side, _AT_ONCE * threads):
+        # Past the end, a thread reads its first row again.
+        rows = [top + k * threads if top + k * threads < side else top for k in range(_AT_ONCE)]
+        for k, i in enumerate(rows):
+            values[k] = w[matrix, j, i]
+        for left in range(first, j, _COLUMNS_AT_ONCE):
+            # Likewise it reads the last column again, with a factor of zero. A test would hold up the loads.
+            columns = [min(left + d, j - 1) for d in range(_COLUMNS_AT_ONCE)]
+            for d, column in enumerate([[w[matrix, c, i] for i in rows] for c in columns]):
+                factor = upper[columns[d] - first, j - first] if left + d < j else 0
+                for k, x in enumerate(column):
+                    values[k] -= x * factor
+        for k, i in enumerate(rows):
+            w[matrix, j, i], size = values[k], _size(values[k])
+            best, place = (size, i) if size > best else (best, place)
+    return best, place
+
+
+@function
+def _divide_column(w: Any, j: Any, divisor: Any) -> None:
+    """Below the diagonal."""
+    matrix, threads, side = group_id(0), group_size(1), w.shape[2]
+    for top in range(j + 1 + local_id(1), side, _AT_ONCE * threads):
+        rows = [top + k * threads if top + k * threads < side else top for k in range(_AT_ONCE)]
+        for i, x in zip(rows, [w[matrix, j, i] / divisor for i in rows], strict=True):
+            w[matrix, j, i] = x
+
+
+@kernel(unchecked=True)
+def lu_panel(width: Const[int], w: Array, pivots: Array, first: int) -> None:
+    """One group eliminates the columns from `first` on, and exchanges rows only in these.
+
+    This is Crout's order: a column is brought up to date only when its turn comes, so the panel is mostly read.
+    """
+    matrix, t, threads, end = group_id(0), local_id(1), group_size(1), min(first + width, w.shape[2])
+    sizes, places = shared(threads + PARTS, np.finfo(w.dtype).dtype), shared(threads + PARTS, pivots.dtype)
+    # The panel's part of the upper factor, and the row that has just been chosen.
+    upper, pivot_row = shared((width, width), w.dtype), shared(width, w.dtype)
+    for j in range(first, end):
+        sizes[t], places[t] = _update_column(w, j, first, upper)
+        barrier()
+        if t < PARTS:
+            sizes[threads + t], places[threads + t] = _best(sizes, places, [t + k for k in range(0, threads, PARTS)])
+        barrier()
+        _, chosen = _best(sizes, places, [threads + k for k in range(PARTS)])
+        if first + t < end:
+            pivot_row[t], w[matrix, first + t, chosen] = w[matrix, first + t, chosen], w[matrix, first + t, j]
+        if t == 0:
+            pivots[matrix, j] = chosen
+        barrier()
+        if first + t < end:
+            x = pivot_row[t]
+            for c in unroll(range(j - first if first + t > j else 0), by=4):
+                x -= pivot_row[c] * upper[c, t]
+            w[matrix, first + t, j] = upper[j - first, t] = x
+        # With a pivot of zero, the whole column is zero.
+        pivot = pivot_row[j - first]
+        _divide_column(w, j, 1 if pivot == 0 else pivot)
+        barrier()
+
+
+@function
+def _exchange_at_once(w: Any, pivots: Any, columns: Any, start: Any, stop: Any) -> None:
+    """Repeats the exchanges from `start` to `stop` in some columns, with a thread for each exchange.
+
+    A thread follows its two rows back through the earlier exchanges, to find where their elements lie now.
+    """
+    matrix, j = group_id(0), start + local_id(1)
+    other = pivots[matrix, min(j, stop - 1)]
+    # An exchange is the last to touch its row j, but a later one may take its other row again.
+    for_own, for_other, is_last = other, j, other >= stop
+    for back in unroll(range(stop - start), by=8):
+        earlier = stop - 1 - back
+        taken = pivots[matrix, earlier]
+        for_own = earlier if earlier < j and for_own == taken else for_own
+        for_other = earlier if earlier < j and for_other == taken else for_other
+        is_last = is_last and not (earlier > j and other == taken)
+    wanted = [j < stop and c < w.shape[1] for c in columns]
+    pairs = [
+        (w[matrix, c, for_own] if is_wanted else 0, w[matrix, c, for_other] if is_wanted else 0)
+        for c, is_wanted in zip(columns, wanted, strict=True)
+    ]
+    barrier()
+    for c, is_wanted, pair in zip(columns, wanted, pairs, strict=True):
+        if is_wanted:
+            w[matrix, c, j] = pair[0]
+        if is_wanted and is_last:
+            w[matrix, c, other] = pair[1]
+    barrier()
+
+
+@function
+def _exchange(w: Any, pivots: Any, columns: Any, start: Any, stop: Any) -> None:
+    for first in range(start, stop, group_size(1)):
+        _exchange_at_once(w, pivots, columns, first, min(first + group_size(1), stop))
+
+
+@kernel(unchecked=True)
+def lu_columns(width: Const[int], w: Array, pivots: Array, start: int, first: int) -> None:
+    """A group for each of a block's other columns repeats the panel's exchanges, and in a later one its elimination."""
+    matrix, t, column = group_id(0), local_id(1), start + group_id(1)
+    is_later, heads = column >= first, private(width, w.dtype)
+    column += width if is_later else 0
+    _exchange(w, pivots, (column,), first, min(first + width, w.shape[2]))
+    if is_later:
+        for k in unroll(range(width)):
+            heads[k] = w[matrix, column, first + k] - sum(w[matrix, first + c, first + k] * heads[c] for c in range(k))
+    barrier()
+    if is_later:
+        if t == 0:
+            for k in unroll(range(width)):
+                w[matrix, column, first + k] = heads[k]
+        for i in range(first + width + t, w.shape[2], group_size(1)):
+            w[matrix, column, i] -= sum(w[matrix, first + c, i] * heads[c] for c in range(width))
+
+
+@kernel(unchecked=True)
+def exchange_rows(width: Const[int], w: Array, pivots: Array, start: int, stop: int) -> None:
+    """Repeats a block's exchanges in the columns after it, of which a group takes `width`."""
+    _exchange(w, pivots, [stop + group_id(1) * width + c for c in range(width)], start, stop)
 
 
 @function
@@ -123,71 +281,6 @@ def _eliminate(w: Any, j: Any, first: Any, end: Any, divisor: Any, factors: Any)
                 for c in unroll(range(1, len(factors))):
                     if j < first + c < end:
                         w[matrix, first + c, i] = other[c - 1] - x * factors[c]
-
-
-@function
-def _best(sizes: Any, places: Any, items: Any) -> Any:
-    best, place = sizes[items[0]], places[items[0]]
-    for k in items[1:]:
-        size, other = sizes[k], places[k]
-        best, place = (size, other) if size > best else (best, place)
-    return best, place
-
-
-@kernel(unchecked=True)
-def lu_panel(width: Const[int], w: Array, pivots: Array, start: int, stop: int, first: int) -> None:
-    """One group eliminates the columns from `first` on, and exchanges rows in the block from `start` to `stop`."""
-    matrix, t, threads, end = group_id(0), local_id(1), group_size(1), min(first + width, stop)
-    real = np.finfo(w.dtype).dtype
-    sizes, places = shared(threads + PARTS, real), shared(threads + PARTS, pivots.dtype)
-    pivot_row = shared(width, w.dtype)
-    for j in range(first, end):
-        best, place = real.type(-1), j
-        for i in unroll(range(j + t, w.shape[2], threads), by=8):
-            size = _size(w[matrix, j, i])
-            best, place = (size, i) if size > best else (best, place)
-        sizes[t], places[t] = best, place
-        barrier()
-        if t < PARTS:
-            sizes[threads + t], places[threads + t] = _best(sizes, places, [t + k for k in range(0, threads, PARTS)])
-        barrier()
-        _, chosen = _best(sizes, places, [threads + k for k in range(PARTS)])
-        for c in range(start + t, stop, threads):
-            old, new = w[matrix, c, j], w[matrix, c, chosen]
-            w[matrix, c, j], w[matrix, c, chosen] = new, old
-            if first <= c < end:
-                pivot_row[c - first] = new
-            if c == j:
-                pivots[matrix, j] = chosen
-        barrier()
-        pivot = pivot_row[j - first]
-        # With a pivot of zero, the whole column is zero.
-        _eliminate(w, j, first, end, 1 if pivot == 0 else pivot, pivot_row)
-        barrier()
-
-
-@kernel(unchecked=True)
-def lu_columns(width: Const[int], w: Array, first: int) -> None:
-    """A group repeats the panel's elimination on each of the columns after it."""
-    matrix, t, column = group_id(0), local_id(1), first + width + group_id(1)
-    heads = private(width, w.dtype)
-    for k in unroll(range(width)):
-        heads[k] = w[matrix, column, first + k] - sum(w[matrix, first + c, first + k] * heads[c] for c in range(k))
-    barrier()
-    if t == 0:
-        for k in unroll(range(width)):
-            w[matrix, column, first + k] = heads[k]
-    for i in range(first + width + t, w.shape[2], group_size(1)):
-        w[matrix, column, i] -= sum(w[matrix, first + c, i] * heads[c] for c in range(width))
-
-
-@kernel(unchecked=True)
-def exchange_rows(w: Array, pivots: Array, start: int, stop: int) -> None:
-    """Repeats a block's exchanges in each of the columns after it."""
-    matrix, column = global_id(0), stop + global_id(1)
-    for j in range(start, stop):
-        i = pivots[matrix, j]
-        w[matrix, column, j], w[matrix, column, i] = w[matrix, column, i], w[matrix, column, j]
 
 
 @function

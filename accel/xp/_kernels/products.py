@@ -13,9 +13,10 @@ from ..._base import layout
 from ..._base.dtypes import INT32
 from ..._copying import converted, is_small, reshaped
 from ..._language.helpers import function
-from ..._language.intrinsics import barrier, global_id, group_id, load, local_id, private, shared, store, unroll
+from ..._language.intrinsics import Const, barrier, global_id, group_id, load, local_id, private, shared, store, unroll
 from ..._launch.kernel import kernel
 from ...primitives import _limits
+from .._applying import apply
 from . import reducing
 
 # A group of 256 threads makes a square tile of the result, each thread 8 by 8 of it, from 8 of the depth at a time.
@@ -50,9 +51,11 @@ def _eight(tile: Any, k: Any, first: Any) -> Any:
 
 
 @kernel
-def multiply_tiles(a: Array, b: Array, out: Array) -> None:
+def multiply_tiles(a: Array, b: Array, out: Array, subtracts: Const[bool], only_upper: Const[bool]) -> None:
     """`a` is transposed, and both are padded to whole tiles. The next slices are fetched while these are used."""
     (matrix, tile_row, tile_column), thread = group_id(), local_id(2)
+    if only_upper and tile_column < tile_row:
+        return
     top, left = tile_row * _TILE, tile_column * _TILE
     subgroup, lane = divmod(thread, 32)
     # A subgroup is 4 by 8 threads, and so shares most of what it reads.
@@ -75,10 +78,14 @@ def multiply_tiles(a: Array, b: Array, out: Array) -> None:
             for i, x in enumerate(left_factors):
                 for j, y in enumerate(right_factors):
                     totals[i, j] += x * y
-    for i in unroll(range(8)):
-        for j in unroll(range(8)):
-            down, across = top + row + i % 4 + i // 4 * _TILE // 2, left + column + j % 4 + j // 4 * _TILE // 2
-            if down < out.shape[1] and across < out.shape[2]:
+    downs, acrosses = [[first + k % 4 + k // 4 * _TILE // 2 for k in range(8)] for first in (top + row, left + column)]
+    for i, down in enumerate(downs):
+        inside = [down < out.shape[1] and across < out.shape[2] for across in acrosses]
+        if subtracts:
+            for j, across in enumerate(acrosses):
+                totals[i, j] = (out[matrix, down, across] if inside[j] else 0) - totals[i, j]
+        for j, across in enumerate(acrosses):
+            if inside[j]:
                 out[matrix, down, across] = totals[i, j]
 
 
@@ -92,12 +99,22 @@ def _padded(x: Array) -> Array:
     return padded
 
 
+def _in_tiles(a: Array, b: Array, out: Array, subtracts: bool = False, only_upper: bool = False) -> None:
+    tiles = len(out), *(-(-extent // _TILE) for extent in out.shape[1:])
+    multiply_tiles.over(groups=tiles, group=(1, 1, _THREADS))(_padded(a.mT), _padded(b), out, subtracts, only_upper)
+
+
+def _suits_tiles(whole: layout.Shape, like: Array) -> bool:
+    (count, rows, columns, depth), device, size = whole, like.backend.device, like.dtype.itemsize
+    fits = device.max_group_size >= _THREADS and 4 * _DEPTH * _TILE * size <= device.shared_memory and size <= 8
+    pays = min(rows, columns) >= 32 and depth >= _DEPTH and not is_small(count * rows * columns)
+    return fits and pays and device.supports("gpu")
+
+
 def _multiply_at_once(a: Array, b: Array, in_tiles: bool) -> Array:
-    (count, rows, _), columns = a.shape, b.shape[2]
-    out = allocate(a.backend, (count, rows, columns), a.dtype)
+    out = allocate(a.backend, (*a.shape[:2], b.shape[2]), a.dtype)
     if in_tiles:
-        tiles = (count, -(-rows // _TILE), -(-columns // _TILE))
-        multiply_tiles.over(groups=tiles, group=(1, 1, _THREADS))(_padded(a.mT), _padded(b), out)
+        _in_tiles(a, b, out)
     else:
         multiply_plainly.over(out.size)(views.loose(a), views.loose(b), views.flat(out))
     return out
@@ -125,10 +142,8 @@ def _multiply_stacks(a: Array, b: Array) -> Array:
         and ((results < _FEW_RESULTS and min(rows, columns) < 32) or columns == 1)
     ):
         return reducing.reduce("sum", a[:, :, None] * b.mT[:, None], axes=(3,), dtype=a.dtype)
-    device, size = a.backend.device, a.dtype.itemsize
-    fits = device.max_group_size >= _THREADS and 4 * _DEPTH * _TILE * size <= device.shared_memory and size <= 8
-    pays = device.supports("gpu") and min(rows, columns) >= 32 and depth >= _DEPTH and not is_small(results)
-    whole, in_tiles = (count, rows, columns, depth), fits and pays
+    whole = count, rows, columns, depth
+    in_tiles = _suits_tiles(whole, a)
     piece = _piece(whole, in_tiles, a)
     if piece == whole:
         return _multiply_at_once(a, b, in_tiles)
@@ -151,3 +166,15 @@ def matmul(a: Array, b: Array) -> Array:
     else:
         a, b = (reshaped(views.broadcast(x, stack + x.shape[-2:]), (math.prod(stack), *x.shape[-2:])) for x in (a, b))
     return reshaped(_multiply_stacks(a, b), shape)
+
+
+def subtract_product(c: Array, a: Array, b: Array, only_upper: bool = False) -> None:
+    """`c -= a @ b`, for stacks with three axes. With `only_upper`, what lies below the diagonal may be left out."""
+    if abs(c._strides[1]) < abs(c._strides[2]):
+        # The product is made by rows, so the subtraction should run along them too.
+        c, a, b, only_upper = c.mT, b.mT, a.mT, False
+    whole = *c.shape, a.shape[2]
+    if _suits_tiles(whole, c) and _piece(whole, True, c) == whole:
+        _in_tiles(a, b, views.loose(c), True, only_upper)
+    else:
+        apply("subtract", (c, matmul(a, b)), c)
