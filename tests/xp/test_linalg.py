@@ -306,14 +306,14 @@ def test_residuals_of_the_cores_kernels(kernels, monkeypatch, name, dtype):
 
 
 @pytest.mark.slow(but_on="cpu")
-@pytest.mark.parametrize("kind", ["gpu", "plain"])
-def test_rows_that_are_exchanged_again_and_again(backend, kind):
+@pytest.mark.parametrize(("kind", "columns"), [("gpu", 11), ("gpu", 43), ("plain", 11)])
+def test_rows_that_are_exchanged_again_and_again(backend, kind, columns):
     """The side is over a block, and that over a group. Shifts take the same row as the pivot many times."""
     side, rng = 300, np.random.default_rng(0)
     orders = [*(np.roll(np.arange(side), by) for by in (1, -1, 5, -70)), np.arange(side)[::-1], rng.permutation(side)]
     a = np.eye(side, dtype=np.float32)[orders] + normal((len(orders), side, side), np.float32) / side
-    b = normal((len(orders), side, 11), np.float32)
-    with accel.use(limited(backend, kind)):
+    b = normal((len(orders), side, columns), np.float32)
+    with accel.use(limited(backend, kind, compute_units=1)):
         x, (signs, _) = xp.linalg.solve(accel.asarray(a), accel.asarray(b)), xp.linalg.slogdet(accel.asarray(a))
     assert_allclose(x.to_numpy(), np.linalg.solve(a, b), atol=1e-4)
     assert_array_equal(signs.to_numpy(), np.linalg.slogdet(a).sign)

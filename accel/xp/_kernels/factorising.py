@@ -32,7 +32,7 @@ Operations = dict[str, Callable[..., tuple[Array, ...]]]
 BLOCK = 256
 # The first is bounded by a thread's registers, and the second by the sums that a group's shared memory holds.
 _LU_WIDTH, _QR_WIDTH = 16, 8
-# The columns that a group takes in a substitution, and in exchanging rows.
+# The columns that a group takes in a substitution, and in exchanging rows. It divides the width of a panel.
 _COLUMNS = 8
 # A product of few tiles is cut along its depth, into pieces of this length, to give a GPU enough groups.
 _PIECE = 512
@@ -65,8 +65,12 @@ def solve_triangular(triangle: Array, b: Array, *, is_upper: bool = False, is_un
     if is_upper:
         triangle, b = triangle[:, ::-1, ::-1], b[:, ::-1]
     count, side, columns = b.shape
-    groups = count, -(-columns // _COLUMNS)
-    if _limits.works_in_groups(b.backend):
+    in_groups = _limits.works_in_groups(b.backend)
+    # Wide groups pass fewer barriers for each column, which pays once there are enough of them to fill a GPU.
+    is_full = in_groups and count * (columns // _tile_width(b)) >= 2 * b.backend.device.compute_units
+    width = _tile_width(b) if is_full else _COLUMNS
+    groups = count, -(-columns // width)
+    if in_groups:
         threads = _limits.group_threads(b.backend) if side > _limits.LEAST_GROUP else _limits.LEAST_GROUP
         launch, step = panels.substitute.over(groups=groups, group=(1, threads)), min(BLOCK, threads)
     else:
@@ -78,7 +82,7 @@ def solve_triangular(triangle: Array, b: Array, *, is_upper: bool = False, is_un
         if count > 1 and tile._buffer is b._buffer:
             # The two are interleaved, and a launch may give up on proving that they do not overlap.
             tile = duplicate(tile, tile.dtype)
-        launch(_COLUMNS, views.loose(tile), views.loose(b[:, block]), is_unit)
+        launch(width, views.loose(tile), views.loose(b[:, block]), is_unit)
         if rest.start < side:
             products.subtract_product(b[:, rest], triangle[:, rest, block], b[:, block])
 
@@ -118,11 +122,12 @@ def _eliminated(a: Array, b: Array | None = None) -> tuple[Array, Array]:
         stop = min(start + BLOCK, side)
         for first in range(start, stop, _LU_WIDTH):
             eliminate(_LU_WIDTH, w, pivots, first)
-            if others := stop - start - min(_LU_WIDTH, stop - first):
-                panels.lu_columns.over(groups=(count, others), group=group)(_LU_WIDTH, w, pivots, start, first)
-        if later := w.shape[1] - stop:
-            exchange = panels.exchange_rows.over(groups=(count, -(-later // _COLUMNS)), group=group)
-            exchange(_COLUMNS, w, pivots, start, stop)
+            if (later := stop - first - _LU_WIDTH) > 0:
+                panels.lu_columns.over(groups=(count, later), group=group)(_LU_WIDTH, w, pivots, first)
+        if stop < w.shape[1]:
+            columns = first - start + w.shape[1] - stop
+            exchange = panels.exchange_rows.over(groups=(count, -(-columns // _COLUMNS)), group=group)
+            exchange(_COLUMNS, _LU_WIDTH, w, pivots, start, stop)
             solve_triangular(both[:, start:stop, start:stop], both[:, start:stop, stop:], is_unit=True)
         if stop < side:
             products.subtract_product(both[:, stop:, stop:], both[:, stop:, start:stop], both[:, start:stop, stop:])

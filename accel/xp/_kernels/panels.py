@@ -105,8 +105,9 @@ def substitute(width: Const[int], lower: Array, b: Array, is_unit: bool) -> None
                 x = solved[k % 2, t] if is_unit else solved[k % 2, t] / solved[k % 2, width]
                 b[matrix, first + k, left + t] = solved[k % 2, t] = x
             barrier()
-            for c in unroll(range(width)):
-                values[c] -= factor * solved[k % 2, c]
+            if first + k < t <= last:
+                for c in unroll(range(width)):
+                    values[c] -= factor * solved[k % 2, c]
 
 
 @kernel(unchecked=True)
@@ -239,28 +240,33 @@ def _exchange(w: Any, pivots: Any, columns: Any, start: Any, stop: Any) -> None:
 
 
 @kernel(unchecked=True)
-def lu_columns(width: Const[int], w: Array, pivots: Array, start: int, first: int) -> None:
-    """A group for each of a block's other columns repeats the panel's exchanges, and in a later one its elimination."""
-    matrix, t, column = group_id(0), local_id(1), start + group_id(1)
-    is_later, heads = column >= first, private(width, w.dtype)
-    column += width if is_later else 0
-    _exchange(w, pivots, (column,), first, min(first + width, w.shape[2]))
-    if is_later:
-        for k in unroll(range(width)):
-            heads[k] = w[matrix, column, first + k] - sum(w[matrix, first + c, first + k] * heads[c] for c in range(k))
+def lu_columns(width: Const[int], w: Array, pivots: Array, first: int) -> None:
+    """A group repeats the panel's exchanges and its elimination on each of the columns after it."""
+    matrix, t, column = group_id(0), local_id(1), first + width + group_id(1)
+    heads = private(width, w.dtype)
+    _exchange(w, pivots, (column,), first, first + width)
+    for k in unroll(range(width)):
+        heads[k] = w[matrix, column, first + k] - sum(w[matrix, first + c, first + k] * heads[c] for c in range(k))
     barrier()
-    if is_later:
-        if t == 0:
-            for k in unroll(range(width)):
-                w[matrix, column, first + k] = heads[k]
-        for i in range(first + width + t, w.shape[2], group_size(1)):
-            w[matrix, column, i] -= sum(w[matrix, first + c, i] * heads[c] for c in range(width))
+    if t == 0:
+        for k in unroll(range(width)):
+            w[matrix, column, first + k] = heads[k]
+    for i in range(first + width + t, w.shape[2], group_size(1)):
+        w[matrix, column, i] -= sum(w[matrix, first + c, i] * heads[c] for c in range(width))
 
 
 @kernel(unchecked=True)
-def exchange_rows(width: Const[int], w: Array, pivots: Array, start: int, stop: int) -> None:
-    """Repeats a block's exchanges in the columns after it, of which a group takes `width`."""
-    _exchange(w, pivots, [stop + group_id(1) * width + c for c in range(width)], start, stop)
+def exchange_rows(width: Const[int], panel: Const[int], w: Array, pivots: Array, start: int, stop: int) -> None:
+    """Repeats a block's exchanges in the columns that have not had them, of which a group takes `width`.
+
+    The block's last panel has had all. An earlier one lacks those after it, and what follows the block has had none.
+    """
+    offset, before_last = group_id(1) * width, (stop - start - 1) // panel * panel
+    if offset < before_last:
+        left, first = start + offset, start + (offset // panel + 1) * panel
+    else:
+        left, first = stop + offset - before_last, start
+    _exchange(w, pivots, [left + c for c in range(width)], first, stop)
 
 
 @function
