@@ -87,6 +87,42 @@ def test_the_lowest_int8_is_its_own_negation(backend):
     assert out.to_numpy().view(np.int16).tolist() == [[-128, -128, -127, 1]] * 2
 
 
+NEGATIONS = 9
+
+
+@accel.kernel
+def is_its_negation(x, out, way: accel.Const[int]):
+    i = accel.global_id(0)
+    a, b = x[0, i], x[1, i]
+    narrow, other = accel.uint16(a), accel.uint16(b)
+    out[i] = (
+        -narrow == other,
+        narrow - (narrow + narrow) == other,
+        ~narrow + accel.uint16(1) == other,
+        narrow * accel.uint16(65535) == other,
+        accel.uint16(65536 - a) == other,
+        (65536 - a) % 65536 == b,
+        (~a + 1) & 65535 == b,
+        65535 & -accel.uint32(a) == accel.uint32(b),
+        ((65536 - a) & 65535 > 32767) == (b > 32767),
+    )[way]
+
+
+@pytest.mark.slow(but_on=("gpu", "cpu"))
+@pytest.mark.parametrize("way", range(NEGATIONS))
+def test_the_uint16_32768_is_its_own_negation(backend, way):
+    x, out = np.uint16([[32768, 32768, 1, 0, 7], [32768, 0, 65535, 0, 7]]), accel.asarray(np.zeros(5, np.int32))
+    is_its_negation.over(5)(accel.asarray(x), out, way)
+    assert out.to_numpy().tolist() == [1, 0, 1, 1, 0]
+
+
+@pytest.mark.parametrize("way", range(NEGATIONS))
+def test_nvidia_s_assembler_compares_no_16_bit_negation(nvrtc, way):
+    x, out = (accel.asarray(array, backend="numpy") for array in (np.zeros((2, 5), np.uint16), np.zeros(5, np.int32)))
+    ptx = cuda_build.ptx(nvrtc, is_its_negation.over(5), x, out, way)
+    assert "setp." in ptx and not re.search(r"neg\.s16\s+(%\w+),.*setp\.\w+\.s16[^;]*\1\b", ptx, re.DOTALL)
+
+
 @pytest.mark.parametrize("route", ["direct", "variable", "private"])
 def test_a_branch_on_a_gate(backend, route):
     @accel.kernel

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._base.dtypes import LIMITS, DType, unsigned
+from ..._base.dtypes import LIMITS, UINT16, DType, unsigned
 from ..._base.programs import Dialect
 from .. import ir
 from ..passes.ranges import Ranges
@@ -46,6 +46,9 @@ class Speller:
         self._ranges = Ranges(kernel)
         self.helpers: dict[str, str] = {}
         self._truncates = any(_casts(op, "f", "iu") for op in kernel.ops())
+        self._has_narrow_integers = any(
+            value.dtype.kind in "iu" and value.dtype.itemsize < 4 for op in kernel.ops() for value in op.args
+        )
 
     def literal(self, value: Any, dtype: DType) -> str:
         if dtype.kind == "b":
@@ -86,6 +89,8 @@ class Speller:
             return f"({args[0]} ? {args[1]} : {args[2]})"
         if self._truncates and _casts(op, "iu", "f") and self._dialect._template("unsigned_zero", op.dtype):
             return self.call("unsigned_zero", op.dtype, f"({type_}){args[0]}", f"{args[0]} != 0")
+        if name == "cast" and op.dtype == UINT16 and self._is_below_bit_15(op.args[0]):
+            return f"({type_}){args[0]}"
         if name == "cast":
             return self._narrowed(args[0], op.dtype) if op.args[0].dtype.kind != "f" else f"({type_}){args[0]}"
         if name == "between":
@@ -103,12 +108,28 @@ class Speller:
             return self.call("negate", op.dtype, args[0]) if is_hidden else f"(-{args[0]})"
         if name in ("neg", "not", "shl", "shr", "floordiv", "mod", *ir.SYMBOLS):
             text = self._integer(op, *args)
+            if self._keeps_16_bits(op):
+                return f"({type_}){self._narrowed(text, UINT16)}"
             # C does narrow arithmetic in int.
             return self._narrowed(text, op.dtype) if op.dtype.itemsize < 4 else text
         return self.call(name, op.dtype, *args, attribute=op.attribute.table if name == "gate" else None)
 
     def _narrowed(self, text: str, dtype: DType) -> str:
         return self.call("wrap", dtype, text) if self._dialect._template("wrap", dtype) else f"({c_type(dtype)}){text}"
+
+    def _is_below_bit_15(self, value: ir.Value) -> bool:
+        """Such an integer is the same as an int16 and as a uint16, so no compiler can mistake it."""
+        if value.dtype.kind not in "iu":
+            return False
+        low, high = self._ranges.of(value)
+        return low >= 0 and high < 2**15
+
+    def _keeps_16_bits(self, op: ir.Op) -> bool:
+        """Whether a mask lets a compiler do wide arithmetic on narrow integers in uint16, which it would get wrong."""
+        if not (op.name in ("and", "mod") and self._has_narrow_integers and self._dialect._template("wrap", UINT16)):
+            return False
+        constants = [low if low == high else 0 for low, high in map(self._ranges.of, op.args)]
+        return constants[1] == 2**16 if op.name == "mod" else any(2**15 <= mask < 2**16 for mask in constants)
 
     def _integer(self, op: ir.Op, a: str, b: str = "") -> str:
         name, type_, bits = op.name, c_type(op.dtype), 8 * op.dtype.itemsize

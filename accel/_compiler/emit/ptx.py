@@ -27,6 +27,8 @@ def add_ptx(tables: Tables, capability: int, space: str = "") -> None:
     ptx(None, "i32 accel_wrap_i16(u32 a)", "prmt.b32 %0, %1, 0, 0x9910;")
     # It negates an int8 as the top half of an int16, and so does the same to -128.
     ptx(None, "i32 accel_wrap_i8(u32 a)", "prmt.b32 %0, %1, 0, 0x8880;")
+    # It compares uint16 values for equality as if they were int16, so the negation of 32768 does not equal 32768.
+    ptx(None, "i32 accel_wrap_u16(u32 a)", "prmt.b32 %0, %1, 0, 0x4410;")
     # It also loses a negation when it joins two integer minima or maxima, but does not take ~a + 1 for one.
     ptx("negate.int32", "i32 accel_negate_i32(i32 a)", "{ .reg .b32 t; lop3.b32 t, %1, 0, 0, 15; add.s32 %0, t, 1; }")
     # It finds negations of its own too, as in `a - (a + b)`, so the two must not be joined at all.
@@ -46,6 +48,7 @@ def add_ptx(tables: Tables, capability: int, space: str = "") -> None:
         body = f'{carrier} b = a; asm("" : "+{REGISTERS.get(type_, "r")}"(b)); return ({type_})b;'
         tables.helper(None, f"{type_} accel_opaque_{type_}({type_} a)", body)
     tables.operations |= {f"wrap.int{bits}": f"accel_wrap_i{bits}((u32){{0}})" for bits in (8, 16)}
+    tables.operations["wrap.uint16"] = "accel_wrap_u16((u32){0})"
     tables.operations["chained_extreme"] = "accel_apart_{type}({0})"
     tables.operations |= dict.fromkeys(("written_load", "compared_zero"), "accel_opaque_{type}({0})")
     # From Volta on, the assembler takes a loop with a volatile load for one that waits, and lets a warp's threads leave
