@@ -116,7 +116,8 @@ def test_the_uint16_32768_is_its_own_negation(backend, way):
     assert out.to_numpy().tolist() == [1, 0, 1, 1, 0]
 
 
-@pytest.mark.parametrize("way", range(NEGATIONS))
+# The last way compares by order, which the assembler gets right.
+@pytest.mark.parametrize("way", range(NEGATIONS - 1))
 def test_nvidia_s_assembler_compares_no_16_bit_negation(nvrtc, way):
     x, out = (accel.asarray(array, backend="numpy") for array in (np.zeros((2, 5), np.uint16), np.zeros(5, np.int32)))
     ptx = cuda_build.ptx(nvrtc, is_its_negation.over(5), x, out, way)

@@ -2,7 +2,7 @@
 
 import accel
 from accel import xp
-from accel.xp._kernels import panels, products, small_matrices
+from accel.xp._kernels import products, small_matrices, triangles
 from tests.xp.bare import Bare, all_arrays_large
 
 FOLDERS = ["accel/xp", "accel/_copying.py"]
@@ -28,4 +28,6 @@ def run():
         tiles = products._padded(xp.reshape(x[:45], (1, 9, 5)))
         out = xp.empty((1, 5, 5), dtype=xp.float32)
         products.multiply_tiles.over(groups=(1, 1, 1), group=(1, 1, 256))(tiles, tiles, out, False, False)
-        panels.substitute_serially.over(groups=(1, 1), group=(1, 1))(8, xp.eye(5, dtype=xp.float32)[None], out, False)
+        triangles.substitute_serially.over(groups=(1, 1), group=(1, 1))(
+            8, xp.eye(5, dtype=xp.float32)[None], out, False
+        )

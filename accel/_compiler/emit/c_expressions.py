@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -42,13 +43,10 @@ class Speller:
     """Every text that goes in or comes out can stand as an operand without more brackets."""
 
     def __init__(self, kernel: ir.Kernel, dialect: Dialect) -> None:
-        self._dialect = dialect
+        self._kernel, self._dialect = kernel, dialect
         self._ranges = Ranges(kernel)
         self.helpers: dict[str, str] = {}
         self._truncates = any(_casts(op, "f", "iu") for op in kernel.ops())
-        self._has_narrow_integers = any(
-            value.dtype.kind in "iu" and value.dtype.itemsize < 4 for op in kernel.ops() for value in op.args
-        )
 
     def literal(self, value: Any, dtype: DType) -> str:
         if dtype.kind == "b":
@@ -124,9 +122,14 @@ class Speller:
         low, high = self._ranges.of(value)
         return low >= 0 and high < 2**15
 
+    @functools.cached_property
+    def _has_narrow_integers(self) -> bool:
+        dtypes = (value.dtype for op in self._kernel.ops() for value in op.args)
+        return any(dtype.kind in "iu" and dtype.itemsize < 4 for dtype in dtypes)
+
     def _keeps_16_bits(self, op: ir.Op) -> bool:
         """Whether a mask lets a compiler do wide arithmetic on narrow integers in uint16, which it would get wrong."""
-        if not (op.name in ("and", "mod") and self._has_narrow_integers and self._dialect._template("wrap", UINT16)):
+        if not (op.name in ("and", "mod") and self._dialect._template("wrap", UINT16) and self._has_narrow_integers):
             return False
         constants = [low if low == high else 0 for low, high in map(self._ranges.of, op.args)]
         return constants[1] == 2**16 if op.name == "mod" else any(2**15 <= mask < 2**16 for mask in constants)

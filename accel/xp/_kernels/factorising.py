@@ -24,7 +24,7 @@ from .._creation import arange, eye, triu
 from .._handing_over import NOT_DEFINITE, SINGULAR, raise_if
 from .._searching import count_nonzero, where
 from ..linalg._vectors import diagonal
-from . import panels, products
+from . import pivoting, products, reflectors, triangles
 
 Operations = dict[str, Callable[..., tuple[Array, ...]]]
 
@@ -72,9 +72,9 @@ def solve_triangular(triangle: Array, b: Array, *, is_upper: bool = False, is_un
     groups = count, -(-columns // width)
     if in_groups:
         threads = _limits.group_threads(b.backend) if side > _limits.LEAST_GROUP else _limits.LEAST_GROUP
-        launch, step = panels.substitute.over(groups=groups, group=(1, threads)), min(BLOCK, threads)
+        launch, step = triangles.substitute.over(groups=groups, group=(1, threads)), min(BLOCK, threads)
     else:
-        launch = panels.substitute_serially.over(groups=groups, group=(1, 1))
+        launch = triangles.substitute_serially.over(groups=groups, group=(1, 1))
         step = min(BLOCK, math.isqrt(_limits.most_trips(b.backend)))
     for start in range(0, side, step):
         block, rest = slice(start, start + step), slice(start + step, None)
@@ -96,7 +96,7 @@ def cholesky(a: Array) -> tuple[Array]:
         stop = min(start + BLOCK, side)
         # One grid for the whole block spares each launch some work on the host.
         groups = count, max(1, -(-(side - start - width) // (threads - width)))
-        launch = panels.cholesky_panel.over(groups=groups, group=(1, threads))
+        launch = triangles.cholesky_panel.over(groups=groups, group=(1, threads))
         for first in range(start, stop, width):
             launch(width, rest, upper, failed, start, first)
         if stop < side:
@@ -116,18 +116,20 @@ def _eliminated(a: Array, b: Array | None = None) -> tuple[Array, Array]:
     assign(both[..., :side], a)
     if b is not None:
         assign(both[..., side:], b)
-    eliminate = panels.lu_panel.over(groups=(count, 1), group=_panel_group(w))
-    group = _panel_group(w) if _limits.works_in_groups(a.backend) else (1, 1)
+    panel_group = _panel_group(w)
+    eliminate = pivoting.lu_panel.over(groups=(count, 1), group=panel_group)
+    group = panel_group if _limits.works_in_groups(a.backend) else (1, 1)
     for start in range(0, side, BLOCK):
         stop = min(start + BLOCK, side)
         for first in range(start, stop, _LU_WIDTH):
             eliminate(_LU_WIDTH, w, pivots, first)
             if (later := stop - first - _LU_WIDTH) > 0:
-                panels.lu_columns.over(groups=(count, later), group=group)(_LU_WIDTH, w, pivots, first)
+                pivoting.lu_columns.over(groups=(count, later), group=group)(_LU_WIDTH, w, pivots, first)
         if stop < w.shape[1]:
-            columns = first - start + w.shape[1] - stop
-            exchange = panels.exchange_rows.over(groups=(count, -(-columns // _COLUMNS)), group=group)
-            exchange(_COLUMNS, _LU_WIDTH, w, pivots, start, stop)
+            before_last = (stop - start - 1) // _LU_WIDTH * _LU_WIDTH
+            columns = before_last + w.shape[1] - stop
+            exchange = pivoting.exchange_rows.over(groups=(count, -(-columns // _COLUMNS)), group=group)
+            exchange(_COLUMNS, _LU_WIDTH, w, pivots, start, stop, before_last)
             solve_triangular(both[:, start:stop, start:stop], both[:, start:stop, stop:], is_unit=True)
         if stop < side:
             products.subtract_product(both[:, stop:, stop:], both[:, stop:, start:stop], both[:, start:stop, stop:])
@@ -171,7 +173,7 @@ def _reflect(w: Array, grams: Array, start: int, stop: int, c: Array, inverts: b
     part of S V above the diagonal. The inverse has the part below it, and the conjugate of tau.
     """
     plain, scaled = (allocate(w.backend, (len(w), stop - start, c.shape[1]), w.dtype) for _ in range(2))
-    panels.unpack_reflectors.over(plain.shape)(w, grams, start, inverts, plain, scaled)
+    reflectors.unpack_reflectors.over(plain.shape)(w, grams, start, inverts, plain, scaled)
     weights = _deep_product(scaled, c)
     solve_triangular(_deep_product(scaled, plain.mT), weights, is_upper=not inverts, is_unit=True)
     products.subtract_product(c, plain.mT, weights)
@@ -191,12 +193,12 @@ def qr(a: Array, mode: str) -> tuple[Array, ...]:
     w, least = dense((a / scales).mT), min(rows, columns)
     grams, group = allocate(a.backend, (count, least, _QR_WIDTH), a.dtype), _panel_group(w)
     blocks = [(start, min(start + BLOCK, least)) for start in range(0, least, BLOCK)]
-    find_reflectors = panels.qr_panel.over(groups=(count, 1), group=group)
+    find_reflectors = reflectors.qr_panel.over(groups=(count, 1), group=group)
     for start, stop in blocks:
         for first in range(start, stop, _QR_WIDTH):
             find_reflectors(_QR_WIDTH, w, grams, stop, first)
             if (later := stop - first - _QR_WIDTH) > 0:
-                panels.qr_columns.over(groups=(count, later), group=group)(_QR_WIDTH, w, grams, first)
+                reflectors.qr_columns.over(groups=(count, later), group=group)(_QR_WIDTH, w, grams, first)
         if stop < columns:
             _reflect(w, grams, start, stop, w.mT[:, start:, stop:], inverts=True)
     inner = rows if mode == "complete" else least
