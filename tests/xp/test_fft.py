@@ -77,6 +77,17 @@ def test_the_cores_kernels(kernels, name, shape, options):
     check(name, shape, **options)
 
 
+def test_calls_that_differ_in_one_thing_take_their_own_routes(kernels):
+    for _ in range(2):
+        check("fftn", (6, 6), axes=(0,))
+        check("fftn", (6, 6), axes=(1,))
+        check("fftn", (6, 6), axes=(1,), norm="ortho")
+        check("ifftn", (6, 6), axes=(1,), norm="ortho")
+        check("ifftn", (5, 6), axes=(1,), norm="ortho")
+        check("irfftn", (5, 4), axes=(1,), s=(6,))
+        check("irfftn", (5, 4), axes=(1,), s=(7,))
+
+
 @pytest.mark.slow(but_on="gpu")
 @pytest.mark.accel_requires("float64")
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])

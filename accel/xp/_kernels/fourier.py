@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..._arrays import libraries, views
 from ..._arrays.allocation import allocate
 from ..._arrays.array import Array
 from ..._base.dtypes import DType, HostArray, complex_dtype, part_dtype
+from ..._base.layout import Shape
 from ..._copying import converted, dense, filled, is_small, reshaped
 from ..._creation import asarray
 from ..._launch.kernel import Kernel
@@ -30,7 +31,10 @@ _LEAST_LINES = 8
 # Most GPUs allow this much for a group, and can then still run several groups on a unit.
 _MOST_SHARED = 48 << 10
 _MOST_TABLES = 64
+# A leg of a transform's route, with all worked out but its array. It takes a dense array of any shape, and gives one.
+Leg = Callable[[Array], Array]
 _tables: dict[Hashable, Array] = libraries.table()
+_routes: dict[Hashable, tuple[list[Leg], Shape]] = libraries.table()
 
 
 @functools.lru_cache(1024)
@@ -135,66 +139,132 @@ def _kernel_for(plan: Pass) -> Kernel:
     return separate(transform_lines)
 
 
-def _run_pass(x: Array, out: Array, length: int, done: int, scales: tuple[float, ...], is_whole: bool) -> Array:
-    """Arrays have three axes, and are transformed along the second. Earlier passes have finished the length `done`."""
-    backend, dtype, (_, taken, inner) = x.backend, complex_dtype(part_dtype(x.dtype)), x.shape
+def _pass(
+    backend: Queue, shape: Shape, kept: int, result: DType, length: int, done: int, scales: tuple[float, ...]
+) -> Leg:
+    """Transforms along the second of three axes, where earlier passes have finished the length `done`.
+
+    If this is the only pass, the axis may hold the lower half of `length`, and the result its first `kept` terms.
+    """
+    dtype, (outer, taken, inner) = complex_dtype(part_dtype(result)), shape
+    is_whole = length >= taken
     steps = (inner, inner, inner) if is_whole else (taken // length * inner, done * inner, inner)
-    lengths = (length, taken, out.shape[1]) if is_whole else (length, length, length)
+    lengths = (length, taken, kept) if is_whole else (length, length, length)
     across = steps[0] > 1, steps[1] > 1
     plan = _plan(lengths, across, done > 1, _limits.group_threads(backend), _capacity(backend, dtype))
     factors = roots = _table(backend, dtype, _stage_roots, plan.stages + plan.stages_back)
     if plan.continues or plan.stages_back:
         factors = _table(backend, dtype, *((_pass_roots, done * length) if plan.continues else (_chirp, length)))
-    launch = _kernel_for(plan).over(groups=-(-x.size // (plan.taken * plan.lines)), group=plan.lines * plan.threads)
-    launch(plan, views.flat(x), views.flat(out), roots, factors, steps, tuple(map(part_dtype(dtype).type, scales)))
-    return out
+    groups = -(-math.prod(shape) // (plan.taken * plan.lines))
+    launch = _kernel_for(plan).over(groups=groups, group=plan.lines * plan.threads)
+    numbers = tuple(map(part_dtype(dtype).type, scales))
 
-
-def _in_several_passes(x: Array, sign: float, scale: float) -> Array:
-    """Transforms a complex array whose lines are too long for one group, or small enough for the definition."""
-    backend, (outer, length, inner) = x.backend, x.shape
-    if is_small(x.size) and length <= LONGEST_PLAIN:
-        out, roots = allocate(backend, x.shape, x.dtype), _table(backend, x.dtype, _all_roots, length)
-        scales = tuple(map(part_dtype(x.dtype).type, (sign, scale, sign * scale)))
-        transform_plainly.over(x.shape)(x, out, roots, scales)
+    def run(x: Array) -> Array:
+        out = allocate(backend, (outer * kept * inner,), result)
+        launch(plan, views.flat(x), out, roots, factors, steps, numbers)
         return out
-    if factors := _split(length, _capacity(backend, x.dtype) // _LEAST_LINES):
-        for k, factor in enumerate(factors):
-            scales = 1 if k else sign, *((scale, sign * scale) if k == len(factors) - 1 else (1, 1))
-            x = _run_pass(x, allocate(backend, x.shape, x.dtype), factor, math.prod(factors[:k]), scales, False)
-        return x
-    points, table = _padded_length(length), _table(backend, x.dtype, _chirp, length)
-    chirp, spectrum = (conj(each) if sign < 0 else each for each in (table[:length, None], table[points:, None]))
-    padded = concat([x * chirp, filled(backend, (outer, points - length, inner), x.dtype.type(0))], axis=1)
-    convolved = _in_several_passes(_in_several_passes(padded, 1, 1) * spectrum, -1, scale)
-    return multiply(convolved[:, :length], chirp)
+
+    return run
 
 
-def _along(x: Array, axis: int, length: int, kept: int, dtype: DType, sign: float, scale: float) -> Array:
-    """The first `kept` terms of a transform along one axis, of which x may hold the lower half."""
-    shape, working = (*x.shape[:axis], kept, *x.shape[axis + 1 :]), complex_dtype(part_dtype(dtype))
-    x = reshaped(dense(x), (math.prod(shape[:axis]), x.shape[axis], math.prod(shape[axis + 1 :])))
-    (outer, taken, inner), capacity = x.shape, _capacity(x.backend, working)
+def _through(legs: Sequence[Leg], x: Array, shape: Shape) -> Array:
+    for leg in legs:
+        x = leg(x)
+    return reshaped(x, shape)
+
+
+def _by_definition(backend: Queue, shape: Shape, dtype: DType, sign: float, scale: float) -> Leg:
+    roots, launch = _table(backend, dtype, _all_roots, shape[1]), transform_plainly.over(shape)
+    scales = tuple(map(part_dtype(dtype).type, (sign, scale, sign * scale)))
+
+    def run(x: Array) -> Array:
+        out = allocate(backend, shape, dtype)
+        launch(reshaped(x, shape), out, roots, scales)
+        return out
+
+    return run
+
+
+def _by_convolution(backend: Queue, shape: Shape, dtype: DType, sign: float, scale: float) -> Leg:
+    """Bluestein's algorithm, for lines that have a large prime factor and do not fit one group."""
+    outer, length, inner = shape
+    points, table = _padded_length(length), _table(backend, dtype, _chirp, length)
+    long = outer, points, inner
+    there, back = _in_full(backend, long, dtype, 1, 1), _in_full(backend, long, dtype, -1, scale)
+
+    def run(x: Array) -> Array:
+        chirp, spectrum = (conj(each) if sign < 0 else each for each in (table[:length, None], table[points:, None]))
+        zeros = filled(backend, (outer, points - length, inner), dtype.type(0))
+        padded = concat([reshaped(x, shape) * chirp, zeros], axis=1)
+        convolved = _through(back, _through(there, padded, long) * spectrum, long)
+        return multiply(convolved[:, :length], chirp)
+
+    return run
+
+
+def _is_plain(shape: Shape, length: int) -> bool:
+    return is_small(math.prod(shape)) and length <= LONGEST_PLAIN
+
+
+def _in_full(backend: Queue, shape: Shape, dtype: DType, sign: float, scale: float) -> list[Leg]:
+    """All terms of complex lines that are too long for one group, or small enough for the definition."""
+    if _is_plain(shape, length := shape[1]):
+        return [_by_definition(backend, shape, dtype, sign, scale)]
+    if not (factors := _split(length, _capacity(backend, dtype) // _LEAST_LINES)):
+        return [_by_convolution(backend, shape, dtype, sign, scale)]
+    passes = []
+    for k, factor in enumerate(factors):
+        scales = 1 if k else sign, *((scale, sign * scale) if k == len(factors) - 1 else (1, 1))
+        passes.append(_pass(backend, shape, length, dtype, factor, math.prod(factors[:k]), scales))
+    return passes
+
+
+def _along(
+    backend: Queue, shape: Shape, given: DType, length: int, kept: int, result: DType, sign: float, scale: float
+) -> list[Leg]:
+    """The first `kept` terms of a transform along the second of three axes, which may hold only the lower half."""
+    (outer, taken, inner), working = shape, complex_dtype(part_dtype(result))
+    capacity, full = _capacity(backend, working), (outer, length, inner)
     if not _split(length, LARGEST_RADIX):
         fits = _padded_length(length) <= capacity
     else:
         fits = length <= (capacity if inner == 1 else capacity // _LEAST_LINES)
-    if fits and not (is_small(x.size) and length <= LONGEST_PLAIN):
-        out = allocate(x.backend, (outer, kept, inner), dtype)
-        return reshaped(_run_pass(x, out, length, 1, (sign, scale, sign * scale), True), shape)
-    if taken < length:
-        x = concat([x, conj(x[:, length - taken : 0 : -1])], axis=1)
-    out = _in_several_passes(converted(x, working), sign, scale)[:, :kept]
-    return reshaped(dense(out if dtype == working else real(out)), shape)
+    if fits and not _is_plain(shape, length):
+        return [_pass(backend, shape, kept, result, length, 1, (sign, scale, sign * scale))]
+
+    def complete(x: Array) -> Array:
+        x = reshaped(x, shape)
+        return converted(concat([x, conj(x[:, length - taken : 0 : -1])], axis=1) if taken < length else x, working)
+
+    def cut(x: Array) -> Array:
+        terms = reshaped(x, full)[:, :kept]
+        return dense(terms if result == working else real(terms))
+
+    before = [complete] if (taken, given) != (length, working) else []
+    after = [cut] if (kept, result) != (length, working) else []
+    return [*before, *_in_full(backend, full, working, sign, scale), *after]
 
 
-def transform(name: str, x: Array, s: tuple[int, ...], axes: tuple[int, ...], norm: str) -> Array:
-    """NumPy's `fftn`, `ifftn`, `rfftn` or `irfftn`."""
+def _route(name: str, x: Array, s: Shape, axes: Shape, norm: str) -> tuple[list[Leg], Shape]:
+    """What takes an array like x to its transform, and that transform's shape."""
     sign, dtype = -1 if name.startswith("i") else 1, complex_dtype(part_dtype(x.dtype))
     power = 0.5 if norm == "ortho" else float((norm == "backward") == (sign < 0))
+    shape, given, legs = [*x.shape], x.dtype, []
     # The real signal lies along the last of the axes, so that one comes first or last.
     for axis, length in [*zip(axes, s, strict=True)][:: 1 if name == "irfftn" else -1]:
         kept = length // 2 + 1 if name == "rfftn" and axis == axes[-1] else length
         result = part_dtype(dtype) if name == "irfftn" and axis == axes[-1] else dtype
-        x = _along(x, axis, length, kept, result, sign, length**-power)
-    return x
+        lines = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+        legs += _along(x.backend, lines, given, length, kept, result, sign, length**-power)
+        shape[axis], given = kept, result
+    return legs, tuple(shape)
+
+
+def transform(name: str, x: Array, s: Shape, axes: Shape, norm: str) -> Array:
+    """NumPy's `fftn`, `ifftn`, `rfftn` or `irfftn` of a dense array.
+
+    The route is remembered, since finding it takes the host as long as a GPU takes for millions of points.
+    """
+    key = id(x.backend), name, x.shape, x.dtype, s, axes, norm, is_small(x.size)
+    legs, shape = _routes.get(key) or libraries.remember(_routes, key, _route(name, x, s, axes, norm), _MOST_TABLES)
+    return _through(legs, x, shape)

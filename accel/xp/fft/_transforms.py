@@ -20,6 +20,7 @@ from .._operands import ANY, FLOATS, ORDERED, as_axes, begin
 
 Norm = Literal["backward", "ortho", "forward"]
 Integers = Sequence[int] | None
+Form = tuple[Shape, DType]
 _OPPOSITE: dict[str, Norm] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
@@ -50,6 +51,17 @@ def _lengths(kind: str, x: Array, s: Sequence[int | None] | None, axes: tuple[in
     return tuple(lengths)
 
 
+@functools.lru_cache(256)
+def _forms(kind: str, shape: Shape, real: DType, s: Shape, axes: Shape) -> tuple[Form, Form]:
+    """Of the transform's operand, and of its result."""
+    lengths = dict(zip(axes, s, strict=True))
+    signal = tuple(lengths.get(*each) for each in enumerate(shape))
+    if kind in ("fftn", "ifftn"):
+        return ((signal, complex_dtype(real)),) * 2
+    spectrum = tuple(n // 2 + 1 if axis == axes[-1] else n for axis, n in enumerate(signal)), complex_dtype(real)
+    return ((signal, real), spectrum) if kind == "rfftn" else (spectrum, (signal, real))
+
+
 def _transform(name: str, x: Array, s: Sequence[int | None] | None, axes: Integers, norm: Norm) -> Array:
     kind = name.removesuffix("n") + "n"
     begin(f"fft.{name}", x, kinds=ORDERED if kind == "rfftn" else ANY)
@@ -58,14 +70,9 @@ def _transform(name: str, x: Array, s: Sequence[int | None] | None, axes: Intege
     axes = as_axes(tuple(range(-(x.ndim if s is None else len(s)), 0) if axes is None else axes), x.ndim)
     s = _lengths(kind, x, s, axes)
     real = part_dtype(computing_dtype(x._dtype)) if x._dtype.kind in FLOATS else default_float(x.backend)
-    signal, spectrum = ([dict(zip(axes, s, strict=True)).get(*each) for each in enumerate(x._shape)] for _ in range(2))
-    forms = [(tuple(signal), complex_dtype(real))] * 2
-    if kind in ("rfftn", "irfftn"):
-        if not axes:
-            raise ValueError(f"xp.fft.{name} needs an axis to transform")
-        spectrum[axes[-1]] = s[-1] // 2 + 1
-        forms = [(tuple(signal), real), (tuple(spectrum), complex_dtype(real))][:: 1 if kind == "rfftn" else -1]
-    (shape, dtype), result = forms
+    if not axes and kind in ("rfftn", "irfftn"):
+        raise ValueError(f"xp.fft.{name} needs an axis to transform")
+    (shape, dtype), result = _forms(kind, x._shape, real, s, axes)
     if not axes:
         return duplicate(x, dtype)
     if 0 in shape:
@@ -74,7 +81,7 @@ def _transform(name: str, x: Array, s: Sequence[int | None] | None, axes: Intege
     return heard(f"fft.{kind}", functools.partial(_carried_out, kind, result))(x, s=s, axes=axes, norm=norm)
 
 
-def _carried_out(kind: str, result: tuple[Shape, DType], x: Array, *, s: Shape, axes: Shape, norm: Norm) -> Array:
+def _carried_out(kind: str, result: Form, x: Array, *, s: Shape, axes: Shape, norm: Norm) -> Array:
     x = dense(x)
     if found := by_library(f"fft.{kind}", [x], [result], {"s": s, "axes": axes, "norm": norm}):
         return found[0]
