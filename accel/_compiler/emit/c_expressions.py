@@ -10,6 +10,7 @@ from ..._base.dtypes import LIMITS, UINT16, DType, unsigned
 from ..._base.programs import Dialect
 from .. import ir
 from ..passes.ranges import Ranges
+from .sign_hazards import bounds_to_hide
 
 _HELPERS = {
     "min": "return b < a ? b : a;",
@@ -47,6 +48,7 @@ class Speller:
         self._ranges = Ranges(kernel)
         self.helpers: dict[str, str] = {}
         self._truncates = any(_casts(op, "f", "iu") for op in kernel.ops())
+        self._hidden_bounds = bounds_to_hide(kernel, self._ranges) if "bound.uint32" in dialect.operations else {}
 
     def literal(self, value: Any, dtype: DType) -> str:
         if dtype.kind == "b":
@@ -78,6 +80,8 @@ class Speller:
 
     def operation(self, op: ir.Op, *args: str) -> str:
         name, type_ = op.name, c_type(op.dtype)
+        if (place := self._hidden_bounds.get(op)) is not None:
+            args = *args[:place], self.call("bound", op.args[place].dtype, args[place]), *args[place + 1 :]
         if name in ir.SYMBOLS and op.dtype.kind in "bf":
             # For bools, not && and ||, which are branches to a compiler that might otherwise vectorise.
             return f"({args[0]} {ir.SYMBOLS[name]} {args[1]})"

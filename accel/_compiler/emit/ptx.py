@@ -34,6 +34,11 @@ def add_ptx(tables: Tables, capability: int, space: str = "") -> None:
     # It finds negations of its own too, as in `a - (a + b)`, so the two must not be joined at all.
     for type_ in ("i32", "u32"):
         ptx(None, f"{type_} accel_apart_{type_}({type_} a)", copy)
+    # It may give a signed and an unsigned comparison of the same numbers one answer. Their copies differ too.
+    ptx("bound.uint32", "u32 accel_bound_u32(u32 a)", "prmt.b32 %0, 0, %1, 0x7654;")
+    tables.operations |= {f"bound.int{bits}": "accel_apart_i32({0})" for bits in (8, 16, 32)}
+    # It compares 64 bits rightly, so those only have to stay that wide.
+    tables.operations |= dict.fromkeys(("bound.int64", "bound.uint64"), "accel_opaque_{type}({0})")
     # Its assembler takes a float32 `abs(x) >= 0` for true, even if x is NaN. After this copy it knows no bound.
     float_copy = "{ .reg .b32 t; mov.b32 t, %1; prmt.b32 t, t, 0, 0x3210; mov.b32 %0, t; }"
     ptx("compared_by_range", "f32 accel_apart_f32(f32 a)", float_copy)
