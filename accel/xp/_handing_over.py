@@ -19,7 +19,8 @@ from .._runtime.backend import Step
 from ._shortcuts import Check
 
 # The shape and dtype of each result.
-Forms = Sequence[tuple[Shape, DType]]
+Form = tuple[Shape, DType]
+Forms = Sequence[Form]
 # NumPy's words, which programs look for.
 NOT_DEFINITE, SINGULAR = "Matrix is not positive definite", "Singular matrix"
 

@@ -98,7 +98,7 @@ class _Ranges:
 
 def compared_by_range(kernel: ir.Kernel) -> Iterator[ir.Op]:
     """The float32 operands of tests such as `abs(x) + 1 > 0`, which hold for every x but NaN."""
-    tests = [op for op in kernel.ops() if op.name in ("lt", "le", "gt", "ge") and op.args[0].dtype == FLOAT32]
+    tests = [op for op in kernel.ops() if op.name in ir.ORDERS and op.args[0].dtype == FLOAT32]
     if not tests:
         return
     ranges = _Ranges(kernel)

@@ -39,7 +39,7 @@ def _tested_gates(kernel: ir.Kernel) -> Iterator[ir.Op]:
 
 def _compared(condition: ir.Value) -> Iterator[ir.Value]:
     """The numbers whose order a condition depends on."""
-    if isinstance(condition, ir.Op) and condition.name in ("lt", "le", "gt", "ge"):
+    if isinstance(condition, ir.Op) and condition.name in ir.ORDERS:
         yield from condition.args
     elif isinstance(condition, ir.Op) and condition.name in ("and", "or", "not", "select"):
         for part in condition.args:

@@ -9,13 +9,12 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from .. import ir
 from ..passes.ranges import Ranges
 
-_ORDERS = ("lt", "le", "gt", "ge")
 # An optimiser may find the result of these to be an operand, or may move an operand to a comparison's other side.
 _SEEN_THROUGH = ("cast", "add", "sub", "neg", "min", "max", "select")
 # What a value is made from, with a bit for each input, variable, array and id. Values count as alike by these.
@@ -29,14 +28,23 @@ Threshold = tuple[Origins, Origins, int]
 class _Twins:
     def __init__(self, kernel: ir.Kernel, ranges: Ranges) -> None:
         self._kernel, self._ranges = kernel, ranges
-        self._tests = [op for op in kernel.ops() if op.name in (*_ORDERS, "eq", "ne") and op.args[0].dtype.kind in "iu"]
+        self._tests = [op for op in kernel.ops() if op.name in ir.COMPARISONS and op.args[0].dtype.kind in "iu"]
+        counters = [loop.counter for loop in ir.loops(kernel.body) if loop.counter]
+        self._orders = [test for test in self._tests if test.name in ir.ORDERS]
+        self._signed_orders = [*filter(self._may_be_negative, self._orders + counters)]
         self._bits: dict[Hashable, Origins] = {}
         self._found: dict[object, Origins] = {}
+
+    def bounds(self) -> dict[ir.Op, int]:
+        # Every pair of twins has one of these, and many kernels have none.
+        if not self._signed_orders:
+            return {}
         # A variable can take a value after its first read, so go round until nothing is added.
         before = None
         while self._found != before:
             before = dict(self._found)
             self._sweep()
+        return {test: self._place_of_bound(test) for test in (*self._unsigned(), *self._signed())}
 
     def _sweep(self) -> None:
         for node in ir.walk(self._kernel.body):
@@ -83,7 +91,7 @@ class _Twins:
             value = value.args[0]
         return self._origins(value) & ~_CONSTANT, offset + (self._constant(value) or 0)
 
-    def place_of_bound(self, test: ir.Op) -> int:
+    def _place_of_bound(self, test: ir.Op) -> int:
         """The operand that is cheaper to hide, since it more likely stays the same in a loop."""
         first, second = (isinstance(x, ir.Op) + (self._constant(x) is None) for x in test.args)
         return int(second <= first)
@@ -94,32 +102,26 @@ class _Twins:
     def _may_seem_negative(self, test: ir.Op) -> bool:
         return test.args[0].dtype.kind == "u" and any(self._ranges.of(x)[1] >= 2**31 for x in test.args)
 
-    def unsigned(self) -> Iterator[ir.Op]:
+    def _unsigned(self) -> Iterator[ir.Op]:
         """Unsigned comparisons, such as those that check indices, of numbers that are also ordered as signed."""
-        orders = [test for test in self._tests if test.name in _ORDERS]
-        counters = [loop.counter for loop in ir.loops(self._kernel.body) if loop.counter]
-        signed = filter(self._may_be_negative, orders + counters)
-        ordered = {self._origins(op.args[0]) | self._origins(op.args[1]) for op in signed}
-        for test in filter(self._may_seem_negative, orders):
+        ordered = {self._origins(op.args[0]) | self._origins(op.args[1]) for op in self._signed_orders}
+        for test in filter(self._may_seem_negative, self._orders):
             first, second = (self._origins(x) & ~_CONSTANT or _CONSTANT for x in test.args)
             if any(origins & first and origins & second for origins in ordered):
                 yield test
 
     def _thresholds(self, test: ir.Op) -> list[Threshold]:
         """Those that decide the test's answer."""
-        place = self.place_of_bound(test)
+        place = self._place_of_bound(test)
         (x, x_offset), (y, y_offset) = self._with_offset(test.args[1 - place]), self._with_offset(test.args[place])
-        steps = [test.name in (("ge", "lt"), ("le", "gt"))[place]] if test.name in _ORDERS else [False, True]
+        steps = [test.name in (("ge", "lt"), ("le", "gt"))[place]] if test.name in ir.ORDERS else [False, True]
         return [(x, y, y_offset - x_offset + step) for step in steps]
 
-    def signed(self) -> Iterator[ir.Op]:
+    def _signed(self) -> Iterator[ir.Op]:
         """Signed comparisons that are needed twice, since the optimiser makes `0 <= a < b` an unsigned `a < b`."""
         if len(tests := [*filter(self._may_be_negative, self._tests)]) < 2:
             return
-        users: dict[ir.Value, list[ir.Statement]] = defaultdict(list)
-        for node in ir.walk(self._kernel.body):
-            for value in set(ir.operands(node)):
-                users[value].append(node)
+        users = ir.users_of_values(self._kernel.body)
 
         def uses(test: ir.Op) -> int:
             """What is stored in a variable may be read any number of times."""
@@ -129,15 +131,14 @@ class _Twins:
             )
 
         needed = Counter(threshold for test in tests for threshold in self._thresholds(test) * uses(test))
-        for test in (test for test in tests if test.name in _ORDERS):
+        for test in (test for test in tests if test.name in ir.ORDERS):
             x, y, c = threshold = self._thresholds(test)[0]
             # The optimiser may or may not move an offset to the other side.
-            zeros = 0, -self._with_offset(test.args[1 - self.place_of_bound(test)])[1]
+            zeros = 0, -self._with_offset(test.args[1 - self._place_of_bound(test)])[1]
             if needed[threshold] > 1 and any(needed[x, 0, z] for z in zeros if y or abs(c - z) > 1):
                 yield test
 
 
 def bounds_to_hide(kernel: ir.Kernel, ranges: Ranges) -> dict[ir.Op, int]:
     """The comparisons that may have a twin, each with the place of the operand to hide so that it has none."""
-    twins = _Twins(kernel, ranges)
-    return {test: twins.place_of_bound(test) for test in (*twins.unsigned(), *twins.signed())}
+    return _Twins(kernel, ranges).bounds()

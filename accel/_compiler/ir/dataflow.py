@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from .nodes import Assign, Body, Op, Value, operands, walk
+from .nodes import Assign, Body, Op, Statement, Value, operands, walk
 
 Assignments: TypeAlias = dict[object, list[Value]]
 
@@ -17,6 +18,15 @@ def assignments(body: Body) -> Assignments:
         if isinstance(node, Assign):
             assigned.setdefault(node.variable, []).append(node.value)
     return assigned
+
+
+def users_of_values(body: Body) -> dict[Value, list[Statement]]:
+    """The statements that take each value as an operand, each once."""
+    users: dict[Value, list[Statement]] = defaultdict(list)
+    for node in walk(body):
+        for value in set(operands(node)):
+            users[value].append(node)
+    return users
 
 
 def origins(values: Iterable[object], assigned: Assignments, sources: Callable[[Op], Iterable[object]]) -> set[object]:

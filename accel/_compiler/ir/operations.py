@@ -112,7 +112,8 @@ _Collective = partial(Operation, effect=Effect.COLLECTIVE)
 _ACROSS_LANES = "each mode has its own code for it, as a derivative must pass between lanes too"
 _STORED = "each mode has its own code for it, which keeps derivatives beside the variable or the memory"
 _NO_RESULT = "it has no result"
-COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
+ORDERS = frozenset({"lt", "le", "gt", "ge"})
+COMPARISONS = ORDERS | {"eq", "ne"}
 # The operators that C and Python write alike.
 SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^"}
 SYMBOLS |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}

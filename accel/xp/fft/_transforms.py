@@ -15,12 +15,11 @@ from ..._copying import converted, dense, duplicate, filled
 from ..._creation import default_float
 from ..._runtime.taping import heard
 from .._elementwise import conj
-from .._handing_over import by_library
+from .._handing_over import Form, by_library
 from .._operands import ANY, FLOATS, ORDERED, as_axes, begin
 
 Norm = Literal["backward", "ortho", "forward"]
 Integers = Sequence[int] | None
-Form = tuple[Shape, DType]
 _OPPOSITE: dict[str, Norm] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 

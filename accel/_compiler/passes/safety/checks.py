@@ -6,7 +6,6 @@ A store that fails does not happen, and a load that fails gives 0. The thread go
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,10 +21,7 @@ class _Checker(ir.Builder):
     def __init__(self, kernel: ir.Kernel, unproved: dict[ir.Op, Risks], target: Target) -> None:
         super().__init__()
         self._kernel, self._unproved, self._target = kernel, unproved, target
-        self._users: dict[ir.Value, list[ir.Statement]] = defaultdict(list)
-        for node in ir.walk(kernel.body):
-            for value in ir.operands(node):
-                self._users[value].append(node)
+        self._users = ir.users_of_values(kernel.body)
         # The tests of indices that have been made on the way here.
         self._tested: dict[tuple[ir.Value, ir.Value, int], ir.Value] = {}
 
