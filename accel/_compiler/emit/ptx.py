@@ -1,14 +1,20 @@
-"""Operations that NVIDIA's compilers get as inline PTX, from CUDA and OpenCL alike."""
+"""Operations that NVIDIA's compilers get as inline PTX, from CUDA and OpenCL alike.
+
+No operand here is both read and written, as "+r" would be. CUDA 13.0 and 13.5 can lose the copy into such an operand
+where branches meet, and then read a register that was never set.
+"""
 
 from __future__ import annotations
 
 from .tables import REGISTERS, Tables, call_of
 
 _BIT_MATMUL = """
+    i32 d0, d1, d2, d3;
     asm volatile("mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32.and.popc "
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+r"(c0), "+r"(c1), "+r"(c2), "+r"(c3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-    int4 result = {c0, c1, c2, c3};
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13};"
+        : "=r"(d0), "=r"(d1), "=r"(d2), "=r"(d3)
+        : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1), "r"(c0), "r"(c1), "r"(c2), "r"(c3));
+    int4 result = {d0, d1, d2, d3};
     return result;
 """
 
@@ -47,10 +53,11 @@ def add_ptx(tables: Tables, capability: int, space: str = "") -> None:
     ptx("shift_by_31", "u64 accel_shift_by_31(u64 a)", f"{{ .reg .b32 l, h; {halves} }}")
     # It makes one load of `a[i] if c else b[j]`, through the cache that sees no stores if either is never written. It
     # may move a load that is only copied to before a store to the same element. And it turns `x if x < 0.0 else 0.0`
-    # into a minimum, which gives -0.0 for -0.0. It does none of these to a value that passes through empty assembly.
+    # into a minimum, which gives -0.0 for -0.0. It does none of these to a value that inline assembly has copied.
     for type_ in ("bool", "i8", "u8", "i16", "u16", "i32", "u32", *REGISTERS):
-        carrier = type_.replace("i", "u") if type_ in REGISTERS else "u32"
-        body = f'{carrier} b = a; asm("" : "+{REGISTERS.get(type_, "r")}"(b)); return ({type_})b;'
+        carrier, register = type_.replace("i", "u") if type_ in REGISTERS else "u32", REGISTERS.get(type_, "r")
+        move = f'asm("mov.b{carrier[1:]} %0, %1;" : "={register}"(b) : "{register}"(({carrier})a));'
+        body = f"{carrier} b; {move} return ({type_})b;"
         tables.helper(None, f"{type_} accel_opaque_{type_}({type_} a)", body)
     tables.operations |= {f"wrap.int{bits}": f"accel_wrap_i{bits}((u32){{0}})" for bits in (8, 16)}
     tables.operations["wrap.uint16"] = "accel_wrap_u16((u32){0})"
