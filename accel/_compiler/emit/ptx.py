@@ -6,7 +6,7 @@ where branches meet, and then read a register that was never set.
 
 from __future__ import annotations
 
-from .tables import REGISTERS, Tables, call_of
+from .tables import REGISTERS, Tables, call_of, carrier
 
 _BIT_MATMUL = """
     i32 d0, d1, d2, d3;
@@ -55,10 +55,7 @@ def add_ptx(tables: Tables, capability: int, space: str = "") -> None:
     # may move a load that is only copied to before a store to the same element. And it turns `x if x < 0.0 else 0.0`
     # into a minimum, which gives -0.0 for -0.0. It does none of these to a value that inline assembly has copied.
     for type_ in ("bool", "i8", "u8", "i16", "u16", "i32", "u32", *REGISTERS):
-        carrier, register = type_.replace("i", "u") if type_ in REGISTERS else "u32", REGISTERS.get(type_, "r")
-        move = f'asm("mov.b{carrier[1:]} %0, %1;" : "={register}"(b) : "{register}"(({carrier})a));'
-        body = f"{carrier} b; {move} return ({type_})b;"
-        tables.helper(None, f"{type_} accel_opaque_{type_}({type_} a)", body)
+        ptx(None, f"{type_} accel_opaque_{type_}({carrier(type_)} a)", f"mov.b{carrier(type_)[1:]} %0, %1;")
     tables.operations |= {f"wrap.int{bits}": f"accel_wrap_i{bits}((u32){{0}})" for bits in (8, 16)}
     tables.operations["wrap.uint16"] = "accel_wrap_u16((u32){0})"
     tables.operations["chained_extreme"] = "accel_apart_{type}({0})"

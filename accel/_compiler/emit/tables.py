@@ -6,6 +6,11 @@ from __future__ import annotations
 REGISTERS = {"i64": "l", "u64": "l", "f32": "f", "f64": "d"}
 
 
+def carrier(type_: str) -> str:
+    """The C type that fills that register."""
+    return type_ if type_ in ("i32", *REGISTERS) else "u32"
+
+
 def call_of(function: str, count: int) -> str:
     """The template that passes so many operands to a C function."""
     return f"{function}({', '.join(f'{{{k}}}' for k in range(count))})"
@@ -30,4 +35,4 @@ class Tables:
         inputs = (f'"l"((u64){p[-1]})' if "*" in p else f'"{REGISTERS.get(p[:3], "r")}"({p[-1]})' for p in parameters)
         operands = f'"={REGISTERS.get(result, "r")}"(result) : {", ".join(inputs)}'
         statement = f'asm{" volatile" * volatile}("{instruction}" : {operands});'
-        self.helper(operation, signature, f"\n    {result} result;\n    {statement}\n    return result;\n")
+        self.helper(operation, signature, f"\n    {carrier(result)} result;\n    {statement}\n    return result;\n")
