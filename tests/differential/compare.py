@@ -44,6 +44,9 @@ def _wrong_fault(fault, outcome):
             yield f"no fault is raised, but Python has one on line {line} in thread {thread}"
         return
     place, said = (fault.line, fault.thread), f"a fault on line {fault.line} in thread {fault.thread}"
+    # A loop can refuse an integer on one trip, before the trip on which the same line's index is out of range.
+    if place in outcome.allowed and fault.index is None and "does not fit" in str(fault):
+        return
     if not possible:
         yield f"{said}, but Python has none:\n{fault}"
     elif place not in possible:

@@ -15,6 +15,7 @@ from . import compare, launches, plain
 from .__main__ import distinct_cases, limit_cases
 from .cases import Case
 from .limit_cases import LimitCase
+from .oracle import Outcome
 from .promotion import DTYPES
 
 
@@ -91,6 +92,24 @@ def overwrite(name, place):
 def test_a_wrong_fault_or_a_stray_write_is_found(monkeypatch, change, problem):
     tamper(monkeypatch, change)
     assert problem in first_report().splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("message", "index", "is_doubtful", "is_right"),
+    [
+        ("the integer 4294967296 does not fit uint32", None, True, True),
+        ("the integer 4294967296 does not fit uint32", None, False, False),
+        ("an integer is divided by zero", None, True, False),
+        ("the index is out of range", (1200,), True, True),
+        ("the index is out of range", (1201,), True, False),
+    ],
+)
+def test_a_line_that_can_fault_in_two_ways_may_raise_either_and_no_other(message, index, is_doubtful, is_right):
+    place = 44, (0,)
+    outcome = Outcome({}, {place: (1200,)}, {place: None} if is_doubtful else {}, frozenset())
+    fault = accel.KernelFault(message)
+    fault.line, fault.thread, fault.index = *place, index
+    assert (list(compare._wrong_fault(fault, outcome)) == []) == is_right
 
 
 def test_the_launches_reach_values_that_32_bits_do_not_hold(monkeypatch):
